@@ -1,0 +1,6 @@
+apiVersion: v2
+name: oxide-cloud-controller-manager
+description: An independent Kubernetes cloud controller manager for Oxide racks
+type: application
+version: 0.1.0
+appVersion: 0.1.0

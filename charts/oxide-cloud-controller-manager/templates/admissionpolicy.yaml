@@ -1,0 +1,72 @@
+{{- if and .Values.admissionPolicy.enabled (.Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy") }}
+{{- $name := include "oxide.objectName" . }}
+{{- $annotations := .Files.Get "files/annotations.json" | fromJson -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "oxide.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [services]
+        operations: [CREATE, UPDATE]
+  matchConditions:
+    - name: load-balancer-without-class
+      expression: object.spec.type == 'LoadBalancer' && !has(object.spec.loadBalancerClass)
+    - name: annotated
+      expression: has(object.metadata.annotations)
+  variables:
+    - name: known
+      expression: {{ toJson $annotations.known | squote }}
+    - name: exclusive
+      expression: {{ toJson $annotations.exclusive | squote }}
+    - name: unknown
+      expression: >-
+        object.metadata.annotations.filter(key,
+        key.startsWith('oxide.computer/') && !(key in variables.known))
+    # A blank value counts as absent.
+    - name: chosen
+      expression: >-
+        variables.exclusive.filter(key,
+        object.metadata.annotations[?key].orValue('').trim() != '')
+    - name: specAddress
+      expression: object.spec.?loadBalancerIP.orValue('').trim()
+    - name: annotatedAddress
+      expression: object.metadata.annotations[?'oxide.computer/floating-ip'].orValue('').trim()
+    - name: addressesAgree
+      {{- /* Kubernetes 1.30 has the policy API, but refuses ip() in a new policy. */}}
+      {{- if semverCompare ">=1.31-0" .Capabilities.KubeVersion.Version }}
+      expression: >-
+        isIP(variables.specAddress) && isIP(variables.annotatedAddress) &&
+        ip(variables.specAddress) == ip(variables.annotatedAddress)
+      {{- else }}
+      expression: variables.specAddress.lowerAscii() == variables.annotatedAddress.lowerAscii()
+      {{- end }}
+  validations:
+    - expression: size(variables.unknown) == 0
+      message: unknown oxide.computer/ annotation
+      messageExpression: >-
+        'unknown annotation ' + variables.unknown.join(', ') +
+        '; the known ones are ' + variables.known.join(', ')
+    - expression: size(variables.chosen) <= 1
+      messageExpression: >-
+        variables.chosen.join(' and ') + ' exclude one another; keep one'
+    - expression: variables.specAddress == '' || size(variables.chosen) == 0 || variables.addressesAgree
+      messageExpression: >-
+        'spec.loadBalancerIP conflicts with ' + variables.chosen.join(' and ') + '; keep one'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "oxide.labels" . | nindent 4 }}
+spec:
+  policyName: {{ $name }}
+  validationActions: [Warn]
+{{- end }}

@@ -1,0 +1,347 @@
+# Generated from charts/oxide-cloud-controller-manager by hack/manifest.sh. Do not edit.
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: oxide-cloud-controller-manager
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/instance: "oxide-cloud-controller-manager"
+    app.kubernetes.io/name: "oxide-cloud-controller-manager"
+    app.kubernetes.io/version: "0.1.0"
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: oxide-cloud-controller-manager
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/instance: "oxide-cloud-controller-manager"
+    app.kubernetes.io/name: "oxide-cloud-controller-manager"
+    app.kubernetes.io/version: "0.1.0"
+data:
+  settings.yaml: |
+    {}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: system:oxide-cloud-controller-manager
+  labels:
+    app.kubernetes.io/instance: "oxide-cloud-controller-manager"
+    app.kubernetes.io/name: "oxide-cloud-controller-manager"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch, update, patch, delete]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list, watch, patch]
+  - apiGroups: [""]
+    resources: [nodes/status, services/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  # For externalTrafficPolicy: Local.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
+  # This namespace's UID is the cluster's ID.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
+  # To check who is asking for /metrics.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: system:oxide-cloud-controller-manager
+  labels:
+    app.kubernetes.io/instance: "oxide-cloud-controller-manager"
+    app.kubernetes.io/name: "oxide-cloud-controller-manager"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: system:oxide-cloud-controller-manager
+subjects:
+  - kind: ServiceAccount
+    name: oxide-cloud-controller-manager
+    namespace: "kube-system"
+---
+# The lease is in kube-system whatever the release's namespace, so that any two
+# cloud controller managers in a cluster exclude each other.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: oxide-cloud-controller-manager
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/instance: "oxide-cloud-controller-manager"
+    app.kubernetes.io/name: "oxide-cloud-controller-manager"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # RBAC cannot limit `create` to one name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [cloud-controller-manager]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: oxide-cloud-controller-manager
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/instance: "oxide-cloud-controller-manager"
+    app.kubernetes.io/name: "oxide-cloud-controller-manager"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: oxide-cloud-controller-manager
+subjects:
+  - kind: ServiceAccount
+    name: oxide-cloud-controller-manager
+    namespace: "kube-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: oxide-cloud-controller-manager:authentication-reader
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/instance: "oxide-cloud-controller-manager"
+    app.kubernetes.io/name: "oxide-cloud-controller-manager"
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: extension-apiserver-authentication-reader
+subjects:
+  - kind: ServiceAccount
+    name: oxide-cloud-controller-manager
+    namespace: "kube-system"
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: oxide-cloud-controller-manager
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/instance: "oxide-cloud-controller-manager"
+    app.kubernetes.io/name: "oxide-cloud-controller-manager"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 1
+  # Two pods on one node would share a port, so the old one goes first.
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 0
+      maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/instance: "oxide-cloud-controller-manager"
+      app.kubernetes.io/name: "oxide-cloud-controller-manager"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: oxide-cloud-controller-manager
+        app.kubernetes.io/name: oxide-cloud-controller-manager
+        app.kubernetes.io/version: 0.1.0
+      annotations:
+        checksum/config: "e90f742023581f167ea832212e38ca82445029717da43b15e40a486531e4a57a"
+    spec:
+      serviceAccountName: oxide-cloud-controller-manager
+      priorityClassName: system-cluster-critical
+      # The pod network and cluster DNS may both be waiting for this controller.
+      hostNetwork: true
+      dnsPolicy: Default
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - preference:
+              matchExpressions:
+              - key: node-role.kubernetes.io/control-plane
+                operator: Exists
+            weight: 100
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+          - labelSelector:
+              matchLabels:
+                app.kubernetes.io/instance: oxide-cloud-controller-manager
+                app.kubernetes.io/name: oxide-cloud-controller-manager
+            topologyKey: kubernetes.io/hostname
+      tolerations:
+        - {key: CriticalAddonsOnly, operator: Exists}
+        - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+        - {key: node-role.kubernetes.io/etcd, operator: Exists}
+        - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists, effect: NoSchedule}
+        - {key: node.kubernetes.io/network-unavailable, operator: Exists, effect: NoSchedule}
+        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
+        # A new node is not ready until its network is up, which takes a while.
+        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 300}
+        # No address fails over while the only replica is on a dead node.
+        - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 10}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: oxide-cloud-controller-manager
+          image: "localhost/oxide-cloud-controller-manager:0.1.0"
+          imagePullPolicy: IfNotPresent
+          command:
+            - /usr/bin/oxide-cloud-controller-manager
+          args:
+            - --cloud-provider=oxide
+            - --cloud-config=/etc/oxide/config/settings.yaml
+            - "--cluster-name=kubernetes"
+            - --secure-port=10258
+          env:
+            - name: OXIDE_HOST_FILE
+              value: /etc/oxide/credentials/oxide-host
+            - name: OXIDE_PROJECT_FILE
+              value: /etc/oxide/credentials/oxide-project
+            - name: OXIDE_TOKEN_FILE
+              value: /etc/oxide/credentials/oxide-token
+          ports:
+            - name: https
+              containerPort: 10258
+              protocol: TCP
+          startupProbe:
+            httpGet:
+              scheme: HTTPS
+              host: 127.0.0.1
+              port: https
+              path: /healthz
+            timeoutSeconds: 5
+            periodSeconds: 2
+            failureThreshold: 90
+          readinessProbe:
+            httpGet:
+              scheme: HTTPS
+              host: 127.0.0.1
+              port: https
+              path: /healthz
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet:
+              scheme: HTTPS
+              host: 127.0.0.1
+              port: https
+              path: /healthz
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            requests:
+              cpu: 50m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            # Whole directories: the kubelet never updates a subPath mount.
+            - name: credentials
+              mountPath: /etc/oxide/credentials
+              readOnly: true
+            - name: config
+              mountPath: /etc/oxide/config
+              readOnly: true
+      volumes:
+        - name: credentials
+          secret:
+            secretName: "oxide-cloud-controller-manager"
+            # The controller waits for a Secret that comes later.
+            optional: true
+            defaultMode: 288 # 0440, for fsGroup
+        - name: config
+          configMap:
+            name: oxide-cloud-controller-manager
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: oxide-cloud-controller-manager
+  labels:
+    app.kubernetes.io/instance: "oxide-cloud-controller-manager"
+    app.kubernetes.io/name: "oxide-cloud-controller-manager"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [services]
+        operations: [CREATE, UPDATE]
+  matchConditions:
+    - name: load-balancer-without-class
+      expression: object.spec.type == 'LoadBalancer' && !has(object.spec.loadBalancerClass)
+    - name: annotated
+      expression: has(object.metadata.annotations)
+  variables:
+    - name: known
+      expression: '["oxide.computer/floating-ip","oxide.computer/floating-ip-name","oxide.computer/floating-ip-pool","oxide.computer/floating-ip-version","oxide.computer/floating-ip-retain","oxide.computer/node-selector","oxide.computer/manage-firewall"]'
+    - name: exclusive
+      expression: '["oxide.computer/floating-ip","oxide.computer/floating-ip-name","oxide.computer/floating-ip-pool","oxide.computer/floating-ip-version"]'
+    - name: unknown
+      expression: >-
+        object.metadata.annotations.filter(key,
+        key.startsWith('oxide.computer/') && !(key in variables.known))
+    # A blank value counts as absent.
+    - name: chosen
+      expression: >-
+        variables.exclusive.filter(key,
+        object.metadata.annotations[?key].orValue('').trim() != '')
+    - name: specAddress
+      expression: object.spec.?loadBalancerIP.orValue('').trim()
+    - name: annotatedAddress
+      expression: object.metadata.annotations[?'oxide.computer/floating-ip'].orValue('').trim()
+    - name: addressesAgree
+      expression: >-
+        isIP(variables.specAddress) && isIP(variables.annotatedAddress) &&
+        ip(variables.specAddress) == ip(variables.annotatedAddress)
+  validations:
+    - expression: size(variables.unknown) == 0
+      message: unknown oxide.computer/ annotation
+      messageExpression: >-
+        'unknown annotation ' + variables.unknown.join(', ') +
+        '; the known ones are ' + variables.known.join(', ')
+    - expression: size(variables.chosen) <= 1
+      messageExpression: >-
+        variables.chosen.join(' and ') + ' exclude one another; keep one'
+    - expression: variables.specAddress == '' || size(variables.chosen) == 0 || variables.addressesAgree
+      messageExpression: >-
+        'spec.loadBalancerIP conflicts with ' + variables.chosen.join(' and ') + '; keep one'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: oxide-cloud-controller-manager
+  labels:
+    app.kubernetes.io/instance: "oxide-cloud-controller-manager"
+    app.kubernetes.io/name: "oxide-cloud-controller-manager"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: oxide-cloud-controller-manager
+  validationActions: [Warn]
