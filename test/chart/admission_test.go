@@ -1,0 +1,173 @@
+package chart
+
+import (
+	"encoding/json"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+)
+
+const (
+	floatingIP = "oxide.computer/floating-ip"
+	misspelt   = "oxide.computer/floating-ip-pol"
+)
+
+type annotations = map[string]string
+
+// applier writes Services and collects the warnings that kubectl would print.
+type applier struct {
+	services typedcorev1.ServiceInterface
+	warnings []string
+}
+
+func newApplier(t *testing.T, c *cluster) *applier {
+	a := &applier{}
+	config := rest.CopyConfig(c.Config)
+	config.WarningHandler = a
+	config.QPS = -1
+	client, err := kubernetes.NewForConfig(config)
+	require.NoError(t, err)
+	a.services = client.CoreV1().Services("default")
+
+	require.EventuallyWithT(t, func(poll *assert.CollectT) {
+		warnings, err := a.tryCreate(t, loadBalancer(annotations{misspelt: "x"}))
+		require.NoError(poll, err)
+		assert.NotEmpty(poll, warnings)
+	}, deadline, tick, "the policy never took effect")
+	return a
+}
+
+func (a *applier) HandleWarningHeader(_ int, _, text string) {
+	a.warnings = append(a.warnings, text)
+}
+
+func (a *applier) tryCreate(t *testing.T, service *corev1.Service) ([]string, error) {
+	a.warnings = nil
+	_, err := a.services.Create(t.Context(), service, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	return a.warnings, err
+}
+
+// expect requires that the Service is admitted, with one warning for each of
+// the texts, in order.
+func (a *applier) expect(t *testing.T, service *corev1.Service, texts ...string) {
+	t.Helper()
+	warnings, err := a.tryCreate(t, service)
+	require.NoError(t, err, "the policy must never deny")
+	require.Len(t, warnings, len(texts), "annotations %v, loadBalancerIP %q", service.Annotations, service.Spec.LoadBalancerIP)
+	for i, text := range texts {
+		assert.Contains(t, warnings[i], text)
+	}
+}
+
+func loadBalancer(annotations annotations) *corev1.Service {
+	return &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Name: "web", Annotations: annotations},
+		Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, Ports: []corev1.ServicePort{{Port: 443}}},
+	}
+}
+
+func withAddress(address string, annotations annotations) *corev1.Service {
+	service := loadBalancer(annotations)
+	service.Spec.LoadBalancerIP = address
+	return service
+}
+
+func TestAdmissionWarnings(t *testing.T) {
+	var keys struct{ Known, Exclusive []string }
+	require.NoError(t, json.Unmarshal([]byte(readFile(t, chartDir+"/files/annotations.json")), &keys))
+	require.Contains(t, keys.Exclusive, floatingIP)
+	require.Subset(t, keys.Known, keys.Exclusive)
+	exclusive := func(key string) bool { return slices.Contains(keys.Exclusive, key) }
+
+	cluster := startCluster(t)
+	cluster.helm(t, "install", chartName, chartDir, "-n", "kube-system")
+	apply := newApplier(t, cluster)
+
+	t.Run("unknown keys", func(t *testing.T) {
+		apply.expect(t, loadBalancer(nil))
+		apply.expect(t, loadBalancer(annotations{"example.com/floating-ip-pol": "x", "my.oxide.computer/x": "x"}))
+		for _, key := range keys.Known {
+			apply.expect(t, loadBalancer(annotations{key: "x"}))
+			apply.expect(t, loadBalancer(annotations{key + "x": "x"}), "unknown annotation "+key+"x;")
+		}
+	})
+
+	t.Run("each pair of keys", func(t *testing.T) {
+		for i, first := range keys.Known {
+			for _, second := range keys.Known[i+1:] {
+				var want []string
+				if exclusive(first) && exclusive(second) {
+					want = []string{"exclude one another"}
+				}
+				apply.expect(t, loadBalancer(annotations{first: "x", second: "x"}), want...)
+				apply.expect(t, loadBalancer(annotations{first: "x", second: " \n"}))
+			}
+		}
+	})
+
+	t.Run("spec.loadBalancerIP", func(t *testing.T) {
+		apply.expect(t, withAddress("203.0.113.1", nil))
+		for _, key := range keys.Known {
+			var want []string
+			if exclusive(key) {
+				want = []string{"spec.loadBalancerIP conflicts with " + key + ";"}
+			}
+			apply.expect(t, withAddress("203.0.113.1", annotations{key: "203.0.113.2"}), want...)
+			apply.expect(t, withAddress("203.0.113.1", annotations{key: ""}))
+		}
+		apply.expect(t, withAddress("203.0.113.1", annotations{floatingIP: " 203.0.113.1\n"}))
+		apply.expect(t, withAddress("2001:db8::a", annotations{floatingIP: "2001:DB8:0:0:0:0:0:A"}))
+		apply.expect(t, withAddress("203.0.113.1", annotations{floatingIP: "nonsense"}), "conflicts")
+	})
+
+	t.Run("all problems at once", func(t *testing.T) {
+		apply.expect(t, withAddress("203.0.113.1", annotations{misspelt: "x", keys.Exclusive[1]: "x", keys.Exclusive[2]: "x"}),
+			misspelt, keys.Exclusive[1]+" and "+keys.Exclusive[2], "spec.loadBalancerIP")
+	})
+
+	t.Run("Services that are not ours", func(t *testing.T) {
+		classed := loadBalancer(annotations{misspelt: "x"})
+		classed.Spec.LoadBalancerClass = new("example.com/other")
+		apply.expect(t, classed)
+
+		internal := loadBalancer(annotations{misspelt: "x"})
+		internal.Spec.Type = corev1.ServiceTypeClusterIP
+		apply.expect(t, internal)
+	})
+
+	t.Run("an edit warns and is stored", func(t *testing.T) {
+		service, err := apply.services.Create(t.Context(), loadBalancer(nil), metav1.CreateOptions{})
+		require.NoError(t, err)
+		apply.warnings = nil
+		service.Annotations = annotations{misspelt: "x"}
+		service, err = apply.services.Update(t.Context(), service, metav1.UpdateOptions{})
+		require.NoError(t, err)
+		assert.Len(t, apply.warnings, 1)
+		assert.Contains(t, service.Annotations, misspelt)
+	})
+}
+
+func TestAdmissionPolicyForKubernetes130(t *testing.T) {
+	text, err := template(t, chartName, "", "--api-versions", policyAPI, "--kube-version", "1.30.2+rke2r1")
+	require.NoError(t, err)
+	assert.NotContains(t, text, "isIP(")
+
+	cluster := startCluster(t)
+	cluster.kubectl(t, "apply", "-f", tempFile(t, text))
+	apply := newApplier(t, cluster)
+	apply.expect(t, withAddress("2001:db8::a", annotations{floatingIP: "2001:DB8::A"}))
+	apply.expect(t, withAddress("2001:db8::a", annotations{floatingIP: "2001:db8::b"}), "conflicts")
+}
+
+func TestNoAdmissionPolicyWithoutItsAPI(t *testing.T) {
+	text, err := template(t, chartName, "")
+	require.NoError(t, err)
+	assert.NotContains(t, text, "ValidatingAdmissionPolicy")
+}

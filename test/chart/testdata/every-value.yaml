@@ -1,0 +1,54 @@
+# Every value of the chart, away from its default.
+name: ccm
+clusterName: prod
+clusterCIDR: 10.244.0.0/16,fd00:244::/56
+settings:
+  clusterID: "0123"
+  oxide: {maxConcurrentRequests: 8}
+  nodes: {region: west, zone: a}
+  loadBalancers:
+    defaultPool: public
+    nodeSelector: edge in (yes), !spot
+    placement: spread
+    moveOnCordon: false
+    settleTime: 20s
+    recoverFailedHolders: true
+    resyncPeriod: 1m
+    orphans: release
+  firewall: {enabled: true}
+  routes: {enabled: true, router: pods}
+existingSecret: rack
+caBundle: |
+  -----BEGIN CERTIFICATE-----
+  AAAA
+  -----END CERTIFICATE-----
+apiServer: {host: localhost, port: 7445}
+deployment:
+  replicas: 3
+  image: {name: "registry.example.com:5000/ccm", tag: v9}
+  imagePullPolicy: Never
+  imagePullSecrets: [{name: registry}]
+  securePort: 10268
+  resources:
+    requests: {cpu: "1", memory: 1Gi}
+  nodeSelector: {pool: system}
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms: [{matchExpressions: [{key: edge, operator: DoesNotExist}]}]
+  tolerations: [{key: dedicated, operator: Exists}]
+  unreachableSeconds: 0
+  podAnnotations: {team: platform}
+  podLabels: {tier: control, app.kubernetes.io/name: ignored}
+  extraArgs: [--v=2]
+  extraEnv:
+    - {name: OXIDE_PROJECT, value: inline}
+    - {name: OXIDE_TOKEN_FILE, value: /vault/token}
+  extraVolumes: [{name: vault, emptyDir: {}}]
+  extraVolumeMounts: [{name: vault, mountPath: /vault}]
+rbac: {create: false}
+podDisruptionBudget: {enabled: true}
+admissionPolicy: {enabled: false}
+metrics:
+  podMonitor: {enabled: true, interval: 5s, labels: {scrape: main}}
+  alerts: {enabled: true, labels: {rules: main}}
