@@ -17,8 +17,9 @@ omitStages: [RequestReceived, ResponseStarted]
 rules:
   - level: None
     users: [` + adminUser + `, "system:apiserver"]
+  - level: None
+    nonResourceURLs: ["*"]
   - level: Metadata
-    resources: [{group: "*"}]
 `
 
 // Request is one finished request to the API server.

@@ -38,6 +38,11 @@ func ControllerBinary() (string, error) {
 	return findProgram(os.Getenv("CCM"), filepath.Join("bin", "dev", ChartName), "make dev")
 }
 
+// SimulatorBinary returns $OXIDE_SIM, or else the development build.
+func SimulatorBinary() (string, error) {
+	return findProgram(os.Getenv("OXIDE_SIM"), filepath.Join("target", "debug", "oxide-sim"), "make dev")
+}
+
 // findProgram reads relative paths from the repository root, where make runs,
 // because each test binary has a different working directory.
 func findProgram(given, fallback, remedy string) (path string, err error) {

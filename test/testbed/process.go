@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -100,6 +101,8 @@ type Process struct {
 
 	cmd    *exec.Cmd
 	exited chan struct{}
+	// exitExpected is set by Stop, Kill and Wait.
+	exitExpected atomic.Bool
 }
 
 // PID returns the process ID.
@@ -115,11 +118,22 @@ func (p *Process) Running() bool {
 	}
 }
 
+// Crashed reports whether the process has exited by itself and no one has called Wait.
+func (p *Process) Crashed() bool { return !p.Running() && !p.exitExpected.Load() }
+
+// expectExit is for a deliberate end. It leaves an earlier crash on record.
+func (p *Process) expectExit() {
+	if p.Running() {
+		p.exitExpected.Store(true)
+	}
+}
+
 // Signal sends a signal, such as SIGSTOP to freeze the process.
 func (p *Process) Signal(signal os.Signal) error { return p.cmd.Process.Signal(signal) }
 
 // Stop sends SIGTERM, kills the process if that is not enough, and returns its exit code.
 func (p *Process) Stop() int {
+	p.expectExit()
 	_ = p.Signal(syscall.SIGTERM) // It may have exited already.
 	select {
 	case <-p.exited:
@@ -131,12 +145,14 @@ func (p *Process) Stop() int {
 
 // Kill ends the process at once, as a crash would.
 func (p *Process) Kill() {
+	p.expectExit()
 	_ = p.Signal(syscall.SIGKILL) // It may have exited already.
 	<-p.exited
 }
 
 // Wait waits for the process to exit by itself and returns its exit code, or -1 after a signal.
 func (p *Process) Wait(ctx context.Context) (int, error) {
+	p.exitExpected.Store(true)
 	ctx, cancel := withDefaultDeadline(ctx)
 	defer cancel()
 	select {
@@ -162,14 +178,16 @@ func (p *Process) Tail(lines int) string {
 	return fmt.Sprintf("--- %s ---\n%s", filepath.Base(p.LogFile), strings.Join(all[max(0, len(all)-lines):], ""))
 }
 
-// Watch returns a context that ends when the process does, so that a wait for
+// Watch returns a context that ends if the process crashes, so that a wait for
 // something the process should do fails at once and with its last words.
 func (p *Process) Watch(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
 		select {
 		case <-p.exited:
-			cancel(fmt.Errorf("the process ended (%s)\n%s", p.cmd.ProcessState, p.Tail(tailLines)))
+			if p.Crashed() {
+				cancel(fmt.Errorf("the process ended (%s)\n%s", p.cmd.ProcessState, p.Tail(tailLines)))
+			}
 		case <-ctx.Done():
 		}
 	}()
