@@ -1,0 +1,70 @@
+//! The Oxide API. Each method bears the name of its operation ID.
+
+mod floating_ips;
+mod instances;
+mod lookup;
+mod vpcs;
+
+use oxide::types::{CurrentUser, Project, SiloIpPool};
+
+use super::names::parse;
+use super::{Page, Rack, Role, Selector};
+use crate::{ApiError, ApiResult};
+pub(crate) use lookup::Identity;
+
+/// The API as the holder of one token sees it.
+pub struct Api<'a> {
+    rack: &'a mut Rack,
+    token: &'a str,
+}
+
+impl Rack {
+    /// The token is checked by each call, after the call's syntax.
+    pub fn api<'a>(&'a mut self, token: &'a str) -> Api<'a> {
+        Api { rack: self, token }
+    }
+}
+
+impl Api<'_> {
+    pub fn current_user_view(&self) -> ApiResult<CurrentUser> {
+        let user = self.user()?;
+        Ok(CurrentUser {
+            id: user.id,
+            display_name: "simulated-user".into(),
+            fleet_viewer: false,
+            silo_admin: user.silo_role == Some(Role::Admin),
+            silo_id: user.silo,
+            silo_name: parse(&self.rack.silos[user.silo].name)?,
+            time_created: user.created,
+            time_modified: user.created,
+        })
+    }
+
+    pub fn project_view(&self, project: impl Into<Selector>) -> ApiResult<Project> {
+        let project = self.project(project, Role::Viewer)?;
+        Ok(self.rack.projects[project].value.clone())
+    }
+
+    pub fn ip_pool_list(&self, page: &Page) -> ApiResult<Vec<SiloIpPool>> {
+        let user = self.user()?;
+        if user.silo_role.is_none() {
+            return Err(ApiError::from_status(403));
+        }
+        page.select(
+            self.rack
+                .pools
+                .children(user.silo)
+                .map(|row| &row.value.view),
+        )
+    }
+
+    pub fn ip_pool_view(&self, pool: impl Into<Selector>) -> ApiResult<SiloIpPool> {
+        let pool = pool.into();
+        pool.check()?;
+        Ok(self
+            .rack
+            .linked_pool(self.user()?.silo, pool.key())?
+            .view
+            .clone())
+    }
+}

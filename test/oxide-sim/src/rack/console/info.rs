@@ -1,0 +1,297 @@
+//! The rack's objects as a test wants to read them: joined, and by name.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use chrono::{DateTime, Utc};
+use ipnet::IpNet;
+use oxide::types::{
+    ExternalIp, InstanceNetworkInterface, InstanceState, IpVersion, RouterRoute,
+    VpcFirewallRuleUpdate, VpcRouterKind,
+};
+use serde::Serialize;
+use uuid::Uuid;
+
+use crate::rack::addresses::{stacks, version_of};
+use crate::rack::table::Table;
+use crate::{ApiResult, Rack};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct RackInfo {
+    pub projects: Vec<ProjectInfo>,
+    pub instances: Vec<InstanceInfo>,
+    pub floating_ips: Vec<FloatingIpInfo>,
+    pub pools: Vec<PoolInfo>,
+    pub vpcs: Vec<VpcInfo>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ProjectInfo {
+    pub id: Uuid,
+    pub name: String,
+    pub silo: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct InstanceInfo {
+    pub id: Uuid,
+    pub name: String,
+    pub hostname: String,
+    pub project: String,
+    pub project_id: Uuid,
+    pub cpus: u16,
+    pub memory_bytes: u64,
+    pub state: InstanceState,
+    pub state_updated: DateTime<Utc>,
+    pub auto_restart: bool,
+    /// The primary first.
+    pub nics: Vec<NicInfo>,
+    pub ephemeral_ips: Vec<IpAddr>,
+    pub snat_ips: Vec<IpAddr>,
+    pub floating_ips: Vec<IpAddr>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct NicInfo {
+    pub id: Uuid,
+    pub name: String,
+    pub vpc: String,
+    pub subnet: String,
+    pub ipv4: Option<Ipv4Addr>,
+    pub ipv6: Option<Ipv6Addr>,
+    pub primary: bool,
+    pub transit_ips: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct FloatingIpInfo {
+    pub id: Uuid,
+    pub name: String,
+    pub description: String,
+    pub ip: IpAddr,
+    /// Absent once the pool has been removed.
+    pub pool: Option<String>,
+    pub project: String,
+    pub project_id: Uuid,
+    pub holder: Option<String>,
+    pub holder_id: Option<Uuid>,
+    /// The private address that traffic is translated to.
+    pub holder_ip: Option<IpAddr>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct PoolInfo {
+    pub id: Uuid,
+    pub name: String,
+    pub silo: String,
+    pub version: IpVersion,
+    pub default: bool,
+    pub ranges: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct VpcInfo {
+    pub id: Uuid,
+    pub name: String,
+    pub project: String,
+    pub subnets: Vec<SubnetInfo>,
+    pub routers: Vec<RouterInfo>,
+    /// Without IDs and timestamps, which change with every write.
+    pub firewall_rules: Vec<VpcFirewallRuleUpdate>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct SubnetInfo {
+    pub id: Uuid,
+    pub name: String,
+    pub ipv4_block: IpNet,
+    pub ipv6_block: IpNet,
+    pub custom_router: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct RouterInfo {
+    pub id: Uuid,
+    pub name: String,
+    pub kind: VpcRouterKind,
+    pub routes: Vec<RouterRoute>,
+}
+
+impl Rack {
+    pub fn state(&self) -> RackInfo {
+        RackInfo {
+            projects: self.describe_all(&self.projects, Self::project_info),
+            instances: self.instances(),
+            floating_ips: self.floating_ips(),
+            pools: self.describe_all(&self.pools, Self::pool_info),
+            vpcs: self.describe_all(&self.vpcs, Self::vpc_info),
+        }
+    }
+
+    pub fn project(&self, project: &str) -> ApiResult<ProjectInfo> {
+        Ok(self.project_info(self.project_at(project)?))
+    }
+
+    pub fn instance(&self, instance: &str) -> ApiResult<InstanceInfo> {
+        Ok(self.instance_info(self.instance_at(instance)?))
+    }
+
+    pub fn instances(&self) -> Vec<InstanceInfo> {
+        self.describe_all(&self.instances, Self::instance_info)
+    }
+
+    pub fn floating_ip(&self, floating_ip: &str) -> ApiResult<FloatingIpInfo> {
+        Ok(self.floating_ip_info(self.floating_ip_at(floating_ip)?))
+    }
+
+    pub fn floating_ips(&self) -> Vec<FloatingIpInfo> {
+        self.describe_all(&self.floating_ips, Self::floating_ip_info)
+    }
+
+    pub fn vpc(&self, vpc: &str) -> ApiResult<VpcInfo> {
+        Ok(self.vpc_info(self.vpc_at(vpc)?))
+    }
+
+    fn describe_all<T, I>(&self, table: &Table<T>, describe: fn(&Self, Uuid) -> I) -> Vec<I> {
+        table.all().map(|row| describe(self, row.id)).collect()
+    }
+
+    pub(super) fn project_info(&self, id: Uuid) -> ProjectInfo {
+        let row = &self.projects[id];
+        ProjectInfo {
+            id,
+            name: row.name.clone(),
+            silo: self.silos[row.parent].name.clone(),
+        }
+    }
+
+    pub(super) fn instance_info(&self, id: Uuid) -> InstanceInfo {
+        let view = &self.instances[id].value.view;
+        let mut info = InstanceInfo {
+            id,
+            name: view.name.to_string(),
+            hostname: view.hostname.clone(),
+            project: self.projects[view.project_id].name.clone(),
+            project_id: view.project_id,
+            cpus: view.ncpus.0,
+            memory_bytes: view.memory.0,
+            state: view.run_state,
+            state_updated: view.time_run_state_updated,
+            auto_restart: view.auto_restart_enabled,
+            nics: self
+                .nics
+                .children(id)
+                .map(|row| self.nic_info(&row.value))
+                .collect(),
+            ephemeral_ips: Vec::new(),
+            snat_ips: Vec::new(),
+            floating_ips: Vec::new(),
+        };
+        info.nics.sort_by_key(|nic| !nic.primary);
+        for address in self.external_ips_of(id) {
+            match address {
+                ExternalIp::Snat { ip, .. } => info.snat_ips.push(ip),
+                ExternalIp::Ephemeral { ip, .. } => info.ephemeral_ips.push(ip),
+                ExternalIp::Floating { ip, .. } => info.floating_ips.push(ip),
+            }
+        }
+        info.floating_ips.sort();
+        info
+    }
+
+    fn nic_info(&self, nic: &InstanceNetworkInterface) -> NicInfo {
+        let (v4, v6) = stacks(nic);
+        let transit_v4 = v4
+            .iter()
+            .flat_map(|v4| &v4.transit_ips)
+            .map(|net| net.to_string());
+        let transit_v6 = v6
+            .iter()
+            .flat_map(|v6| &v6.transit_ips)
+            .map(|net| net.to_string());
+        NicInfo {
+            id: nic.id,
+            name: nic.name.to_string(),
+            vpc: self.vpcs[nic.vpc_id].name.clone(),
+            subnet: self.subnets[nic.subnet_id].name.clone(),
+            ipv4: v4.map(|stack| stack.ip),
+            ipv6: v6.map(|stack| stack.ip),
+            primary: nic.primary,
+            transit_ips: transit_v4.chain(transit_v6).collect(),
+        }
+    }
+
+    pub(super) fn floating_ip_info(&self, id: Uuid) -> FloatingIpInfo {
+        let view = &self.floating_ips[id].value;
+        let holder = view.instance_id;
+        FloatingIpInfo {
+            id,
+            name: view.name.to_string(),
+            description: view.description.clone(),
+            ip: view.ip,
+            pool: self
+                .pools
+                .get(view.ip_pool_id)
+                .map(|pool| pool.name.clone()),
+            project: self.projects[view.project_id].name.clone(),
+            project_id: view.project_id,
+            holder: holder.map(|holder| self.instances[holder].name.clone()),
+            holder_id: holder,
+            holder_ip: holder.and_then(|holder| self.primary_ip(holder, version_of(view.ip))),
+        }
+    }
+
+    pub(super) fn pool_info(&self, id: Uuid) -> PoolInfo {
+        let row = &self.pools[id];
+        PoolInfo {
+            id,
+            name: row.name.clone(),
+            silo: self.silos[row.parent].name.clone(),
+            version: row.value.view.ip_version,
+            default: row.value.view.is_default,
+            ranges: row.value.ranges.iter().map(ToString::to_string).collect(),
+        }
+    }
+
+    pub(super) fn vpc_info(&self, id: Uuid) -> VpcInfo {
+        let row = &self.vpcs[id];
+        let routers = self.routers.children(id).map(|router| RouterInfo {
+            id: router.id,
+            name: router.name.clone(),
+            kind: router.value.kind,
+            routes: self.routes_of(router.id),
+        });
+        VpcInfo {
+            id,
+            name: row.name.clone(),
+            project: self.projects[row.parent].name.clone(),
+            subnets: self
+                .subnets
+                .children(id)
+                .map(|subnet| self.subnet_info(subnet.id))
+                .collect(),
+            routers: routers.collect(),
+            firewall_rules: self.rule_updates(id),
+        }
+    }
+
+    pub(super) fn subnet_info(&self, id: Uuid) -> SubnetInfo {
+        let row = &self.subnets[id];
+        let [ipv4_block, ipv6_block] = row.value.blocks;
+        let router = row.value.view.custom_router_id;
+        let custom_router = router.map(|router| self.routers[router].name.clone());
+        SubnetInfo {
+            id,
+            name: row.name.clone(),
+            ipv4_block,
+            ipv6_block,
+            custom_router,
+        }
+    }
+
+    pub(super) fn routes_of(&self, router: Uuid) -> Vec<RouterRoute> {
+        self.routes
+            .children(router)
+            .map(|row| row.value.clone())
+            .collect()
+    }
+}

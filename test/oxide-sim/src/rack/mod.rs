@@ -1,0 +1,197 @@
+//! The model of a rack: no I/O, no clock of its own and no randomness.
+
+mod addresses;
+mod api;
+mod console;
+mod firewall;
+mod floating_ips;
+mod names;
+mod page;
+mod routes;
+mod table;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use ipnet::IpNet;
+use oxide::types::{
+    ExternalIp, FloatingIp, Instance, InstanceNetworkInterface, InstanceState, Project,
+    RouterRoute, SiloIpPool, Vpc, VpcFirewallRule, VpcRouter, VpcSubnet,
+};
+use serde::Deserialize;
+use uuid::Uuid;
+
+use crate::ApiResult;
+use addresses::Range;
+pub use api::Api;
+pub(crate) use api::Identity;
+pub use console::*;
+pub use names::Selector;
+pub use page::{Listed, Page};
+use table::Table;
+
+pub const DEFAULT_SILO: &str = "default";
+pub const DEFAULT_PROJECT: &str = "demo";
+/// A collaborator on [`DEFAULT_PROJECT`], with no silo role.
+pub const DEFAULT_TOKEN: &str = "oxide-token-5e1f0c7a9b3d4e6f8a2c1b0d9e7f6a5b4c3d2e1f";
+/// The name of the first pool, of each project's first VPC, and of each VPC's first subnet.
+pub const DEFAULT_NAME: &str = "default";
+
+/// The parent of every silo.
+const FLEET: Uuid = Uuid::nil();
+
+/// A role on a project or a silo, weakest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Viewer,
+    LimitedCollaborator,
+    Collaborator,
+    Admin,
+}
+
+#[derive(Clone, Debug)]
+pub struct Rack {
+    clock: DateTime<Utc>,
+    serial: u64,
+    users: BTreeMap<String, User>,
+    silos: Table<()>,
+    projects: Table<Project>,
+    pools: Table<Pool>,
+    instances: Table<Machine>,
+    nics: Table<InstanceNetworkInterface>,
+    floating_ips: Table<FloatingIp>,
+    vpcs: Table<Network>,
+    subnets: Table<Subnet>,
+    routers: Table<VpcRouter>,
+    routes: Table<RouterRoute>,
+    /// Every floating and ephemeral address in use.
+    external_ips: BTreeSet<IpAddr>,
+    snat_slots: u32,
+}
+
+#[derive(Clone, Debug)]
+struct User {
+    id: Uuid,
+    created: DateTime<Utc>,
+    silo: Uuid,
+    silo_role: Option<Role>,
+    project_roles: BTreeMap<Uuid, Role>,
+    revoked: bool,
+}
+
+#[derive(Clone, Debug)]
+struct Pool {
+    view: SiloIpPool,
+    ranges: Vec<Range>,
+}
+
+#[derive(Clone, Debug)]
+struct Machine {
+    view: Instance,
+    /// The VM has crashed, and shows as `stopping` on its way to `failed`.
+    crashing: bool,
+    snat_slot: u32,
+    ephemeral_ips: Vec<ExternalIp>,
+    floating_ips: BTreeSet<Uuid>,
+}
+
+#[derive(Clone, Debug)]
+struct Network {
+    view: Vpc,
+    rules: Vec<VpcFirewallRule>,
+}
+
+#[derive(Clone, Debug)]
+struct Subnet {
+    view: VpcSubnet,
+    /// IPv4, then IPv6.
+    blocks: [IpNet; 2],
+    used: BTreeSet<IpAddr>,
+    nics: BTreeSet<Uuid>,
+}
+
+impl Default for Rack {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Rack {
+    /// A rack with the default silo, project, token, VPC, subnet and IPv4 pool.
+    pub fn new() -> Self {
+        let mut rack = Self {
+            clock: DateTime::UNIX_EPOCH,
+            serial: 0,
+            users: BTreeMap::new(),
+            silos: Table::new("silo"),
+            projects: Table::new("project"),
+            pools: Table::new("ip-pool"),
+            instances: Table::new("instance"),
+            nics: Table::new("instance-network-interface"),
+            floating_ips: Table::new("floating-ip"),
+            vpcs: Table::new("vpc"),
+            subnets: Table::new("vpc-subnet"),
+            routers: Table::new("vpc-router"),
+            routes: Table::new("router-route"),
+            external_ips: BTreeSet::new(),
+            snat_slots: 0,
+        };
+        rack.add_default_world()
+            .expect("the default world is valid");
+        rack
+    }
+
+    fn add_default_world(&mut self) -> ApiResult<()> {
+        self.add_silo(DEFAULT_SILO)?;
+        self.add_project(DEFAULT_PROJECT)?;
+        self.add_token(TokenSpec {
+            token: Some(DEFAULT_TOKEN.into()),
+            ..TokenSpec::with_role(Role::Collaborator)
+        })?;
+        let ranges = ["203.0.113.1-203.0.113.254", "198.18.0.1-198.18.7.254"];
+        self.add_pool(PoolSpec {
+            default: true,
+            ..PoolSpec::new(DEFAULT_NAME, &ranges)
+        })?;
+        Ok(())
+    }
+
+    /// Moves the clock behind timestamps forward. Left alone, it gains a
+    /// microsecond with each change.
+    pub fn advance_clock(&mut self, to: DateTime<Utc>) {
+        self.clock = self.clock.max(to);
+    }
+
+    /// Every project's instances, whoever may see them.
+    pub fn all_instances(&self) -> impl Iterator<Item = &Instance> {
+        self.instances.all().map(|row| &row.value.view)
+    }
+
+    /// Every project's floating IPs, whoever may see them.
+    pub fn all_floating_ips(&self) -> impl Iterator<Item = &FloatingIp> {
+        self.floating_ips.all().map(|row| &row.value)
+    }
+
+    fn now(&mut self) -> DateTime<Utc> {
+        self.clock += TimeDelta::microseconds(1);
+        self.clock
+    }
+
+    /// IDs repeat from run to run, yet do not sort in order of creation.
+    fn new_id(&mut self) -> Uuid {
+        const ODD_MULTIPLIER: u128 = 0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835;
+        self.serial += 1;
+        let bits = u128::from(self.serial).wrapping_mul(ODD_MULTIPLIER);
+        uuid::Builder::from_random_bytes(bits.to_be_bytes()).into_uuid()
+    }
+
+    fn change_state(&mut self, instance: Uuid, state: InstanceState) {
+        let now = self.now();
+        let machine = self.instances.value_mut(instance);
+        machine.crashing = false;
+        machine.view.run_state = state;
+        machine.view.time_run_state_updated = now;
+    }
+}
