@@ -25,26 +25,15 @@ impl ApiError {
             410 => (Some("Gone"), None),
             500 => (Some("Internal"), None),
             503 => (Some("ServiceNotAvailable"), None),
-            507 => (
-                Some("InsufficientCapacity"),
-                Some("Insufficient capacity: No external IP addresses available"),
-            ),
+            507 => (Some("InsufficientCapacity"), Some("Insufficient capacity: No external IP addresses available")),
             _ => (None, None),
         };
         let reason = || http::StatusCode::from_u16(status).ok()?.canonical_reason();
-        Self {
-            status,
-            code: code.map(String::from),
-            message: message.or_else(reason).unwrap_or("Error").into(),
-        }
+        Self { status, code: code.map(String::from), message: message.or_else(reason).unwrap_or("Error").into() }
     }
 
     fn new(status: u16, code: Option<&str>, message: impl Display) -> Self {
-        Self {
-            status,
-            code: code.map(String::from),
-            message: message.to_string(),
-        }
+        Self { status, code: code.map(String::from), message: message.to_string() }
     }
 
     /// A request that did not parse. Oxide finds these before it authenticates.
@@ -57,19 +46,11 @@ impl ApiError {
     }
 
     pub(crate) fn invalid_value(field: &str, why: impl Display) -> Self {
-        Self::new(
-            400,
-            Some("InvalidValue"),
-            format!("unsupported value for \"{field}\": {why}"),
-        )
+        Self::new(400, Some("InvalidValue"), format!("unsupported value for \"{field}\": {why}"))
     }
 
     pub(crate) fn already_exists(kind: &str, name: &str) -> Self {
-        Self::new(
-            400,
-            Some("ObjectAlreadyExists"),
-            format!("already exists: {kind} \"{name}\""),
-        )
+        Self::new(400, Some("ObjectAlreadyExists"), format!("already exists: {kind} \"{name}\""))
     }
 
     pub(crate) fn not_found(what: impl Display) -> Self {

@@ -34,16 +34,10 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let options = Options {
         listen: flags.listen,
         control_listen: flags.control_listen,
-        tls: tls.map(|(cert_file, key_file)| ConfigTls::AsFile {
-            cert_file,
-            key_file,
-        }),
+        tls: tls.map(|(cert_file, key_file)| ConfigTls::AsFile { cert_file, key_file }),
     };
     let server = oxide_sim::start(Rack::new(), options)?;
-    println!(
-        "{}",
-        serde_json::json!({ "url": server.url(), "control_url": server.control_url() })
-    );
+    println!("{}", serde_json::json!({ "url": server.url(), "control_url": server.control_url() }));
 
     // There is nothing to save, so SIGTERM keeps its default action.
     if !flags.exit_on_stdin_close {

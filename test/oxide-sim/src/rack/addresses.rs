@@ -6,8 +6,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 use oxide::types::{
-    AddressAllocator, ExternalIp, InstanceNetworkInterface, IpPoolType, IpVersion, PoolSelector,
-    PrivateIpStack, PrivateIpv4Stack, PrivateIpv6Stack,
+    AddressAllocator, ExternalIp, InstanceNetworkInterface, IpPoolType, IpVersion, PoolSelector, PrivateIpStack,
+    PrivateIpv4Stack, PrivateIpv6Stack,
 };
 use uuid::Uuid;
 
@@ -24,11 +24,7 @@ const SNAT_PORTS: u16 = 16384;
 const INSTANCES_PER_SNAT_IP: u32 = 4;
 
 pub fn version_of(ip: IpAddr) -> IpVersion {
-    if ip.is_ipv4() {
-        IpVersion::V4
-    } else {
-        IpVersion::V6
-    }
+    if ip.is_ipv4() { IpVersion::V4 } else { IpVersion::V6 }
 }
 
 pub fn offset(ip: IpAddr, by: u32) -> IpAddr {
@@ -49,17 +45,12 @@ impl Range {
     /// Accepts `first-last`, a CIDR block or one address.
     pub fn parse(text: &str) -> ApiResult<Self> {
         if let Ok(block) = text.parse::<IpNet>() {
-            return Ok(Self {
-                first: block.network(),
-                last: block.broadcast(),
-            });
+            return Ok(Self { first: block.network(), last: block.broadcast() });
         }
         let (first, last) = text.split_once('-').unwrap_or((text, text));
         let (first, last) = (parse(first)?, parse(last)?);
         if version_of(first) != version_of(last) || first > last {
-            return Err(ApiError::invalid(format_args!(
-                "{text:?} is not a range of addresses"
-            )));
+            return Err(ApiError::invalid(format_args!("{text:?} is not a range of addresses")));
         }
         Ok(Self { first, last })
     }
@@ -86,9 +77,7 @@ impl Display for Range {
     }
 }
 
-pub fn stacks(
-    nic: &InstanceNetworkInterface,
-) -> (Option<&PrivateIpv4Stack>, Option<&PrivateIpv6Stack>) {
+pub fn stacks(nic: &InstanceNetworkInterface) -> (Option<&PrivateIpv4Stack>, Option<&PrivateIpv6Stack>) {
     match &nic.ip_stack {
         PrivateIpStack::V4(v4) => (Some(v4), None),
         PrivateIpStack::V6(v6) => (None, Some(v6)),
@@ -106,32 +95,21 @@ pub fn private_ip(nic: &InstanceNetworkInterface, version: IpVersion) -> Option<
 
 impl Rack {
     /// Picks a free address and its pool, without yet taking it.
-    pub(super) fn choose_address(
-        &self,
-        silo: Uuid,
-        allocator: &AddressAllocator,
-    ) -> ApiResult<(IpAddr, Uuid)> {
+    pub(super) fn choose_address(&self, silo: Uuid, allocator: &AddressAllocator) -> ApiResult<(IpAddr, Uuid)> {
         match allocator {
             AddressAllocator::Explicit { ip } => {
-                let pool = self.pool_containing(silo, *ip).ok_or_else(|| {
-                    ApiError::invalid(format_args!(
-                        "IP address {ip} is not in any configured pool"
-                    ))
-                })?;
+                let pool = self
+                    .pool_containing(silo, *ip)
+                    .ok_or_else(|| ApiError::invalid(format_args!("IP address {ip} is not in any configured pool")))?;
                 self.check_address_free(*ip)?;
                 Ok((*ip, pool))
             }
             AddressAllocator::Auto { pool_selector } => {
                 let pool = match pool_selector {
-                    PoolSelector::Explicit { pool } => {
-                        self.unicast_pool(silo, &pool.to_string())?
-                    }
+                    PoolSelector::Explicit { pool } => self.unicast_pool(silo, &pool.to_string())?,
                     PoolSelector::Auto { ip_version } => self.default_pool(silo, *ip_version)?,
                 };
-                let ip = pool
-                    .ranges
-                    .iter()
-                    .find_map(|range| range.lowest_free(&self.external_ips));
+                let ip = pool.ranges.iter().find_map(|range| range.lowest_free(&self.external_ips));
                 Ok((ip.ok_or_else(|| ApiError::from_status(507))?, pool.view.id))
             }
         }
@@ -139,9 +117,7 @@ impl Rack {
 
     pub(super) fn check_address_free(&self, ip: IpAddr) -> ApiResult<()> {
         if self.external_ips.contains(&ip) {
-            return Err(ApiError::invalid(
-                "Requested external IP address not available",
-            ));
+            return Err(ApiError::invalid("Requested external IP address not available"));
         }
         Ok(())
     }
@@ -168,17 +144,15 @@ impl Rack {
     fn unicast_pool(&self, silo: Uuid, pool: &str) -> ApiResult<&Pool> {
         let found = self.linked_pool(silo, Key::of(pool))?;
         if found.view.pool_type != IpPoolType::Unicast {
-            return Err(ApiError::invalid(format_args!(
-                "Pool '{pool}' is not a unicast pool"
-            )));
+            return Err(ApiError::invalid(format_args!("Pool '{pool}' is not a unicast pool")));
         }
         Ok(found)
     }
 
     fn default_pool(&self, silo: Uuid, version: Option<IpVersion>) -> ApiResult<&Pool> {
-        let mut defaults = self.unicast_pools(silo).filter(|pool| {
-            pool.view.is_default && version.is_none_or(|version| version == pool.view.ip_version)
-        });
+        let mut defaults = self
+            .unicast_pools(silo)
+            .filter(|pool| pool.view.is_default && version.is_none_or(|version| version == pool.view.ip_version));
         match (defaults.next(), defaults.next()) {
             (Some(pool), None) => Ok(pool),
             (Some(_), Some(_)) => Err(ApiError::invalid(
@@ -187,9 +161,7 @@ impl Rack {
             )),
             (None, _) => Err(ApiError::not_found(format_args!(
                 "default unicast IP{} pool for current silo",
-                version
-                    .map(|version| version.to_string())
-                    .unwrap_or_default()
+                version.map(|version| version.to_string()).unwrap_or_default()
             ))),
         }
     }
@@ -206,10 +178,7 @@ impl Rack {
         let has_v6 = self.primary_ip(instance, IpVersion::V6).is_some();
         let has_v4 = !has_v6 || self.primary_ip(instance, IpVersion::V4).is_some();
         let first_port = (machine.snat_slot % INSTANCES_PER_SNAT_IP) as u16 * SNAT_PORTS;
-        let snat = [
-            has_v4.then_some(FIRST_SNAT_V4),
-            has_v6.then_some(FIRST_SNAT_V6),
-        ];
+        let snat = [has_v4.then_some(FIRST_SNAT_V4), has_v6.then_some(FIRST_SNAT_V6)];
         let snat = snat.into_iter().flatten().map(|first| ExternalIp::Snat {
             ip: offset(first, machine.snat_slot / INSTANCES_PER_SNAT_IP),
             ip_pool_id: HIDDEN_POOL,
@@ -230,8 +199,6 @@ impl Rack {
                 time_modified: floating_ip.time_modified,
             }
         });
-        snat.chain(floating)
-            .chain(machine.ephemeral_ips.iter().cloned())
-            .collect()
+        snat.chain(floating).chain(machine.ephemeral_ips.iter().cloned()).collect()
     }
 }

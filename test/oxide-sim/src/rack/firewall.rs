@@ -36,9 +36,7 @@ pub fn check_syntax(rules: &[VpcFirewallRuleUpdate]) -> ApiResult<()> {
             let ports = ports.as_str();
             let (first, last) = ports.split_once('-').unwrap_or((ports, ports));
             if parse::<NonZeroU16>(first)? > parse::<NonZeroU16>(last)? {
-                return Err(ApiError::malformed(format_args!(
-                    "port range {ports} is reversed"
-                )));
+                return Err(ApiError::malformed(format_args!("port range {ports} is reversed")));
             }
         }
     }
@@ -47,10 +45,7 @@ pub fn check_syntax(rules: &[VpcFirewallRuleUpdate]) -> ApiResult<()> {
 
 fn check_length<T>(field: &str, list: Option<&[T]>, max: usize) -> ApiResult<()> {
     if list.is_some_and(|list| list.len() > max) {
-        return Err(ApiError::invalid_value(
-            field,
-            format_args!("max length {max}"),
-        ));
+        return Err(ApiError::invalid_value(field, format_args!("max length {max}")));
     }
     Ok(())
 }
@@ -60,37 +55,18 @@ fn check_rule(rule: &VpcFirewallRuleUpdate, vpc: &str) -> ApiResult<()> {
     check_length("targets", Some(&rule.targets), MAX_ENTRIES)?;
     check_length("filters.hosts", filters.hosts.as_deref(), MAX_ENTRIES)?;
     check_length("filters.ports", filters.ports.as_deref(), MAX_ENTRIES)?;
-    check_length(
-        "filters.protocols",
-        filters.protocols.as_deref(),
-        MAX_ENTRIES,
-    )?;
-    if rule
-        .targets
-        .iter()
-        .any(|target| matches!(target, Target::Vpc(name) if **name != vpc))
-    {
+    check_length("filters.protocols", filters.protocols.as_deref(), MAX_ENTRIES)?;
+    if rule.targets.iter().any(|target| matches!(target, Target::Vpc(name) if **name != vpc)) {
         return Err(ApiError::invalid("cross-VPC firewall target unsupported"));
     }
-    if filters
-        .hosts
-        .iter()
-        .flatten()
-        .any(|host| matches!(host, Host::Vpc(name) if **name != vpc))
-    {
-        return Err(ApiError::invalid(
-            "cross-VPC firewall host filter unsupported",
-        ));
+    if filters.hosts.iter().flatten().any(|host| matches!(host, Host::Vpc(name) if **name != vpc)) {
+        return Err(ApiError::invalid("cross-VPC firewall host filter unsupported"));
     }
     check_description(&rule.description)
 }
 
 impl Rack {
-    pub(super) fn replace_rules(
-        &mut self,
-        vpc: Uuid,
-        mut rules: Vec<VpcFirewallRuleUpdate>,
-    ) -> ApiResult<()> {
+    pub(super) fn replace_rules(&mut self, vpc: Uuid, mut rules: Vec<VpcFirewallRuleUpdate>) -> ApiResult<()> {
         check_length("rules", Some(&rules), MAX_RULES)?;
         let mut names = BTreeSet::new();
         for rule in &rules {
@@ -148,36 +124,14 @@ impl Rack {
                 action: VpcFirewallRuleAction::Allow,
                 priority: DEFAULT_PRIORITY,
                 targets: vec![Target::Vpc(vpc_name.clone())],
-                filters: VpcFirewallRuleFilter {
-                    hosts,
-                    protocols,
-                    ports,
-                },
+                filters: VpcFirewallRuleFilter { hosts, protocols, ports },
             })
         };
         let (inside, ssh) = (vec![Host::Vpc(vpc_name.clone())], vec![parse("22")?]);
         let rules = vec![
-            allow(
-                "allow-internal-inbound",
-                "from within the VPC",
-                Some(inside),
-                None,
-                None,
-            )?,
-            allow(
-                "allow-ssh",
-                "SSH from anywhere",
-                None,
-                Some(vec![Protocol::Tcp]),
-                Some(ssh),
-            )?,
-            allow(
-                "allow-icmp",
-                "ICMP from anywhere",
-                None,
-                Some(vec![Protocol::Icmp(None)]),
-                None,
-            )?,
+            allow("allow-internal-inbound", "from within the VPC", Some(inside), None, None)?,
+            allow("allow-ssh", "SSH from anywhere", None, Some(vec![Protocol::Tcp]), Some(ssh))?,
+            allow("allow-icmp", "ICMP from anywhere", None, Some(vec![Protocol::Icmp(None)]), None)?,
         ];
         self.replace_rules(vpc, rules)
     }

@@ -13,11 +13,7 @@ use crate::{ApiError, ApiResult};
 const MAX_EXTERNAL_IPS: usize = 33;
 
 impl Rack {
-    pub(super) fn create_address(
-        &mut self,
-        project: Uuid,
-        body: FloatingIpCreate,
-    ) -> ApiResult<FloatingIp> {
+    pub(super) fn create_address(&mut self, project: Uuid, body: FloatingIpCreate) -> ApiResult<FloatingIp> {
         let silo = self.projects[project].parent;
         let (ip, ip_pool_id) = self.choose_address(silo, &body.address_allocator)?;
         check_description(&body.description)?;
@@ -33,17 +29,12 @@ impl Rack {
             time_created: now,
             time_modified: now,
         };
-        self.floating_ips
-            .insert(project, created.id, &created.name, created.clone())?;
+        self.floating_ips.insert(project, created.id, &created.name, created.clone())?;
         self.external_ips.insert(ip);
         Ok(created)
     }
 
-    pub(super) fn update_address(
-        &mut self,
-        id: Uuid,
-        body: FloatingIpUpdate,
-    ) -> ApiResult<FloatingIp> {
+    pub(super) fn update_address(&mut self, id: Uuid, body: FloatingIpUpdate) -> ApiResult<FloatingIp> {
         let mut updated = self.floating_ips[id].value.clone();
         updated.name = body.name.unwrap_or(updated.name);
         updated.description = body.description.unwrap_or(updated.description);
@@ -55,16 +46,13 @@ impl Rack {
         }
         updated.time_modified = self.now();
         self.floating_ips.remove(id);
-        self.floating_ips
-            .insert(updated.project_id, id, &updated.name, updated.clone())?;
+        self.floating_ips.insert(updated.project_id, id, &updated.name, updated.clone())?;
         Ok(updated)
     }
 
     pub(super) fn delete_address(&mut self, id: Uuid) -> ApiResult<()> {
         if self.floating_ips[id].value.instance_id.is_some() {
-            return Err(ApiError::invalid(
-                "Floating IP cannot be deleted while attached to an instance",
-            ));
+            return Err(ApiError::invalid("Floating IP cannot be deleted while attached to an instance"));
         }
         let deleted = self.floating_ips.remove(id);
         self.external_ips.remove(&deleted.value.ip);
@@ -116,18 +104,14 @@ impl Rack {
 
     pub(super) fn check_in_project(&self, project: Uuid, instance: Uuid) -> ApiResult<()> {
         if self.instances[instance].parent != project {
-            return Err(ApiError::invalid(
-                "floating IP must be in the same project as the instance",
-            ));
+            return Err(ApiError::invalid("floating IP must be in the same project as the instance"));
         }
         Ok(())
     }
 
     fn check_fits(&self, id: Uuid, instance: Uuid) -> ApiResult<()> {
         if self.external_ips_of(instance).len() >= MAX_EXTERNAL_IPS {
-            return Err(ApiError::invalid(
-                "an instance may not have more than 32 external IP addresses",
-            ));
+            return Err(ApiError::invalid("an instance may not have more than 32 external IP addresses"));
         }
         let version = version_of(self.floating_ips[id].value.ip);
         if self.primary_ip(instance, version).is_none() {
@@ -144,9 +128,9 @@ impl Rack {
     fn check_attachable(&self, instance: Uuid, action: &str) -> ApiResult<()> {
         match self.instances[instance].value.view.run_state {
             InstanceState::Migrating => Err(ApiError::from_status(503)),
-            state @ (InstanceState::Creating | InstanceState::Failed) => Err(ApiError::invalid(
-                format_args!("cannot {action} instance in {state} state"),
-            )),
+            state @ (InstanceState::Creating | InstanceState::Failed) => {
+                Err(ApiError::invalid(format_args!("cannot {action} instance in {state} state")))
+            }
             _ => Ok(()),
         }
     }
@@ -157,12 +141,8 @@ impl Rack {
         let machine = &self.instances[instance].value;
         match machine.view.run_state {
             Running | Rebooting | Stopped => Ok(()),
-            Starting | Stopping | Migrating | Repairing if !machine.crashing => {
-                Err(ApiError::from_status(503))
-            }
-            _ => Err(ApiError::invalid(
-                "cannot modify instance IPs, instance is in unhealthy state",
-            )),
+            Starting | Stopping | Migrating | Repairing if !machine.crashing => Err(ApiError::from_status(503)),
+            _ => Err(ApiError::invalid("cannot modify instance IPs, instance is in unhealthy state")),
         }
     }
 }

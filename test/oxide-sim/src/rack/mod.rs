@@ -16,8 +16,8 @@ use std::net::IpAddr;
 use chrono::{DateTime, TimeDelta, Utc};
 use ipnet::IpNet;
 use oxide::types::{
-    ExternalIp, FloatingIp, Instance, InstanceNetworkInterface, InstanceState, Project,
-    RouterRoute, SiloIpPool, Vpc, VpcFirewallRule, VpcRouter, VpcSubnet,
+    ExternalIp, FloatingIp, Instance, InstanceNetworkInterface, InstanceState, Project, RouterRoute, SiloIpPool, Vpc,
+    VpcFirewallRule, VpcRouter, VpcSubnet,
 };
 use serde::Deserialize;
 use uuid::Uuid;
@@ -138,23 +138,16 @@ impl Rack {
             external_ips: BTreeSet::new(),
             snat_slots: 0,
         };
-        rack.add_default_world()
-            .expect("the default world is valid");
+        rack.add_default_world().expect("the default world is valid");
         rack
     }
 
     fn add_default_world(&mut self) -> ApiResult<()> {
         self.add_silo(DEFAULT_SILO)?;
         self.add_project(DEFAULT_PROJECT)?;
-        self.add_token(TokenSpec {
-            token: Some(DEFAULT_TOKEN.into()),
-            ..TokenSpec::with_role(Role::Collaborator)
-        })?;
+        self.add_token(TokenSpec { token: Some(DEFAULT_TOKEN.into()), ..TokenSpec::with_role(Role::Collaborator) })?;
         let ranges = ["203.0.113.1-203.0.113.254", "198.18.0.1-198.18.7.254"];
-        self.add_pool(PoolSpec {
-            default: true,
-            ..PoolSpec::new(DEFAULT_NAME, &ranges)
-        })?;
+        self.add_pool(PoolSpec { default: true, ..PoolSpec::new(DEFAULT_NAME, &ranges) })?;
         Ok(())
     }
 

@@ -27,9 +27,7 @@ pub fn check_name(name: &str) -> ApiResult<()> {
     } else {
         return Ok(());
     };
-    Err(ApiError::malformed(format_args!(
-        "invalid name {name:?}: {problem}"
-    )))
+    Err(ApiError::malformed(format_args!("invalid name {name:?}: {problem}")))
 }
 
 pub fn parse_name(name: &str) -> ApiResult<Name> {
@@ -38,8 +36,7 @@ pub fn parse_name(name: &str) -> ApiResult<Name> {
 }
 
 pub fn parse<T: FromStr<Err: Display>>(text: &str) -> ApiResult<T> {
-    text.parse()
-        .map_err(|why| ApiError::malformed(format_args!("{text:?}: {why}")))
+    text.parse().map_err(|why| ApiError::malformed(format_args!("{text:?}: {why}")))
 }
 
 /// Only a database column limits a description, so a long one is a 500.
@@ -92,33 +89,21 @@ pub struct Selector {
 
 impl<T: Display> From<T> for Selector {
     fn from(object: T) -> Self {
-        Self {
-            object: object.to_string(),
-            ..Self::default()
-        }
+        Self { object: object.to_string(), ..Self::default() }
     }
 }
 
 impl Selector {
     pub fn in_project(self, project: impl Display) -> Self {
-        Self {
-            project: Some(project.to_string()),
-            ..self
-        }
+        Self { project: Some(project.to_string()), ..self }
     }
 
     pub fn in_vpc(self, vpc: impl Display) -> Self {
-        Self {
-            vpc: Some(vpc.to_string()),
-            ..self
-        }
+        Self { vpc: Some(vpc.to_string()), ..self }
     }
 
     pub fn in_router(self, router: impl Display) -> Self {
-        Self {
-            router: Some(router.to_string()),
-            ..self
-        }
+        Self { router: Some(router.to_string()), ..self }
     }
 
     pub(super) fn key(&self) -> Key<'_> {
@@ -127,9 +112,6 @@ impl Selector {
 
     pub(super) fn check(&self) -> ApiResult<()> {
         self.key().check()?;
-        [&self.project, &self.vpc, &self.router]
-            .into_iter()
-            .flatten()
-            .try_for_each(|text| Key::of(text).check())
+        [&self.project, &self.vpc, &self.router].into_iter().flatten().try_for_each(|text| Key::of(text).check())
     }
 }

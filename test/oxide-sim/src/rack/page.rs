@@ -17,18 +17,11 @@ pub struct Page {
 
 impl Page {
     /// A whole list, by name.
-    pub const ALL: &Self = &Self {
-        limit: usize::MAX,
-        sort: NameOrIdSortMode::NameAscending,
-        after: None,
-    };
+    pub const ALL: &Self = &Self { limit: usize::MAX, sort: NameOrIdSortMode::NameAscending, after: None };
 
     /// Names repeat among a subnet's NICs. As in any keyset scan, paging them
     /// by name skips the rest of a name that a page ends on.
-    pub(super) fn select<'a, T: Listed + 'a>(
-        &self,
-        items: impl Iterator<Item = &'a T>,
-    ) -> ApiResult<Vec<T>> {
+    pub(super) fn select<'a, T: Listed + 'a>(&self, items: impl Iterator<Item = &'a T>) -> ApiResult<Vec<T>> {
         let mut items: Vec<&T> = items.collect();
         let after = self.after.as_deref();
         match self.sort {
@@ -77,13 +70,4 @@ macro_rules! listed {
     )*};
 }
 
-listed!(
-    FloatingIp,
-    Instance,
-    InstanceNetworkInterface,
-    RouterRoute,
-    SiloIpPool,
-    Vpc,
-    VpcRouter,
-    VpcSubnet
-);
+listed!(FloatingIp, Instance, InstanceNetworkInterface, RouterRoute, SiloIpPool, Vpc, VpcRouter, VpcSubnet);

@@ -1,8 +1,8 @@
 //! The routes of a VPC router.
 
 use oxide::types::{
-    IpNet, RouteDestination as Destination, RouteTarget as Target, RouterRoute, RouterRouteCreate,
-    RouterRouteKind, VpcRouterKind,
+    IpNet, RouteDestination as Destination, RouteTarget as Target, RouterRoute, RouterRouteCreate, RouterRouteKind,
+    VpcRouterKind,
 };
 use uuid::Uuid;
 
@@ -17,10 +17,9 @@ pub fn check_syntax(route: &RouterRouteCreate) -> ApiResult<()> {
         check_name(name)?;
     }
     match &route.target {
-        Target::Vpc(name)
-        | Target::Subnet(name)
-        | Target::Instance(name)
-        | Target::InternetGateway(name) => check_name(name),
+        Target::Vpc(name) | Target::Subnet(name) | Target::Instance(name) | Target::InternetGateway(name) => {
+            check_name(name)
+        }
         Target::Ip(_) | Target::Drop => Ok(()),
     }
 }
@@ -45,15 +44,9 @@ fn check_ends(route: &RouterRouteCreate) -> ApiResult<()> {
 }
 
 impl Rack {
-    pub(super) fn create_custom_route(
-        &mut self,
-        router: Uuid,
-        route: RouterRouteCreate,
-    ) -> ApiResult<RouterRoute> {
+    pub(super) fn create_custom_route(&mut self, router: Uuid, route: RouterRouteCreate) -> ApiResult<RouterRoute> {
         if self.routers[router].value.kind == VpcRouterKind::System {
-            return Err(ApiError::invalid(
-                "user-provided routes cannot be added to a system router",
-            ));
+            return Err(ApiError::invalid("user-provided routes cannot be added to a system router"));
         }
         check_ends(&route)?;
         check_description(&route.description)?;
@@ -86,8 +79,7 @@ impl Rack {
             time_created: now,
             time_modified: now,
         };
-        self.routes
-            .insert(router, route.id, &route.name, route.clone())?;
+        self.routes.insert(router, route.id, &route.name, route.clone())?;
         Ok(route)
     }
 }

@@ -26,11 +26,7 @@ pub struct Table<T> {
 
 impl<T> Table<T> {
     pub fn new(kind: &'static str) -> Self {
-        Self {
-            kind,
-            rows: BTreeMap::new(),
-            names: BTreeMap::new(),
-        }
+        Self { kind, rows: BTreeMap::new(), names: BTreeMap::new() }
     }
 
     pub fn get(&self, id: Uuid) -> Option<&Row<T>> {
@@ -56,11 +52,7 @@ impl<T> Table<T> {
 
     /// In name order.
     pub fn children(&self, parent: Uuid) -> impl Iterator<Item = &Row<T>> {
-        self.names
-            .get(&parent)
-            .into_iter()
-            .flat_map(BTreeMap::values)
-            .map(|id| &self[*id])
+        self.names.get(&parent).into_iter().flat_map(BTreeMap::values).map(|id| &self[*id])
     }
 
     /// In name order within each parent.
@@ -81,19 +73,8 @@ impl<T> Table<T> {
 
     pub fn insert(&mut self, parent: Uuid, id: Uuid, name: &str, value: T) -> ApiResult<()> {
         self.check_free(parent, name)?;
-        self.names
-            .entry(parent)
-            .or_default()
-            .insert(name.into(), id);
-        self.rows.insert(
-            id,
-            Row {
-                id,
-                name: name.into(),
-                parent,
-                value,
-            },
-        );
+        self.names.entry(parent).or_default().insert(name.into(), id);
+        self.rows.insert(id, Row { id, name: name.into(), parent, value });
         Ok(())
     }
 

@@ -23,8 +23,7 @@ pub enum Reply {
 impl From<ApiError> for HttpError {
     fn from(error: ApiError) -> Self {
         Self {
-            status_code: ErrorStatusCode::from_u16(error.status)
-                .expect("an error's status is 4xx or 5xx"),
+            status_code: ErrorStatusCode::from_u16(error.status).expect("an error's status is 4xx or 5xx"),
             error_code: error.code,
             external_message: error.message,
             internal_message: String::new(),
@@ -35,10 +34,7 @@ impl From<ApiError> for HttpError {
 
 impl Reply {
     pub fn json(status: StatusCode, value: &impl Serialize) -> Self {
-        Self::Json(
-            status,
-            serde_json::to_vec(value).expect("API types serialise"),
-        )
+        Self::Json(status, serde_json::to_vec(value).expect("API types serialise"))
     }
 
     fn status(&self) -> u16 {
@@ -53,17 +49,14 @@ impl Reply {
     pub fn send(self) -> HttpResult {
         let typed = |content_type| Response::builder().header(header::CONTENT_TYPE, content_type);
         Ok(match self {
-            Self::Json(status @ StatusCode::NO_CONTENT, _) => {
-                Response::builder().status(status).body(Body::empty())
-            }
+            Self::Json(status @ StatusCode::NO_CONTENT, _) => Response::builder().status(status).body(Body::empty()),
             Self::Json(status, json) => typed("application/json").status(status).body(json.into()),
             Self::Html(status, page) => typed("text/html").status(status).body(page.into()),
             Self::Error(error) => return Err(error.into()),
             // A body that fails at once makes hyper close the connection
             // before it has sent the head.
             Self::Dropped => {
-                let failure =
-                    futures::stream::iter([Err(std::io::Error::other("dropped by a fault"))]);
+                let failure = futures::stream::iter([Err(std::io::Error::other("dropped by a fault"))]);
                 Response::builder().body(Body::wrap(StreamBody::new(failure)))
             }
         }?)
@@ -84,10 +77,7 @@ impl Call {
         let call = Self {
             sim: context.context().clone(),
             operation,
-            authorization: authorization
-                .and_then(|value| value.to_str().ok())
-                .unwrap_or("")
-                .into(),
+            authorization: authorization.and_then(|value| value.to_str().ok()).unwrap_or("").into(),
             arrived: Instant::now(),
         };
         {
@@ -108,11 +98,7 @@ impl Call {
     }
 
     pub fn count_listed(&self, items: usize) {
-        self.sim
-            .traffic()
-            .count(self.operation, self.token(), |tally| {
-                tally.items_listed += items
-            });
+        self.sim.traffic().count(self.operation, self.token(), |tally| tally.items_listed += items);
     }
 
     pub async fn run<T: Serialize>(
@@ -121,27 +107,15 @@ impl Call {
         mentions: Mentions,
         action: impl FnOnce(&mut Api, Selector) -> ApiResult<T>,
     ) -> HttpResult {
-        let subject = Subject::of(
-            &self.sim.rack().api(self.token()),
-            self.operation,
-            &selector,
-            &mentions,
-        );
+        let subject = Subject::of(&self.sim.rack().api(self.token()), self.operation, &selector, &mentions);
         let (latency, mut hit) = {
             let mut conditions = self.sim.conditions();
-            (
-                conditions.latency,
-                conditions.faults.hit(self.operation, &subject),
-            )
+            (conditions.latency, conditions.faults.hit(self.operation, &subject))
         };
-        let spoiled = hit
-            .as_ref()
-            .and_then(|hit| hit.fault.reply(&self.authorization));
+        let spoiled = hit.as_ref().and_then(|hit| hit.fault.reply(&self.authorization));
         let mut hit_after = hit.take_if(|hit| hit.fault.after_effect);
         if hit.is_some() || hit_after.is_some() {
-            self.sim
-                .traffic()
-                .count(self.operation, self.token(), |tally| tally.faults += 1);
+            self.sim.traffic().count(self.operation, self.token(), |tally| tally.faults += 1);
         }
 
         wait_until(self.arrived + latency / 2).await;
@@ -169,17 +143,12 @@ impl Call {
         let mut rack = self.sim.rack();
         let mut api = rack.api(self.token());
         // Looked up again: the holder may have changed while the call was held.
-        let written = self
-            .operation
-            .is_write()
-            .then(|| Subject::of(&api, self.operation, &selector, &mentions));
+        let written = self.operation.is_write().then(|| Subject::of(&api, self.operation, &selector, &mentions));
         let outcome = action.map(|action| action(&mut api, selector));
         let applied = matches!(outcome, Some(Ok(_)));
         let outcome = match (spoiled, outcome) {
             (Some(reply), _) => Err(reply),
-            (None, outcome) => outcome
-                .expect("an unspoiled call runs")
-                .map_err(Reply::Error),
+            (None, outcome) => outcome.expect("an unspoiled call runs").map_err(Reply::Error),
         };
         if let Some(subject) = written {
             self.sim.traffic().writes.push(Write {
@@ -188,9 +157,7 @@ impl Call {
                 object: subject.object,
                 instance: subject.instance.name,
                 applied,
-                status: outcome
-                    .as_ref()
-                    .map_or_else(Reply::status, |_| success.as_u16()),
+                status: outcome.as_ref().map_or_else(Reply::status, |_| success.as_u16()),
                 token: self.token().into(),
                 rules: mentions.rules,
             });

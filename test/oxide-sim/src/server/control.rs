@@ -9,10 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::call::Reply;
 use super::{Fault, FaultId, Sim};
-use crate::{
-    ApiError, ApiResult, FloatingIpSpec, InstanceSpec, NicSpec, PoolSpec, Rack, Role, SubnetSpec,
-    TokenSpec,
-};
+use crate::{ApiError, ApiResult, FloatingIpSpec, InstanceSpec, NicSpec, PoolSpec, Rack, Role, SubnetSpec, TokenSpec};
 
 /// Each command calls the method of the same name on `Rack` or `Sim`.
 #[derive(Deserialize)]
@@ -23,99 +20,43 @@ enum Command {
     AddProject(String),
     Project(String),
     AddToken(TokenSpec),
-    SetTokenRevoked {
-        token: String,
-        revoked: bool,
-    },
-    SetRole {
-        token: String,
-        project: String,
-        role: Option<Role>,
-    },
-    SetSiloRole {
-        token: String,
-        role: Option<Role>,
-    },
+    SetTokenRevoked { token: String, revoked: bool },
+    SetRole { token: String, project: String, role: Option<Role> },
+    SetSiloRole { token: String, role: Option<Role> },
 
     AddInstances(Vec<InstanceSpec>),
     DeleteInstance(String),
-    SetState {
-        instance: String,
-        state: InstanceState,
-    },
+    SetState { instance: String, state: InstanceState },
     SetCrashing(String),
-    SetNics {
-        instance: String,
-        nics: Vec<NicSpec>,
-    },
+    SetNics { instance: String, nics: Vec<NicSpec> },
     Instance(String),
     Instances,
 
     AddPool(PoolSpec),
     RemovePool(String),
-    SetPoolDefault {
-        pool: String,
-        default: bool,
-    },
-    SetPoolRanges {
-        pool: String,
-        ranges: Vec<String>,
-    },
+    SetPoolDefault { pool: String, default: bool },
+    SetPoolRanges { pool: String, ranges: Vec<String> },
 
     AddFloatingIp(FloatingIpSpec),
-    AttachFloatingIp {
-        floating_ip: String,
-        instance: String,
-    },
+    AttachFloatingIp { floating_ip: String, instance: String },
     DetachFloatingIp(String),
     DeleteFloatingIp(String),
-    ForceHolder {
-        floating_ip: String,
-        instance: Option<String>,
-    },
+    ForceHolder { floating_ip: String, instance: Option<String> },
     ForceDeleteFloatingIp(String),
-    UpdateFloatingIp {
-        floating_ip: String,
-        name: Option<String>,
-        description: Option<String>,
-    },
+    UpdateFloatingIp { floating_ip: String, name: Option<String>, description: Option<String> },
     FloatingIp(String),
     FloatingIps,
 
     AddVpc(String),
     Vpc(String),
     AddSubnet(SubnetSpec),
-    AddRouter {
-        vpc: String,
-        name: String,
-    },
-    SetSubnetRouter {
-        vpc: String,
-        subnet: String,
-        router: String,
-    },
-    AddRoute {
-        vpc: String,
-        router: String,
-        route: RouterRouteCreate,
-    },
-    DeleteRoute {
-        vpc: String,
-        router: String,
-        route: String,
-    },
-    Routes {
-        vpc: String,
-        router: String,
-    },
-    SetFirewallRules {
-        vpc: String,
-        rules: Vec<VpcFirewallRuleUpdate>,
-    },
-    AddFirewallRules {
-        vpc: String,
-        rules: Vec<VpcFirewallRuleUpdate>,
-    },
+    AddRouter { vpc: String, name: String },
+    SetSubnetRouter { vpc: String, subnet: String, router: String },
+    AddRoute { vpc: String, router: String, route: RouterRouteCreate },
+    DeleteRoute { vpc: String, router: String, route: String },
+    Routes { vpc: String, router: String },
+    SetFirewallRules { vpc: String, rules: Vec<VpcFirewallRuleUpdate> },
+    AddFirewallRules { vpc: String, rules: Vec<VpcFirewallRuleUpdate> },
 
     SetApiVersion(String),
     SetLatencyNs(u64),
@@ -158,21 +99,12 @@ impl Command {
             Project(path) => reply(rack().project(&path)),
             AddToken(spec) => reply(rack().add_token(spec)),
             SetTokenRevoked { token, revoked } => reply(rack().set_token_revoked(&token, revoked)),
-            SetRole {
-                token,
-                project,
-                role,
-            } => reply(rack().set_role(&token, &project, role)),
+            SetRole { token, project, role } => reply(rack().set_role(&token, &project, role)),
             SetSiloRole { token, role } => reply(rack().set_silo_role(&token, role)),
 
             AddInstances(specs) => {
                 let mut rack = rack();
-                reply(
-                    specs
-                        .into_iter()
-                        .map(|spec| rack.add_instance(spec))
-                        .collect::<ApiResult<Vec<_>>>(),
-                )
+                reply(specs.into_iter().map(|spec| rack.add_instance(spec)).collect::<ApiResult<Vec<_>>>())
             }
             DeleteInstance(path) => reply(rack().delete_instance(&path)),
             SetState { instance, state } => reply(rack().set_state(&instance, state)),
@@ -187,26 +119,14 @@ impl Command {
             SetPoolRanges { pool, ranges } => reply(rack().set_pool_ranges(&pool, &ranges)),
 
             AddFloatingIp(spec) => reply(rack().add_floating_ip(spec)),
-            AttachFloatingIp {
-                floating_ip,
-                instance,
-            } => reply(rack().attach_floating_ip(&floating_ip, &instance)),
+            AttachFloatingIp { floating_ip, instance } => reply(rack().attach_floating_ip(&floating_ip, &instance)),
             DetachFloatingIp(path) => reply(rack().detach_floating_ip(&path)),
             DeleteFloatingIp(path) => reply(rack().delete_floating_ip(&path)),
-            ForceHolder {
-                floating_ip,
-                instance,
-            } => reply(rack().force_holder(&floating_ip, instance.as_deref())),
+            ForceHolder { floating_ip, instance } => reply(rack().force_holder(&floating_ip, instance.as_deref())),
             ForceDeleteFloatingIp(path) => reply(rack().force_delete_floating_ip(&path)),
-            UpdateFloatingIp {
-                floating_ip,
-                name,
-                description,
-            } => reply(rack().update_floating_ip(
-                &floating_ip,
-                name.as_deref(),
-                description.as_deref(),
-            )),
+            UpdateFloatingIp { floating_ip, name, description } => {
+                reply(rack().update_floating_ip(&floating_ip, name.as_deref(), description.as_deref()))
+            }
             FloatingIp(path) => reply(rack().floating_ip(&path)),
             FloatingIps => ok(read(sim, Rack::floating_ips)),
 
@@ -214,26 +134,17 @@ impl Command {
             Vpc(path) => reply(rack().vpc(&path)),
             AddSubnet(spec) => reply(rack().add_subnet(spec)),
             AddRouter { vpc, name } => reply(rack().add_router(&vpc, &name)),
-            SetSubnetRouter {
-                vpc,
-                subnet,
-                router,
-            } => reply(rack().set_subnet_router(&vpc, &subnet, &router)),
+            SetSubnetRouter { vpc, subnet, router } => reply(rack().set_subnet_router(&vpc, &subnet, &router)),
             AddRoute { vpc, router, route } => reply(rack().add_route(&vpc, &router, route)),
             DeleteRoute { vpc, router, route } => reply(rack().delete_route(&vpc, &router, &route)),
             Routes { vpc, router } => reply(rack().routes(&vpc, &router)),
             SetFirewallRules { vpc, rules } => reply(rack().set_firewall_rules(&vpc, rules)),
             AddFirewallRules { vpc, rules } => reply(rack().add_firewall_rules(&vpc, rules)),
 
-            SetApiVersion(version) => reply(
-                version
-                    .parse()
-                    .map(|version| sim.set_api_version(version))
-                    .map_err(ApiError::malformed),
-            ),
-            SetLatencyNs(latency) => {
-                done(sim, |sim| sim.set_latency(Duration::from_nanos(latency)))
+            SetApiVersion(version) => {
+                reply(version.parse().map(|version| sim.set_api_version(version)).map_err(ApiError::malformed))
             }
+            SetLatencyNs(latency) => done(sim, |sim| sim.set_latency(Duration::from_nanos(latency))),
             SetPageLimit(limit) => done(sim, |sim| sim.set_page_limit(limit)),
             AddFault(fault) => reply(sim.add_fault(fault)),
             RemoveFault(id) => done(sim, |sim| sim.remove_fault(id)),
@@ -246,17 +157,13 @@ impl Command {
 }
 
 #[endpoint { method = POST, path = "/command" }]
-async fn command(
-    context: RequestContext<Sim>,
-    body: UntypedBody,
-) -> Result<Response<dropshot::Body>, HttpError> {
+async fn command(context: RequestContext<Sim>, body: UntypedBody) -> Result<Response<dropshot::Body>, HttpError> {
     let parsed: Command = serde_json::from_slice(body.as_bytes()).map_err(ApiError::malformed)?;
     parsed.run(context.context()).send()
 }
 
 pub fn describe() -> ApiDescription<Sim> {
     let mut api = ApiDescription::new();
-    api.register(command)
-        .expect("the only endpoint cannot clash");
+    api.register(command).expect("the only endpoint cannot clash");
     api
 }

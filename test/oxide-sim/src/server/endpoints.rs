@@ -18,126 +18,60 @@ pub fn describe() -> ApiDescription<Sim> {
 }
 
 fn silo(routes: &mut Routes) {
-    routes.plain(Ping, "/v1/ping", |_, _| {
-        Ok(Pong {
-            status: PingStatus::Ok,
-        })
-    });
+    routes.plain(Ping, "/v1/ping", |_, _| Ok(Pong { status: PingStatus::Ok }));
     routes.plain(CurrentUserView, "/v1/me", |api, _| api.current_user_view());
-    routes.plain(ProjectView, "/v1/projects/{object}", |api, project| {
-        api.project_view(project)
-    });
-    routes.paginated(IpPoolList, "/v1/ip-pools", |api, _, page| {
-        api.ip_pool_list(page)
-    });
-    routes.plain(IpPoolView, "/v1/ip-pools/{object}", |api, pool| {
-        api.ip_pool_view(pool)
-    });
+    routes.plain(ProjectView, "/v1/projects/{object}", |api, project| api.project_view(project));
+    routes.paginated(IpPoolList, "/v1/ip-pools", |api, _, page| api.ip_pool_list(page));
+    routes.plain(IpPoolView, "/v1/ip-pools/{object}", |api, pool| api.ip_pool_view(pool));
 }
 
 fn instances(routes: &mut Routes) {
-    routes.paginated(
-        InstanceList,
-        "/v1/instances?project",
-        |api, project, page| api.instance_list(project, page),
-    );
-    routes.plain(InstanceView, "/v1/instances/{object}", |api, instance| {
-        api.instance_view(instance)
+    routes.paginated(InstanceList, "/v1/instances?project", |api, project, page| api.instance_list(project, page));
+    routes.plain(InstanceView, "/v1/instances/{object}", |api, instance| api.instance_view(instance));
+    routes.plain(InstanceStop, "/v1/instances/{object}/stop", |api, instance| api.instance_stop(instance));
+    routes.plain(InstanceStart, "/v1/instances/{object}/start", |api, instance| api.instance_start(instance));
+    routes.plain(InstanceExternalIpList, "/v1/instances/{object}/external-ips", |api, instance| {
+        Ok(ResultsPage { items: api.instance_external_ip_list(instance)?, next_page: None })
     });
-    routes.plain(
-        InstanceStop,
-        "/v1/instances/{object}/stop",
-        |api, instance| api.instance_stop(instance),
-    );
-    routes.plain(
-        InstanceStart,
-        "/v1/instances/{object}/start",
-        |api, instance| api.instance_start(instance),
-    );
-    routes.plain(
-        InstanceExternalIpList,
-        "/v1/instances/{object}/external-ips",
-        |api, instance| {
-            Ok(ResultsPage {
-                items: api.instance_external_ip_list(instance)?,
-                next_page: None,
-            })
-        },
-    );
-    routes.paginated(
-        InstanceNetworkInterfaceList,
-        "/v1/network-interfaces?instance",
-        |api, instance, page| api.instance_network_interface_list(instance, page),
-    );
+    routes.paginated(InstanceNetworkInterfaceList, "/v1/network-interfaces?instance", |api, instance, page| {
+        api.instance_network_interface_list(instance, page)
+    });
 }
 
 fn floating_ips(routes: &mut Routes) {
     let (all, one) = ("/v1/floating-ips?project", "/v1/floating-ips/{object}");
-    routes.paginated(FloatingIpList, all, |api, project, page| {
-        api.floating_ip_list(project, page)
-    });
-    routes.with_body(FloatingIpCreate, all, |api, project, body| {
-        api.floating_ip_create(project, body)
-    });
+    routes.paginated(FloatingIpList, all, |api, project, page| api.floating_ip_list(project, page));
+    routes.with_body(FloatingIpCreate, all, |api, project, body| api.floating_ip_create(project, body));
     routes.plain(FloatingIpView, one, |api, ip| api.floating_ip_view(ip));
-    routes.with_body(FloatingIpUpdate, one, |api, ip, body| {
-        api.floating_ip_update(ip, body)
-    });
+    routes.with_body(FloatingIpUpdate, one, |api, ip, body| api.floating_ip_update(ip, body));
     routes.plain(FloatingIpDelete, one, |api, ip| api.floating_ip_delete(ip));
-    routes.with_body(
-        FloatingIpAttach,
-        "/v1/floating-ips/{object}/attach",
-        |api, ip, body| api.floating_ip_attach(ip, body),
-    );
-    routes.plain(
-        FloatingIpDetach,
-        "/v1/floating-ips/{object}/detach",
-        |api, ip| api.floating_ip_detach(ip),
-    );
+    routes.with_body(FloatingIpAttach, "/v1/floating-ips/{object}/attach", |api, ip, body| {
+        api.floating_ip_attach(ip, body)
+    });
+    routes.plain(FloatingIpDetach, "/v1/floating-ips/{object}/detach", |api, ip| api.floating_ip_detach(ip));
 }
 
 fn vpcs(routes: &mut Routes) {
-    routes.paginated(VpcList, "/v1/vpcs?project", |api, project, page| {
-        api.vpc_list(project, page)
-    });
+    routes.paginated(VpcList, "/v1/vpcs?project", |api, project, page| api.vpc_list(project, page));
     routes.plain(VpcView, "/v1/vpcs/{object}", |api, vpc| api.vpc_view(vpc));
-    routes.paginated(VpcSubnetList, "/v1/vpc-subnets?vpc", |api, vpc, page| {
-        api.vpc_subnet_list(vpc, page)
-    });
-    routes.plain(VpcSubnetView, "/v1/vpc-subnets/{object}", |api, subnet| {
-        api.vpc_subnet_view(subnet)
-    });
+    routes.paginated(VpcSubnetList, "/v1/vpc-subnets?vpc", |api, vpc, page| api.vpc_subnet_list(vpc, page));
+    routes.plain(VpcSubnetView, "/v1/vpc-subnets/{object}", |api, subnet| api.vpc_subnet_view(subnet));
     routes.paginated(
         VpcSubnetListNetworkInterfaces,
         "/v1/vpc-subnets/{object}/network-interfaces",
         |api, subnet, page| api.vpc_subnet_list_network_interfaces(subnet, page),
     );
     let rules = "/v1/vpc-firewall-rules?vpc";
-    routes.plain(VpcFirewallRulesView, rules, |api, vpc| {
-        api.vpc_firewall_rules_view(vpc)
-    });
-    routes.with_body(VpcFirewallRulesUpdate, rules, |api, vpc, body| {
-        api.vpc_firewall_rules_update(vpc, body)
-    });
+    routes.plain(VpcFirewallRulesView, rules, |api, vpc| api.vpc_firewall_rules_view(vpc));
+    routes.with_body(VpcFirewallRulesUpdate, rules, |api, vpc, body| api.vpc_firewall_rules_update(vpc, body));
 }
 
 fn routers(routes: &mut Routes) {
-    routes.paginated(VpcRouterList, "/v1/vpc-routers?vpc", |api, vpc, page| {
-        api.vpc_router_list(vpc, page)
-    });
-    routes.plain(VpcRouterView, "/v1/vpc-routers/{object}", |api, router| {
-        api.vpc_router_view(router)
-    });
+    routes.paginated(VpcRouterList, "/v1/vpc-routers?vpc", |api, vpc, page| api.vpc_router_list(vpc, page));
+    routes.plain(VpcRouterView, "/v1/vpc-routers/{object}", |api, router| api.vpc_router_view(router));
     let all = "/v1/vpc-router-routes?router";
-    routes.paginated(VpcRouterRouteList, all, |api, router, page| {
-        api.vpc_router_route_list(router, page)
-    });
-    routes.with_body(VpcRouterRouteCreate, all, |api, router, body| {
-        api.vpc_router_route_create(router, body)
-    });
-    routes.plain(
-        VpcRouterRouteDelete,
-        "/v1/vpc-router-routes/{object}",
-        |api, route| api.vpc_router_route_delete(route),
-    );
+    routes.paginated(VpcRouterRouteList, all, |api, router, page| api.vpc_router_route_list(router, page));
+    routes.with_body(VpcRouterRouteCreate, all, |api, router, body| api.vpc_router_route_create(router, body));
+    routes
+        .plain(VpcRouterRouteDelete, "/v1/vpc-router-routes/{object}", |api, route| api.vpc_router_route_delete(route));
 }

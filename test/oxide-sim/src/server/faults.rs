@@ -65,53 +65,36 @@ fn nanoseconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D
 impl Fault {
     /// Matches one operation, and as yet does nothing to it.
     pub fn on(operation: Operation) -> Self {
-        Self {
-            operation: Scope::Only(operation),
-            ..Self::default()
-        }
+        Self { operation: Scope::Only(operation), ..Self::default() }
     }
 
     /// Fails an operation until the fault is removed.
     pub fn error(operation: Operation, status: u16) -> Self {
-        Self {
-            status: Some(status),
-            ..Self::on(operation)
-        }
+        Self { status: Some(status), ..Self::on(operation) }
     }
 
     /// The next such call takes effect, and its connection is dropped.
     pub fn lost_reply(operation: Operation) -> Self {
-        Self {
-            times: 1,
-            after_effect: true,
-            drop_connection: true,
-            ..Self::on(operation)
-        }
+        Self { times: 1, after_effect: true, drop_connection: true, ..Self::on(operation) }
     }
 
     fn matches(&self, operation: Operation, subject: &Subject) -> bool {
         let is = |wanted: &Option<String>, found: &Identity| {
-            wanted.as_ref().is_none_or(|wanted| {
-                *wanted == found.name || found.id.is_some_and(|id| wanted.parse() == Ok(id))
-            })
+            wanted
+                .as_ref()
+                .is_none_or(|wanted| *wanted == found.name || found.id.is_some_and(|id| wanted.parse() == Ok(id)))
         };
         let in_scope = match self.operation {
             Scope::All => true,
             Scope::Writes => operation.is_write(),
             Scope::Only(only) => only == operation,
         };
-        in_scope
-            && is(&self.instance, &subject.instance)
-            && is(&self.floating_ip, &subject.floating_ip)
+        in_scope && is(&self.instance, &subject.instance) && is(&self.floating_ip, &subject.floating_ip)
     }
 
     /// The reply that takes the place of the real one, if any.
     pub(super) fn reply(&self, authorization: &str) -> Option<Reply> {
-        let echo = if self.echo_authorization {
-            format!(" (Authorization: {authorization})")
-        } else {
-            String::new()
-        };
+        let echo = if self.echo_authorization { format!(" (Authorization: {authorization})") } else { String::new() };
         if self.drop_connection {
             return Some(Reply::Dropped);
         }
@@ -154,21 +137,11 @@ pub(super) struct Hit {
 impl Faults {
     pub fn add(&mut self, fault: Fault) -> ApiResult<FaultId> {
         let lowest = if fault.html { 200 } else { 400 };
-        if fault
-            .status
-            .is_some_and(|status| !(lowest..600).contains(&status))
-        {
-            return Err(ApiError::invalid(format_args!(
-                "the status must be from {lowest} to 599"
-            )));
+        if fault.status.is_some_and(|status| !(lowest..600).contains(&status)) {
+            return Err(ApiError::invalid(format_args!("the status must be from {lowest} to 599")));
         }
         self.last_id += 1;
-        self.armed.push(Armed {
-            id: self.last_id,
-            fault,
-            matched: 0,
-            holding: watch::Sender::new(()),
-        });
+        self.armed.push(Armed { id: self.last_id, fault, matched: 0, holding: watch::Sender::new(()) });
         Ok(self.last_id)
     }
 
@@ -177,18 +150,12 @@ impl Faults {
     }
 
     pub fn hit(&mut self, operation: Operation, subject: &Subject) -> Option<Hit> {
-        let mut matching = self
-            .armed
-            .iter_mut()
-            .filter(|armed| armed.fault.matches(operation, subject));
+        let mut matching = self.armed.iter_mut().filter(|armed| armed.fault.matches(operation, subject));
         matching.find_map(|armed| {
             armed.matched += 1;
             let nth = armed.matched.saturating_sub(armed.fault.skip);
             let due = nth > 0 && (armed.fault.times == 0 || nth <= armed.fault.times);
-            due.then(|| Hit {
-                fault: armed.fault.clone(),
-                removed: armed.holding.subscribe(),
-            })
+            due.then(|| Hit { fault: armed.fault.clone(), removed: armed.holding.subscribe() })
         })
     }
 }

@@ -12,10 +12,7 @@ mod traffic;
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use dropshot::{
-    BuildError, ConfigDropshot, ConfigTls, HandlerTaskMode, HttpServer, ServerBuilder,
-    VersionPolicy,
-};
+use dropshot::{BuildError, ConfigDropshot, ConfigTls, HandlerTaskMode, HttpServer, ServerBuilder, VersionPolicy};
 
 use crate::Rack;
 pub use faults::{Fault, FaultId, Scope};
@@ -37,11 +34,7 @@ impl Default for Options {
     /// Plain HTTP on free loopback ports.
     fn default() -> Self {
         let free_port = (Ipv4Addr::LOCALHOST, 0).into();
-        Self {
-            listen: free_port,
-            control_listen: free_port,
-            tls: None,
-        }
+        Self { listen: free_port, control_listen: free_port, tls: None }
     }
 }
 
@@ -69,12 +62,7 @@ pub fn start(rack: Rack, options: Options) -> Result<Server, BuildError> {
             .version_policy(VersionPolicy::Dynamic(Box::new(sim.clone())))
             .tls(options.tls)
             .start()?,
-        control: serve(
-            control::describe(),
-            options.control_listen,
-            MAX_CONTROL_BODY,
-        )
-        .start()?,
+        control: serve(control::describe(), options.control_listen, MAX_CONTROL_BODY).start()?,
     })
 }
 
@@ -85,11 +73,7 @@ impl Server {
 
     /// The value for `OXIDE_HOST`.
     pub fn url(&self) -> String {
-        let scheme = if self.api.using_tls() {
-            "https"
-        } else {
-            "http"
-        };
+        let scheme = if self.api.using_tls() { "https" } else { "http" };
         format!("{scheme}://{}", self.address())
     }
 

@@ -49,9 +49,7 @@ impl Operation {
         use Operation::*;
         match self {
             FloatingIpCreate | VpcRouterRouteCreate => (Method::POST, StatusCode::CREATED),
-            InstanceStop | InstanceStart | FloatingIpAttach | FloatingIpDetach => {
-                (Method::POST, StatusCode::ACCEPTED)
-            }
+            InstanceStop | InstanceStart | FloatingIpAttach | FloatingIpDetach => (Method::POST, StatusCode::ACCEPTED),
             FloatingIpUpdate | VpcFirewallRulesUpdate => (Method::PUT, StatusCode::OK),
             FloatingIpDelete | VpcRouterRouteDelete => (Method::DELETE, StatusCode::NO_CONTENT),
             _ => (Method::GET, StatusCode::OK),

@@ -1,9 +1,8 @@
 //! The three shapes of endpoint: plain, with a body, and paginated.
 
 use dropshot::{
-    ApiDescription, ApiEndpoint, ApiEndpointBodyContentType, ApiEndpointVersions,
-    CONTENT_TYPE_JSON, HttpError, PaginationParams, Path, Query, RequestContext, ResultsPage,
-    SharedExtractor, TypedBody, WhichPage,
+    ApiDescription, ApiEndpoint, ApiEndpointBodyContentType, ApiEndpointVersions, CONTENT_TYPE_JSON, HttpError,
+    PaginationParams, Path, Query, RequestContext, ResultsPage, SharedExtractor, TypedBody, WhichPage,
 };
 use oxide::types::NameOrIdSortMode;
 use schemars::JsonSchema;
@@ -58,16 +57,9 @@ impl Url {
         self.0.contains("{object}")
     }
 
-    async fn selector(
-        self,
-        context: &Context,
-        mut query: Parameters,
-    ) -> Result<Selector, HttpError> {
+    async fn selector(self, context: &Context, mut query: Parameters) -> Result<Selector, HttpError> {
         let object = if self.has_variable() {
-            Path::<PathParameters>::from_request(context)
-                .await?
-                .into_inner()
-                .object
+            Path::<PathParameters>::from_request(context).await?.into_inner().object
         } else if let Some((_, required)) = self.0.split_once('?') {
             let value = match required {
                 "project" => query.project.take(),
@@ -76,19 +68,12 @@ impl Url {
                 _ => query.instance.take(),
             };
             value.ok_or_else(|| {
-                ApiError::malformed(format_args!(
-                    "unable to parse query string: missing field `{required}`"
-                ))
+                ApiError::malformed(format_args!("unable to parse query string: missing field `{required}`"))
             })?
         } else {
             String::new()
         };
-        Ok(Selector {
-            object,
-            project: query.project,
-            vpc: query.vpc,
-            router: query.router,
-        })
+        Ok(Selector { object, project: query.project, vpc: query.vpc, router: query.router })
     }
 }
 
@@ -99,17 +84,7 @@ macro_rules! register {
         let (method, _) = $operation.method_and_success();
         let id = format!("{:?}", $operation);
         let versions = ApiEndpointVersions::All;
-        $routes.add(
-            $url,
-            ApiEndpoint::new(
-                id,
-                $handler,
-                method,
-                CONTENT_TYPE_JSON,
-                $url.path(),
-                versions,
-            ),
-        );
+        $routes.add($url, ApiEndpoint::new(id, $handler, method, CONTENT_TYPE_JSON, $url.path(), versions));
     }};
 }
 
@@ -145,10 +120,7 @@ impl Routes {
             let call = Call::begin(&context, operation);
             let selector = url.selector(&context, query.into_inner()).await?;
             let body = body.into_inner();
-            call.run(selector, body.mentions(), |api, selector| {
-                action(api, selector, body)
-            })
-            .await
+            call.run(selector, body.mentions(), |api, selector| action(api, selector, body)).await
         };
         register!(self, operation, url, handler);
     }
@@ -164,11 +136,7 @@ impl Routes {
             let call = Call::begin(&context, operation);
             let query = query.into_inner();
             let asked = context.page_limit(&query)?.get() as usize;
-            let limit = context
-                .context()
-                .conditions()
-                .page_limit
-                .map_or(asked, |cap| cap.min(asked));
+            let limit = context.context().conditions().page_limit.map_or(asked, |cap| cap.min(asked));
             let (scan, after) = match query.page {
                 WhichPage::First(scan) => (scan, None),
                 WhichPage::Next(bookmark) => (bookmark.scan, Some(bookmark.last)),
@@ -178,10 +146,7 @@ impl Routes {
             let read_page = |api: &mut Api, selector| {
                 let items = list(api, selector, &Page { limit, sort, after })?;
                 call.count_listed(items.len());
-                let bookmark = |item: &T, scan: &Scan| Bookmark {
-                    scan: scan.clone(),
-                    last: item.marker(sort),
-                };
+                let bookmark = |item: &T, scan: &Scan| Bookmark { scan: scan.clone(), last: item.marker(sort) };
                 ResultsPage::new(items, &scan, bookmark).map_err(|_| ApiError::from_status(500))
             };
             call.run(selector, Mentions::default(), read_page).await

@@ -42,18 +42,12 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Sim {
     pub(super) fn new(rack: Rack) -> Self {
         let conditions = Conditions {
-            api_version: oxide::Client::api_version()
-                .parse()
-                .expect("the SDK's version is semver"),
+            api_version: oxide::Client::api_version().parse().expect("the SDK's version is semver"),
             latency: Duration::ZERO,
             page_limit: None,
             faults: Faults::default(),
         };
-        Self(Arc::new(Shared {
-            rack: Mutex::new(rack),
-            conditions: Mutex::new(conditions),
-            traffic: Mutex::default(),
-        }))
+        Self(Arc::new(Shared { rack: Mutex::new(rack), conditions: Mutex::new(conditions), traffic: Mutex::default() }))
     }
 
     /// Every request waits while the guard lives, so drop it before awaiting one.
@@ -115,11 +109,7 @@ impl Sim {
 }
 
 impl DynamicVersionPolicy for Sim {
-    fn request_extract_version(
-        &self,
-        request: &Request<Body>,
-        log: &slog::Logger,
-    ) -> Result<Version, HttpError> {
+    fn request_extract_version(&self, request: &Request<Body>, log: &slog::Logger) -> Result<Version, HttpError> {
         let newest = self.conditions().api_version.clone();
         ClientSpecifiesVersionInHeader::new(HeaderName::from_static("api-version"), newest.clone())
             .on_missing(newest)

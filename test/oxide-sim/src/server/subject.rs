@@ -1,8 +1,8 @@
 //! What a request is about, for matching faults and logging writes.
 
 use oxide::types::{
-    FloatingIpAttach, FloatingIpCreate, FloatingIpUpdate, RouteTarget, RouterRouteCreate,
-    VpcFirewallRuleUpdate, VpcFirewallRuleUpdateParams,
+    FloatingIpAttach, FloatingIpCreate, FloatingIpUpdate, RouteTarget, RouterRouteCreate, VpcFirewallRuleUpdate,
+    VpcFirewallRuleUpdateParams,
 };
 
 use super::Operation;
@@ -27,28 +27,19 @@ impl RequestBody for FloatingIpUpdate {}
 
 impl RequestBody for FloatingIpCreate {
     fn mentions(&self) -> Mentions {
-        Mentions {
-            new_name: Some(self.name.to_string()),
-            ..Mentions::default()
-        }
+        Mentions { new_name: Some(self.name.to_string()), ..Mentions::default() }
     }
 }
 
 impl RequestBody for FloatingIpAttach {
     fn mentions(&self) -> Mentions {
-        Mentions {
-            instance: Some(self.parent.to_string()),
-            ..Mentions::default()
-        }
+        Mentions { instance: Some(self.parent.to_string()), ..Mentions::default() }
     }
 }
 
 impl RequestBody for VpcFirewallRuleUpdateParams {
     fn mentions(&self) -> Mentions {
-        Mentions {
-            rules: self.rules.clone(),
-            ..Mentions::default()
-        }
+        Mentions { rules: self.rules.clone(), ..Mentions::default() }
     }
 }
 
@@ -58,11 +49,7 @@ impl RequestBody for RouterRouteCreate {
             RouteTarget::Instance(name) => Some(name.to_string()),
             _ => None,
         };
-        Mentions {
-            new_name: Some(self.name.to_string()),
-            instance,
-            ..Mentions::default()
-        }
+        Mentions { new_name: Some(self.name.to_string()), instance, ..Mentions::default() }
     }
 }
 
@@ -76,17 +63,10 @@ pub struct Subject {
 impl Subject {
     pub fn of(api: &Api, operation: Operation, selector: &Selector, mentions: &Mentions) -> Self {
         use Operation::*;
-        let by_name = |name: &Option<String>| Identity {
-            name: name.clone().unwrap_or_default(),
-            id: None,
-        };
+        let by_name = |name: &Option<String>| Identity { name: name.clone().unwrap_or_default(), id: None };
         let mut subject = Self::default();
         subject.object = match operation {
-            InstanceView
-            | InstanceStop
-            | InstanceStart
-            | InstanceExternalIpList
-            | InstanceNetworkInterfaceList => {
+            InstanceView | InstanceStop | InstanceStart | InstanceExternalIpList | InstanceNetworkInterfaceList => {
                 subject.instance = api.identify_instance(selector);
                 subject.instance.name.clone()
             }
@@ -94,10 +74,8 @@ impl Subject {
                 subject.floating_ip = by_name(&mentions.new_name);
                 subject.floating_ip.name.clone()
             }
-            FloatingIpView | FloatingIpUpdate | FloatingIpDelete | FloatingIpAttach
-            | FloatingIpDetach => {
-                let (floating_ip, instance) =
-                    api.identify_floating_ip(selector, mentions.instance.as_deref());
+            FloatingIpView | FloatingIpUpdate | FloatingIpDelete | FloatingIpAttach | FloatingIpDetach => {
+                let (floating_ip, instance) = api.identify_floating_ip(selector, mentions.instance.as_deref());
                 if matches!(operation, FloatingIpAttach | FloatingIpDetach) {
                     subject.instance = instance;
                 }

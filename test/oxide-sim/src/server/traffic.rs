@@ -55,9 +55,7 @@ pub(super) struct Traffic {
 
 impl Counters {
     pub fn calls(&self, operation: Operation) -> usize {
-        self.by_operation
-            .get(&operation)
-            .map_or(0, |tally| tally.calls)
+        self.by_operation.get(&operation).map_or(0, |tally| tally.calls)
     }
 }
 
@@ -70,11 +68,7 @@ impl Traffic {
 
     pub fn reset(&mut self) {
         let in_flight = self.counters.in_flight;
-        self.counters = Counters {
-            in_flight,
-            peak_in_flight: in_flight,
-            ..Counters::default()
-        };
+        self.counters = Counters { in_flight, peak_in_flight: in_flight, ..Counters::default() };
         self.writes.clear();
     }
 }

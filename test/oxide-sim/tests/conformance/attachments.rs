@@ -17,16 +17,8 @@ async fn a_settled_instance_allows_both_and_repeats_of_both() {
         h.rack().set_state("w1", state).unwrap();
         assert_eq!(h.attach("web", "w1").await.unwrap().instance_id, w1);
         assert_eq!(h.attach("web", "w1").await.unwrap().instance_id, w1);
-        assert_eq!(
-            h.detach("web").await.unwrap().instance_id,
-            w1,
-            "the reply is stale"
-        );
-        let view = h
-            .client
-            .floating_ip_view()
-            .project("demo")
-            .floating_ip("web");
+        assert_eq!(h.detach("web").await.unwrap().instance_id, w1, "the reply is stale");
+        let view = h.client.floating_ip_view().project("demo").floating_ip("web");
         assert_eq!(view.send().await.unwrap().instance_id, None);
         assert_eq!(h.detach("web").await.unwrap().instance_id, None);
     }
@@ -37,14 +29,8 @@ async fn an_unsettled_instance_refuses_attach_repeat_and_detach() {
     let h = Harness::new();
     h.add_floating_ip("held");
     h.attach("held", "w1").await.unwrap();
-    let refusals = async || {
-        [
-            h.attach("web", "w1").await,
-            h.attach("held", "w1").await,
-            h.detach("held").await,
-        ]
-        .map(refusal)
-    };
+    let refusals =
+        async || [h.attach("web", "w1").await, h.attach("held", "w1").await, h.detach("held").await].map(refusal);
     for state in [Starting, Stopping, Migrating] {
         h.rack().set_state("w1", state).unwrap();
         assert_eq!(refusals().await, [UNAVAILABLE; 3], "{state}");
@@ -57,33 +43,19 @@ async fn an_unsettled_instance_refuses_attach_repeat_and_detach() {
         let detach = format!("cannot detach floating IP from instance in {state} state");
         assert_eq!(refusals().await, [&attach, UNHEALTHY, &detach].map(invalid));
     }
-    assert_eq!(
-        (h.holder("web"), h.holder("held").as_deref()),
-        (None, Some("w1"))
-    );
+    assert_eq!((h.holder("web"), h.holder("held").as_deref()), (None, Some("w1")));
 }
 
 #[tokio::test]
 async fn attach_checks_come_in_order() {
     let h = Harness::new();
-    assert_eq!(
-        refusal(h.attach("nope", "gone").await),
-        not_found("floating-ip with name \"nope\"")
-    );
-    assert_eq!(
-        refusal(h.attach("web", "gone").await),
-        not_found("instance with name \"gone\"")
-    );
+    assert_eq!(refusal(h.attach("nope", "gone").await), not_found("floating-ip with name \"nope\""));
+    assert_eq!(refusal(h.attach("web", "gone").await), not_found("instance with name \"gone\""));
 
     h.attach("web", "w1").await.unwrap();
     h.rack().add_project("other").unwrap();
-    h.rack()
-        .set_role(DEFAULT_TOKEN, "other", Some(Role::Collaborator))
-        .unwrap();
-    let foreign = h
-        .rack()
-        .add_instance(typed(json!({"name": "w1", "project": "other"})))
-        .unwrap();
+    h.rack().set_role(DEFAULT_TOKEN, "other", Some(Role::Collaborator)).unwrap();
+    let foreign = h.rack().add_instance(typed(json!({"name": "w1", "project": "other"}))).unwrap();
     assert_eq!(
         refusal(h.attach("web", &foreign.id.to_string()).await),
         invalid("floating IP must be in the same project as the instance")
@@ -96,10 +68,7 @@ async fn attach_checks_come_in_order() {
         invalid("floating IP cannot be attached to one instance while still attached to another")
     );
     h.detach("web").await.unwrap();
-    assert_starts(
-        refusal(h.attach("web", "six").await),
-        &invalid("The floating external IP is an IPv4 address, but"),
-    );
+    assert_starts(refusal(h.attach("web", "six").await), &invalid("The floating external IP is an IPv4 address, but"));
 }
 
 #[tokio::test]
@@ -108,10 +77,7 @@ async fn snat_and_ephemeral_addresses_count_against_the_limit() {
     for (spec, room) in [
         (InstanceSpec::named("single"), 32),
         (InstanceSpec::named("dual").dual_stack(), 31),
-        (
-            typed(json!({"name": "public", "ephemeral_ips": ["default"]})),
-            31,
-        ),
+        (typed(json!({"name": "public", "ephemeral_ips": ["default"]})), 31),
     ] {
         let instance = h.rack().add_instance(spec).unwrap().name;
         for n in 0..room {

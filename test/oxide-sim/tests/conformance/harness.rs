@@ -26,10 +26,7 @@ pub struct Harness {
 fn client(server: &Server, token: &str) -> Client {
     let bearer = format!("Bearer {token}").parse().unwrap();
     let headers = HeaderMap::from_iter([(header::AUTHORIZATION, bearer)]);
-    let http = reqwest::Client::builder()
-        .no_proxy()
-        .tls_certs_only([])
-        .default_headers(headers);
+    let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).default_headers(headers);
     Client::new_with_client(&server.url(), http.build().unwrap())
 }
 
@@ -37,10 +34,7 @@ impl Harness {
     /// The default world, with the instances `w1` and `w2` and the detached floating IP `web`.
     pub fn new() -> Self {
         let server = oxide_sim::start(Rack::new(), Options::default()).unwrap();
-        let harness = Self {
-            client: client(&server, DEFAULT_TOKEN),
-            server,
-        };
+        let harness = Self { client: client(&server, DEFAULT_TOKEN), server };
         harness.add_instance("w1");
         harness.add_instance("w2");
         harness.add_floating_ip("web");
@@ -60,17 +54,11 @@ impl Harness {
     }
 
     pub fn add_instance(&self, name: &str) -> Uuid {
-        self.rack()
-            .add_instance(InstanceSpec::named(name))
-            .unwrap()
-            .id
+        self.rack().add_instance(InstanceSpec::named(name)).unwrap().id
     }
 
     pub fn add_floating_ip(&self, name: &str) -> Uuid {
-        self.rack()
-            .add_floating_ip(FloatingIpSpec::named(name))
-            .unwrap()
-            .id
+        self.rack().add_floating_ip(FloatingIpSpec::named(name)).unwrap().id
     }
 
     pub fn holder(&self, floating_ip: &str) -> Option<String> {
@@ -80,50 +68,26 @@ impl Harness {
     pub async fn create(&self, name: &str, allocator: Value) -> Reply<FloatingIp> {
         let body: types::FloatingIpCreate =
             typed(json!({"name": name, "description": "", "address_allocator": allocator}));
-        self.client
-            .floating_ip_create()
-            .project("demo")
-            .body(body)
-            .send()
-            .await
+        self.client.floating_ip_create().project("demo").body(body).send().await
     }
 
     pub async fn attach(&self, floating_ip: &str, instance: &str) -> Reply<FloatingIp> {
-        let body = FloatingIpAttach {
-            kind: FloatingIpParentKind::Instance,
-            parent: instance.parse().unwrap(),
-        };
-        let request = self
-            .client
-            .floating_ip_attach()
-            .project("demo")
-            .floating_ip(floating_ip);
+        let body = FloatingIpAttach { kind: FloatingIpParentKind::Instance, parent: instance.parse().unwrap() };
+        let request = self.client.floating_ip_attach().project("demo").floating_ip(floating_ip);
         request.body(body).send().await
     }
 
     pub async fn detach(&self, floating_ip: &str) -> Reply<FloatingIp> {
-        self.client
-            .floating_ip_detach()
-            .project("demo")
-            .floating_ip(floating_ip)
-            .send()
-            .await
+        self.client.floating_ip_detach().project("demo").floating_ip(floating_ip).send().await
     }
 
     pub async fn delete(&self, floating_ip: &str) -> Reply<()> {
-        self.client
-            .floating_ip_delete()
-            .project("demo")
-            .floating_ip(floating_ip)
-            .send()
-            .await
+        self.client.floating_ip_delete().project("demo").floating_ip(floating_ip).send().await
     }
 
     /// For requests that the SDK refuses to build.
     pub fn raw(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
-        self.client
-            .client()
-            .request(method, format!("{}{path}", self.server.url()))
+        self.client.client().request(method, format!("{}{path}", self.server.url()))
     }
 
     pub async fn get(&self, path: &str) -> String {
@@ -136,11 +100,7 @@ pub fn typed<T: DeserializeOwned>(value: Value) -> T {
 }
 
 fn describe(status: u16, error: &types::Error) -> String {
-    format!(
-        "{status} {}: {}",
-        error.error_code.as_deref().unwrap_or("(no code)"),
-        error.message
-    )
+    format!("{status} {}: {}", error.error_code.as_deref().unwrap_or("(no code)"), error.message)
 }
 
 /// A success's status, or an error in the form `status code: message`.
@@ -172,10 +132,7 @@ pub fn not_found(what: &str) -> String {
 
 #[track_caller]
 pub fn assert_starts(text: String, start: &str) {
-    assert!(
-        text.starts_with(start),
-        "{text:?} does not start with {start:?}"
-    );
+    assert!(text.starts_with(start), "{text:?} does not start with {start:?}");
 }
 
 pub async fn eventually(condition: impl Fn() -> bool) {
@@ -184,7 +141,5 @@ pub async fn eventually(condition: impl Fn() -> bool) {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
     };
-    tokio::time::timeout(Duration::from_secs(30), poll)
-        .await
-        .expect("the condition never held");
+    tokio::time::timeout(Duration::from_secs(30), poll).await.expect("the condition never held");
 }

@@ -30,15 +30,10 @@ fn a_refused_console_action_leaves_nothing_behind() {
     rack.add_instance(InstanceSpec::named("w1")).unwrap();
     let before = dump(&rack);
     let half_valid = json!([{"ipv4": "172.30.1.1"}, {"subnet": "nope"}]);
-    rack.add_instance(typed(json!({"name": "w2", "nics": half_valid})))
-        .unwrap_err();
-    rack.set_nics("w1", &typed::<Vec<_>>(half_valid))
-        .unwrap_err();
+    rack.add_instance(typed(json!({"name": "w2", "nics": half_valid}))).unwrap_err();
+    rack.set_nics("w1", &typed::<Vec<_>>(half_valid)).unwrap_err();
     assert_eq!(dump(&rack), before);
-    rack.add_instance(typed(
-        json!({"name": "w2", "nics": [{"ipv4": "172.30.1.1"}]}),
-    ))
-    .unwrap();
+    rack.add_instance(typed(json!({"name": "w2", "nics": [{"ipv4": "172.30.1.1"}]}))).unwrap();
 }
 
 #[test]
@@ -49,15 +44,6 @@ fn the_default_world_has_room_for_a_large_cluster() {
         rack.add_instance(InstanceSpec::named(&name)).unwrap();
         rack.add_floating_ip(FloatingIpSpec::named(&name)).unwrap();
     }
-    assert_eq!(
-        rack.floating_ip("n254").unwrap().ip.to_string(),
-        "198.18.0.1"
-    );
-    assert_eq!(
-        rack.api(DEFAULT_TOKEN)
-            .instance_list("demo", Page::ALL)
-            .unwrap()
-            .len(),
-        1100
-    );
+    assert_eq!(rack.floating_ip("n254").unwrap().ip.to_string(), "198.18.0.1");
+    assert_eq!(rack.api(DEFAULT_TOKEN).instance_list("demo", Page::ALL).unwrap().len(), 1100);
 }

@@ -1,7 +1,4 @@
-use oxide::types::{
-    AddressAllocator, FloatingIp, FloatingIpAttach, FloatingIpCreate, FloatingIpUpdate,
-    PoolSelector,
-};
+use oxide::types::{AddressAllocator, FloatingIp, FloatingIpAttach, FloatingIpCreate, FloatingIpUpdate, PoolSelector};
 use uuid::Uuid;
 
 use super::Api;
@@ -10,18 +7,9 @@ use crate::rack::names::{Key, check_name};
 use crate::{ApiResult, Page, Role, Selector};
 
 impl Api<'_> {
-    pub fn floating_ip_list(
-        &self,
-        project: impl Into<Selector>,
-        page: &Page,
-    ) -> ApiResult<Vec<FloatingIp>> {
+    pub fn floating_ip_list(&self, project: impl Into<Selector>, page: &Page) -> ApiResult<Vec<FloatingIp>> {
         let project = self.project(project, Role::Viewer)?;
-        page.select(
-            self.rack
-                .floating_ips
-                .children(project)
-                .map(|row| &row.value),
-        )
+        page.select(self.rack.floating_ips.children(project).map(|row| &row.value))
     }
 
     pub fn floating_ip_view(&self, floating_ip: impl Into<Selector>) -> ApiResult<FloatingIp> {
@@ -35,10 +23,7 @@ impl Api<'_> {
         body: FloatingIpCreate,
     ) -> ApiResult<FloatingIp> {
         check_name(&body.name)?;
-        if let AddressAllocator::Auto {
-            pool_selector: PoolSelector::Explicit { pool },
-        } = &body.address_allocator
-        {
+        if let AddressAllocator::Auto { pool_selector: PoolSelector::Explicit { pool } } = &body.address_allocator {
             Key::of(&pool.to_string()).check()?;
         }
         let project = self.project(project, Role::LimitedCollaborator)?;
@@ -68,19 +53,12 @@ impl Api<'_> {
         let parent = body.parent.to_string();
         Key::of(&parent).check()?;
         let id = self.writable(floating_ip)?;
-        let instance = self.open(
-            Kind::Instance,
-            self.beside(id, &parent),
-            Role::LimitedCollaborator,
-        )?;
+        let instance = self.open(Kind::Instance, self.beside(id, &parent), Role::LimitedCollaborator)?;
         self.rack.attach_address(id, instance)
     }
 
     /// The reply still shows the old holder.
-    pub fn floating_ip_detach(
-        &mut self,
-        floating_ip: impl Into<Selector>,
-    ) -> ApiResult<FloatingIp> {
+    pub fn floating_ip_detach(&mut self, floating_ip: impl Into<Selector>) -> ApiResult<FloatingIp> {
         let id = self.writable(floating_ip)?;
         self.rack.detach_address(id)
     }

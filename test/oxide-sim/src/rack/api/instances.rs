@@ -6,18 +6,9 @@ use super::lookup::Kind;
 use crate::{ApiError, ApiResult, Page, Role, Selector};
 
 impl Api<'_> {
-    pub fn instance_list(
-        &self,
-        project: impl Into<Selector>,
-        page: &Page,
-    ) -> ApiResult<Vec<Instance>> {
+    pub fn instance_list(&self, project: impl Into<Selector>, page: &Page) -> ApiResult<Vec<Instance>> {
         let project = self.project(project, Role::Viewer)?;
-        page.select(
-            self.rack
-                .instances
-                .children(project)
-                .map(|row| &row.value.view),
-        )
+        page.select(self.rack.instances.children(project).map(|row| &row.value.view))
     }
 
     pub fn instance_view(&self, instance: impl Into<Selector>) -> ApiResult<Instance> {
@@ -32,9 +23,7 @@ impl Api<'_> {
             Stopping | Stopped => Ok(self.instance(id)),
             Failed => Ok(self.pass_through(id, Stopped, Stopped)),
             Starting | Running | Rebooting => Ok(self.pass_through(id, Stopping, Stopped)),
-            state => Err(ApiError::invalid(format_args!(
-                "cannot stop an instance in state {state}"
-            ))),
+            state => Err(ApiError::invalid(format_args!("cannot stop an instance in state {state}"))),
         }
     }
 
@@ -51,13 +40,8 @@ impl Api<'_> {
         }
     }
 
-    pub fn instance_external_ip_list(
-        &self,
-        instance: impl Into<Selector>,
-    ) -> ApiResult<Vec<ExternalIp>> {
-        Ok(self
-            .rack
-            .external_ips_of(self.open(Kind::Instance, instance, Role::Viewer)?))
+    pub fn instance_external_ip_list(&self, instance: impl Into<Selector>) -> ApiResult<Vec<ExternalIp>> {
+        Ok(self.rack.external_ips_of(self.open(Kind::Instance, instance, Role::Viewer)?))
     }
 
     pub fn instance_network_interface_list(
@@ -75,9 +59,6 @@ impl Api<'_> {
 
     fn pass_through(&mut self, id: Uuid, shown: InstanceState, end: InstanceState) -> Instance {
         self.rack.change_state(id, end);
-        Instance {
-            run_state: shown,
-            ..self.instance(id)
-        }
+        Instance { run_state: shown, ..self.instance(id) }
     }
 }

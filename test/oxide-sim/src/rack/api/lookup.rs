@@ -90,20 +90,13 @@ impl Api<'_> {
 
     /// Only the object itself is authorised, not its parents. One that the
     /// caller may not read looks exactly like one that does not exist.
-    pub(super) fn open(
-        &self,
-        kind: Kind,
-        selector: impl Into<Selector>,
-        needs: Role,
-    ) -> ApiResult<Uuid> {
+    pub(super) fn open(&self, kind: Kind, selector: impl Into<Selector>, needs: Role) -> ApiResult<Uuid> {
         let selector = selector.into();
         selector.check()?;
         let user = self.user()?;
         let id = self.locate(kind, selector.key(), &selector)?;
         let project = self.project_of(kind, id);
-        let role = user
-            .silo_role
-            .max(user.project_roles.get(&project).copied());
+        let role = user.silo_role.max(user.project_roles.get(&project).copied());
         match role.filter(|_| self.rack.projects[project].parent == user.silo) {
             None => Err(self.directory(kind).hidden(selector.key())),
             Some(role) if role < needs => Err(ApiError::from_status(403)),
@@ -115,8 +108,8 @@ impl Api<'_> {
         let directory = self.directory(kind);
         let word = directory.kind();
         if let Key::Id(_) = key {
-            let mut ancestors = std::iter::successors(kind.parent(), |kind| kind.parent())
-                .map(|ancestor| ancestor.parameter(selector));
+            let mut ancestors =
+                std::iter::successors(kind.parent(), |kind| kind.parent()).map(|ancestor| ancestor.parameter(selector));
             if let Some((parameter, _)) = ancestors.find(|(_, value)| value.is_some()) {
                 return Err(ApiError::invalid(format_args!(
                     "when providing {word} as an ID {parameter} should not be specified"
@@ -159,13 +152,8 @@ impl Api<'_> {
     /// cannot be found goes by the text of its selector.
     fn identify(&self, kind: Kind, selector: &Selector) -> Identity {
         let id = self.locate(kind, selector.key(), selector).ok();
-        let name = id.map_or(selector.object.as_str(), |id| {
-            self.directory(kind).name_of(id)
-        });
-        Identity {
-            name: name.into(),
-            id,
-        }
+        let name = id.map_or(selector.object.as_str(), |id| self.directory(kind).name_of(id));
+        Identity { name: name.into(), id }
     }
 
     pub(crate) fn identify_instance(&self, instance: &Selector) -> Identity {
@@ -181,26 +169,14 @@ impl Api<'_> {
     }
 
     /// The floating IP, and the instance given for it or else its holder.
-    pub(crate) fn identify_floating_ip(
-        &self,
-        floating_ip: &Selector,
-        instance: Option<&str>,
-    ) -> (Identity, Identity) {
+    pub(crate) fn identify_floating_ip(&self, floating_ip: &Selector, instance: Option<&str>) -> (Identity, Identity) {
         let identity = self.identify(Kind::FloatingIp, floating_ip);
         let instance = match (identity.id, instance) {
             (Some(id), Some(instance)) => Some(self.beside(id, instance)),
-            (Some(id), None) => self.rack.floating_ips[id]
-                .value
-                .instance_id
-                .map(Selector::from),
+            (Some(id), None) => self.rack.floating_ips[id].value.instance_id.map(Selector::from),
             (None, instance) => instance.map(Selector::from),
         };
-        (
-            identity,
-            instance
-                .map(|instance| self.identify_instance(&instance))
-                .unwrap_or_default(),
-        )
+        (identity, instance.map(|instance| self.identify_instance(&instance)).unwrap_or_default())
     }
 
     /// An attach resolves an instance's name in the floating IP's project.

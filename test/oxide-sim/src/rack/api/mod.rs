@@ -50,21 +50,12 @@ impl Api<'_> {
         if user.silo_role.is_none() {
             return Err(ApiError::from_status(403));
         }
-        page.select(
-            self.rack
-                .pools
-                .children(user.silo)
-                .map(|row| &row.value.view),
-        )
+        page.select(self.rack.pools.children(user.silo).map(|row| &row.value.view))
     }
 
     pub fn ip_pool_view(&self, pool: impl Into<Selector>) -> ApiResult<SiloIpPool> {
         let pool = pool.into();
         pool.check()?;
-        Ok(self
-            .rack
-            .linked_pool(self.user()?.silo, pool.key())?
-            .view
-            .clone())
+        Ok(self.rack.linked_pool(self.user()?.silo, pool.key())?.view.clone())
     }
 }

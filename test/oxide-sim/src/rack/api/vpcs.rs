@@ -1,6 +1,6 @@
 use oxide::types::{
-    InstanceNetworkInterface, RouterRoute, RouterRouteCreate, Vpc, VpcFirewallRuleUpdateParams,
-    VpcFirewallRules, VpcRouter, VpcSubnet,
+    InstanceNetworkInterface, RouterRoute, RouterRouteCreate, Vpc, VpcFirewallRuleUpdateParams, VpcFirewallRules,
+    VpcRouter, VpcSubnet,
 };
 
 use super::Api;
@@ -15,28 +15,16 @@ impl Api<'_> {
     }
 
     pub fn vpc_view(&self, vpc: impl Into<Selector>) -> ApiResult<Vpc> {
-        Ok(self.rack.vpcs[self.open(Kind::Vpc, vpc, Role::Viewer)?]
-            .value
-            .view
-            .clone())
+        Ok(self.rack.vpcs[self.open(Kind::Vpc, vpc, Role::Viewer)?].value.view.clone())
     }
 
-    pub fn vpc_subnet_list(
-        &self,
-        vpc: impl Into<Selector>,
-        page: &Page,
-    ) -> ApiResult<Vec<VpcSubnet>> {
+    pub fn vpc_subnet_list(&self, vpc: impl Into<Selector>, page: &Page) -> ApiResult<Vec<VpcSubnet>> {
         let vpc = self.open(Kind::Vpc, vpc, Role::Viewer)?;
         page.select(self.rack.subnets.children(vpc).map(|row| &row.value.view))
     }
 
     pub fn vpc_subnet_view(&self, subnet: impl Into<Selector>) -> ApiResult<VpcSubnet> {
-        Ok(
-            self.rack.subnets[self.open(Kind::Subnet, subnet, Role::Viewer)?]
-                .value
-                .view
-                .clone(),
-        )
+        Ok(self.rack.subnets[self.open(Kind::Subnet, subnet, Role::Viewer)?].value.view.clone())
     }
 
     pub fn vpc_subnet_list_network_interfaces(
@@ -45,20 +33,12 @@ impl Api<'_> {
         page: &Page,
     ) -> ApiResult<Vec<InstanceNetworkInterface>> {
         let subnet = &self.rack.subnets[self.open(Kind::Subnet, subnet, Role::Viewer)?];
-        page.select(
-            subnet
-                .value
-                .nics
-                .iter()
-                .map(|nic| &self.rack.nics[*nic].value),
-        )
+        page.select(subnet.value.nics.iter().map(|nic| &self.rack.nics[*nic].value))
     }
 
     pub fn vpc_firewall_rules_view(&self, vpc: impl Into<Selector>) -> ApiResult<VpcFirewallRules> {
         let vpc = self.open(Kind::Vpc, vpc, Role::Viewer)?;
-        Ok(VpcFirewallRules {
-            rules: self.rack.vpcs[vpc].value.rules.clone(),
-        })
+        Ok(VpcFirewallRules { rules: self.rack.vpcs[vpc].value.rules.clone() })
     }
 
     pub fn vpc_firewall_rules_update(
@@ -72,28 +52,16 @@ impl Api<'_> {
         self.vpc_firewall_rules_view(vpc)
     }
 
-    pub fn vpc_router_list(
-        &self,
-        vpc: impl Into<Selector>,
-        page: &Page,
-    ) -> ApiResult<Vec<VpcRouter>> {
+    pub fn vpc_router_list(&self, vpc: impl Into<Selector>, page: &Page) -> ApiResult<Vec<VpcRouter>> {
         let vpc = self.open(Kind::Vpc, vpc, Role::Viewer)?;
         page.select(self.rack.routers.children(vpc).map(|row| &row.value))
     }
 
     pub fn vpc_router_view(&self, router: impl Into<Selector>) -> ApiResult<VpcRouter> {
-        Ok(
-            self.rack.routers[self.open(Kind::Router, router, Role::Viewer)?]
-                .value
-                .clone(),
-        )
+        Ok(self.rack.routers[self.open(Kind::Router, router, Role::Viewer)?].value.clone())
     }
 
-    pub fn vpc_router_route_list(
-        &self,
-        router: impl Into<Selector>,
-        page: &Page,
-    ) -> ApiResult<Vec<RouterRoute>> {
+    pub fn vpc_router_route_list(&self, router: impl Into<Selector>, page: &Page) -> ApiResult<Vec<RouterRoute>> {
         let router = self.open(Kind::Router, router, Role::Viewer)?;
         page.select(self.rack.routes.children(router).map(|row| &row.value))
     }

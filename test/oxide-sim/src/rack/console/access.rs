@@ -28,10 +28,7 @@ pub struct TokenSpec {
 impl TokenSpec {
     /// A role on the default project, and no other.
     pub fn with_role(role: Role) -> Self {
-        Self {
-            projects: [(DEFAULT_PROJECT.into(), role)].into(),
-            ..Self::default()
-        }
+        Self { projects: [(DEFAULT_PROJECT.into(), role)].into(), ..Self::default() }
     }
 }
 
@@ -46,13 +43,8 @@ impl Rack {
     pub fn add_project(&mut self, path: &str) -> ApiResult<ProjectInfo> {
         let (silo, name) = split(path);
         let (silo, id, now) = (self.silo_at(silo)?, self.new_id(), self.now());
-        let project = Project {
-            id,
-            name: parse_name(name)?,
-            description: String::new(),
-            time_created: now,
-            time_modified: now,
-        };
+        let project =
+            Project { id, name: parse_name(name)?, description: String::new(), time_created: now, time_modified: now };
         self.projects.insert(silo, id, name, project)?;
         self.create_vpc(id, DEFAULT_NAME)?;
         Ok(self.project_info(id))
@@ -61,27 +53,16 @@ impl Rack {
     /// Creates or replaces a token, and returns its value.
     pub fn add_token(&mut self, spec: TokenSpec) -> ApiResult<String> {
         let (silo, id) = (self.silo_at(&spec.silo)?, self.new_id());
-        let token = spec
-            .token
-            .unwrap_or_else(|| format!("{TOKEN_PREFIX}{}", self.new_id().simple()));
+        let token = spec.token.unwrap_or_else(|| format!("{TOKEN_PREFIX}{}", self.new_id().simple()));
         if !token.starts_with(TOKEN_PREFIX) {
-            return Err(ApiError::invalid(format_args!(
-                "a token starts with {TOKEN_PREFIX}"
-            )));
+            return Err(ApiError::invalid(format_args!("a token starts with {TOKEN_PREFIX}")));
         }
         let project_roles = spec
             .projects
             .iter()
             .map(|(project, role)| Ok((child(&self.projects, silo, project)?, *role)))
             .collect::<ApiResult<_>>()?;
-        let user = User {
-            id,
-            created: self.now(),
-            silo,
-            silo_role: spec.silo_role,
-            project_roles,
-            revoked: false,
-        };
+        let user = User { id, created: self.now(), silo, silo_role: spec.silo_role, project_roles, revoked: false };
         self.users.insert(token.clone(), user);
         Ok(token)
     }
@@ -107,8 +88,6 @@ impl Rack {
     }
 
     fn user_mut(&mut self, token: &str) -> ApiResult<&mut User> {
-        self.users
-            .get_mut(token)
-            .ok_or_else(|| ApiError::not_found("token"))
+        self.users.get_mut(token).ok_or_else(|| ApiError::not_found("token"))
     }
 }

@@ -26,10 +26,7 @@ pub struct FloatingIpSpec {
 
 impl FloatingIpSpec {
     pub fn named(name: &str) -> Self {
-        Self {
-            name: name.into(),
-            ..Self::default()
-        }
+        Self { name: name.into(), ..Self::default() }
     }
 
     pub(super) fn allocator(&self) -> ApiResult<AddressAllocator> {
@@ -38,9 +35,7 @@ impl FloatingIpSpec {
             (None, Some(pool), None) => PoolSelector::Explicit { pool: parse(pool)? },
             (None, None, ip_version) => PoolSelector::Auto { ip_version },
             _ => {
-                return Err(ApiError::invalid(
-                    "give at most one of ip, pool and version",
-                ));
+                return Err(ApiError::invalid("give at most one of ip, pool and version"));
             }
         };
         Ok(AddressAllocator::Auto { pool_selector })
@@ -70,8 +65,7 @@ impl Rack {
 
     /// Under Oxide's rules.
     pub fn detach_floating_ip(&mut self, floating_ip: &str) -> ApiResult<()> {
-        self.detach_address(self.floating_ip_at(floating_ip)?)
-            .map(drop)
+        self.detach_address(self.floating_ip_at(floating_ip)?).map(drop)
     }
 
     /// Under Oxide's rules.
@@ -98,12 +92,9 @@ impl Rack {
         name: Option<&str>,
         description: Option<&str>,
     ) -> ApiResult<()> {
-        let body = FloatingIpUpdate {
-            name: name.map(parse_name).transpose()?,
-            description: description.map(String::from),
-        };
-        self.update_address(self.floating_ip_at(floating_ip)?, body)
-            .map(drop)
+        let body =
+            FloatingIpUpdate { name: name.map(parse_name).transpose()?, description: description.map(String::from) };
+        self.update_address(self.floating_ip_at(floating_ip)?, body).map(drop)
     }
 
     fn holder_in(&self, project: Uuid, instance: Option<&str>) -> ApiResult<Option<Uuid>> {

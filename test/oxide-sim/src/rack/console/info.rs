@@ -5,8 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use chrono::{DateTime, Utc};
 use ipnet::IpNet;
 use oxide::types::{
-    ExternalIp, InstanceNetworkInterface, InstanceState, IpVersion, RouterRoute,
-    VpcFirewallRuleUpdate, VpcRouterKind,
+    ExternalIp, InstanceNetworkInterface, InstanceState, IpVersion, RouterRoute, VpcFirewallRuleUpdate, VpcRouterKind,
 };
 use serde::Serialize;
 use uuid::Uuid;
@@ -157,11 +156,7 @@ impl Rack {
 
     pub(super) fn project_info(&self, id: Uuid) -> ProjectInfo {
         let row = &self.projects[id];
-        ProjectInfo {
-            id,
-            name: row.name.clone(),
-            silo: self.silos[row.parent].name.clone(),
-        }
+        ProjectInfo { id, name: row.name.clone(), silo: self.silos[row.parent].name.clone() }
     }
 
     pub(super) fn instance_info(&self, id: Uuid) -> InstanceInfo {
@@ -177,11 +172,7 @@ impl Rack {
             state: view.run_state,
             state_updated: view.time_run_state_updated,
             auto_restart: view.auto_restart_enabled,
-            nics: self
-                .nics
-                .children(id)
-                .map(|row| self.nic_info(&row.value))
-                .collect(),
+            nics: self.nics.children(id).map(|row| self.nic_info(&row.value)).collect(),
             ephemeral_ips: Vec::new(),
             snat_ips: Vec::new(),
             floating_ips: Vec::new(),
@@ -200,14 +191,8 @@ impl Rack {
 
     fn nic_info(&self, nic: &InstanceNetworkInterface) -> NicInfo {
         let (v4, v6) = stacks(nic);
-        let transit_v4 = v4
-            .iter()
-            .flat_map(|v4| &v4.transit_ips)
-            .map(|net| net.to_string());
-        let transit_v6 = v6
-            .iter()
-            .flat_map(|v6| &v6.transit_ips)
-            .map(|net| net.to_string());
+        let transit_v4 = v4.iter().flat_map(|v4| &v4.transit_ips).map(|net| net.to_string());
+        let transit_v6 = v6.iter().flat_map(|v6| &v6.transit_ips).map(|net| net.to_string());
         NicInfo {
             id: nic.id,
             name: nic.name.to_string(),
@@ -228,10 +213,7 @@ impl Rack {
             name: view.name.to_string(),
             description: view.description.clone(),
             ip: view.ip,
-            pool: self
-                .pools
-                .get(view.ip_pool_id)
-                .map(|pool| pool.name.clone()),
+            pool: self.pools.get(view.ip_pool_id).map(|pool| pool.name.clone()),
             project: self.projects[view.project_id].name.clone(),
             project_id: view.project_id,
             holder: holder.map(|holder| self.instances[holder].name.clone()),
@@ -264,11 +246,7 @@ impl Rack {
             id,
             name: row.name.clone(),
             project: self.projects[row.parent].name.clone(),
-            subnets: self
-                .subnets
-                .children(id)
-                .map(|subnet| self.subnet_info(subnet.id))
-                .collect(),
+            subnets: self.subnets.children(id).map(|subnet| self.subnet_info(subnet.id)).collect(),
             routers: routers.collect(),
             firewall_rules: self.rule_updates(id),
         }
@@ -279,19 +257,10 @@ impl Rack {
         let [ipv4_block, ipv6_block] = row.value.blocks;
         let router = row.value.view.custom_router_id;
         let custom_router = router.map(|router| self.routers[router].name.clone());
-        SubnetInfo {
-            id,
-            name: row.name.clone(),
-            ipv4_block,
-            ipv6_block,
-            custom_router,
-        }
+        SubnetInfo { id, name: row.name.clone(), ipv4_block, ipv6_block, custom_router }
     }
 
     pub(super) fn routes_of(&self, router: Uuid) -> Vec<RouterRoute> {
-        self.routes
-            .children(router)
-            .map(|row| row.value.clone())
-            .collect()
+        self.routes.children(router).map(|row| row.value.clone()).collect()
     }
 }

@@ -47,26 +47,18 @@ impl Default for InstanceSpec {
 
 impl InstanceSpec {
     pub fn named(name: &str) -> Self {
-        Self {
-            name: name.into(),
-            ..Self::default()
-        }
+        Self { name: name.into(), ..Self::default() }
     }
 
     /// One NIC with an address of each family.
     pub fn dual_stack(self) -> Self {
-        Self {
-            nics: Some(vec![NicSpec::dual_stack()]),
-            ..self
-        }
+        Self { nics: Some(vec![NicSpec::dual_stack()]), ..self }
     }
 }
 
 fn check_visible(state: InstanceState) -> ApiResult<()> {
     if state == InstanceState::Destroyed {
-        return Err(ApiError::invalid(
-            "Oxide never shows a destroyed instance: delete it",
-        ));
+        return Err(ApiError::invalid("Oxide never shows a destroyed instance: delete it"));
     }
     Ok(())
 }
@@ -132,9 +124,7 @@ impl Rack {
 
     fn connect(&mut self, id: Uuid, spec: InstanceSpec) -> ApiResult<()> {
         self.add_nics(id, &spec.nics.unwrap_or_else(|| vec![NicSpec::default()]))?;
-        spec.ephemeral_ips
-            .iter()
-            .try_for_each(|source| self.add_ephemeral_ip(id, source))
+        spec.ephemeral_ips.iter().try_for_each(|source| self.add_ephemeral_ip(id, source))
     }
 
     fn add_ephemeral_ip(&mut self, id: Uuid, source: &str) -> ApiResult<()> {
@@ -145,18 +135,11 @@ impl Rack {
         } else {
             let version = source.parse().ok();
             let pool = version.is_none().then(|| source.into());
-            let wanted = FloatingIpSpec {
-                version,
-                pool,
-                ..FloatingIpSpec::default()
-            };
+            let wanted = FloatingIpSpec { version, pool, ..FloatingIpSpec::default() };
             self.choose_address(silo, &wanted.allocator()?)?
         };
         self.external_ips.insert(ip);
-        self.instances
-            .value_mut(id)
-            .ephemeral_ips
-            .push(ExternalIp::Ephemeral { ip, ip_pool_id });
+        self.instances.value_mut(id).ephemeral_ips.push(ExternalIp::Ephemeral { ip, ip_pool_id });
         Ok(())
     }
 

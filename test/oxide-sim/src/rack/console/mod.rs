@@ -73,9 +73,7 @@ impl Rack {
         let Ok(ip) = path.parse::<IpAddr>() else {
             return self.in_project(&self.floating_ips, path);
         };
-        let found = self
-            .all_floating_ips()
-            .find(|floating_ip| floating_ip.ip == ip);
+        let found = self.all_floating_ips().find(|floating_ip| floating_ip.ip == ip);
         found
             .map(|floating_ip| floating_ip.id)
             .ok_or_else(|| ApiError::not_found(format_args!("floating-ip with address {ip}")))

@@ -3,9 +3,7 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use oxide::types::{
-    InstanceNetworkInterface, IpVersion, PrivateIpStack, PrivateIpv4Stack, PrivateIpv6Stack,
-};
+use oxide::types::{InstanceNetworkInterface, IpVersion, PrivateIpStack, PrivateIpv4Stack, PrivateIpv6Stack};
 use serde::Deserialize;
 use uuid::Uuid;
 
@@ -38,50 +36,24 @@ pub struct NicSpec {
 
 impl NicSpec {
     pub fn dual_stack() -> Self {
-        Self {
-            ipv4: AUTO.into(),
-            ipv6: AUTO.into(),
-            ..Self::default()
-        }
+        Self { ipv4: AUTO.into(), ipv6: AUTO.into(), ..Self::default() }
     }
 
-    fn transit<T: std::str::FromStr<Err: std::fmt::Display>>(
-        &self,
-        like: IpAddr,
-    ) -> ApiResult<Vec<T>> {
-        let blocks = self
-            .transit_ips
-            .iter()
-            .filter(|block| block.addr().is_ipv4() == like.is_ipv4());
+    fn transit<T: std::str::FromStr<Err: std::fmt::Display>>(&self, like: IpAddr) -> ApiResult<Vec<T>> {
+        let blocks = self.transit_ips.iter().filter(|block| block.addr().is_ipv4() == like.is_ipv4());
         blocks.map(|block| parse(&block.to_string())).collect()
     }
 
     fn stack(&self, subnet: &Subnet) -> ApiResult<PrivateIpStack> {
-        let ipv4 = if self.ipv6.is_empty() {
-            or(&self.ipv4, AUTO)
-        } else {
-            &self.ipv4
-        };
+        let ipv4 = if self.ipv6.is_empty() { or(&self.ipv4, AUTO) } else { &self.ipv4 };
         let (mut v4, mut v6) = (None, None);
         for (wanted, block) in [ipv4, &self.ipv6].into_iter().zip(subnet.blocks) {
             match subnet.choose(block, wanted)? {
-                Some(any @ IpAddr::V4(ip)) => {
-                    v4 = Some(PrivateIpv4Stack {
-                        ip,
-                        transit_ips: self.transit(any)?,
-                    })
-                }
-                Some(any @ IpAddr::V6(ip)) => {
-                    v6 = Some(PrivateIpv6Stack {
-                        ip,
-                        transit_ips: self.transit(any)?,
-                    })
-                }
+                Some(any @ IpAddr::V4(ip)) => v4 = Some(PrivateIpv4Stack { ip, transit_ips: self.transit(any)? }),
+                Some(any @ IpAddr::V6(ip)) => v6 = Some(PrivateIpv6Stack { ip, transit_ips: self.transit(any)? }),
                 None if self.transit::<IpNet>(block.addr())?.is_empty() => {}
                 None => {
-                    return Err(ApiError::invalid(
-                        "a transit IP needs an address of its version",
-                    ));
+                    return Err(ApiError::invalid("a transit IP needs an address of its version"));
                 }
             }
         }
@@ -100,24 +72,16 @@ impl Subnet {
             "" => return Ok(None),
             AUTO => {
                 let first = offset(block.network(), RESERVED_ADDRESSES);
-                Range {
-                    first,
-                    last: block.broadcast(),
-                }
-                .lowest_free(&self.used)
+                Range { first, last: block.broadcast() }.lowest_free(&self.used)
             }
             given => Some(parse(given)?).filter(|ip| block.contains(ip) && !self.used.contains(ip)),
         };
-        ip.map(Some).ok_or_else(|| {
-            ApiError::invalid(format_args!("address {wanted} is not free in {block}"))
-        })
+        ip.map(Some).ok_or_else(|| ApiError::invalid(format_args!("address {wanted} is not free in {block}")))
     }
 }
 
 fn addresses(nic: &InstanceNetworkInterface) -> impl Iterator<Item = IpAddr> {
-    [IpVersion::V4, IpVersion::V6]
-        .into_iter()
-        .filter_map(|version| private_ip(nic, version))
+    [IpVersion::V4, IpVersion::V6].into_iter().filter_map(|version| private_ip(nic, version))
 }
 
 impl Rack {
@@ -135,9 +99,7 @@ impl Rack {
 
     pub(super) fn add_nics(&mut self, instance: Uuid, specs: &[NicSpec]) -> ApiResult<()> {
         if specs.len() > MAX_NICS || specs.iter().filter(|spec| spec.primary).count() > 1 {
-            return Err(ApiError::invalid(
-                "an instance has up to 8 NICs, and one is primary",
-            ));
+            return Err(ApiError::invalid("an instance has up to 8 NICs, and one is primary"));
         }
         let primary = specs.iter().position(|spec| spec.primary).unwrap_or(0);
         for (slot, spec) in specs.iter().enumerate() {
@@ -153,10 +115,7 @@ impl Rack {
                 instance_id: instance,
                 vpc_id,
                 subnet_id,
-                mac: parse(&format!(
-                    "A8:40:25:{:02X}:{middle:02X}:{low:02X}",
-                    0xf0 | high
-                ))?,
+                mac: parse(&format!("A8:40:25:{:02X}:{middle:02X}:{low:02X}", 0xf0 | high))?,
                 primary: slot == primary,
                 ip_stack: spec.stack(&self.subnets[subnet_id].value)?,
                 time_created: now,
@@ -167,8 +126,7 @@ impl Rack {
     }
 
     fn insert_nic(&mut self, nic: InstanceNetworkInterface) -> ApiResult<()> {
-        self.nics
-            .insert(nic.instance_id, nic.id, &nic.name, nic.clone())?;
+        self.nics.insert(nic.instance_id, nic.id, &nic.name, nic.clone())?;
         let subnet = self.subnets.value_mut(nic.subnet_id);
         subnet.nics.insert(nic.id);
         subnet.used.extend(addresses(&nic));
@@ -176,11 +134,7 @@ impl Rack {
     }
 
     pub(super) fn remove_nics(&mut self, instance: Uuid) -> Vec<InstanceNetworkInterface> {
-        let nics: Vec<_> = self
-            .nics
-            .children(instance)
-            .map(|row| row.value.clone())
-            .collect();
+        let nics: Vec<_> = self.nics.children(instance).map(|row| row.value.clone()).collect();
         for nic in &nics {
             self.nics.remove(nic.id);
             let subnet = self.subnets.value_mut(nic.subnet_id);

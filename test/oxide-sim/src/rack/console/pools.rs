@@ -25,29 +25,17 @@ pub struct PoolSpec {
 impl PoolSpec {
     pub fn new(name: &str, ranges: &[&str]) -> Self {
         let ranges = ranges.iter().map(ToString::to_string).collect();
-        Self {
-            name: name.into(),
-            ranges,
-            ..<Self as Default>::default()
-        }
+        Self { name: name.into(), ranges, ..<Self as Default>::default() }
     }
 }
 
 fn parse_ranges(ranges: &[impl AsRef<str>]) -> ApiResult<Vec<Range>> {
-    ranges
-        .iter()
-        .map(|range| Range::parse(range.as_ref()))
-        .collect()
+    ranges.iter().map(|range| Range::parse(range.as_ref())).collect()
 }
 
 fn check_version(ranges: &[Range], version: IpVersion) -> ApiResult<()> {
-    if ranges
-        .iter()
-        .any(|range| version_of(range.first) != version)
-    {
-        return Err(ApiError::invalid(format_args!(
-            "the pool holds only IP{version} addresses"
-        )));
+    if ranges.iter().any(|range| version_of(range.first) != version) {
+        return Err(ApiError::invalid(format_args!("the pool holds only IP{version} addresses")));
     }
     Ok(())
 }
@@ -55,9 +43,7 @@ fn check_version(ranges: &[Range], version: IpVersion) -> ApiResult<()> {
 impl Rack {
     pub fn add_pool(&mut self, spec: PoolSpec) -> ApiResult<PoolInfo> {
         let ranges = parse_ranges(&spec.ranges)?;
-        let first = ranges
-            .first()
-            .ok_or_else(|| ApiError::invalid("a new pool needs a range"))?;
+        let first = ranges.first().ok_or_else(|| ApiError::invalid("a new pool needs a range"))?;
         let ip_version = version_of(first.first);
         check_version(&ranges, ip_version)?;
         let (silo, id, now) = (self.silo_at(&spec.silo)?, self.new_id(), self.now());
@@ -66,17 +52,12 @@ impl Rack {
             name: parse_name(&spec.name)?,
             description: String::new(),
             ip_version,
-            pool_type: if spec.multicast {
-                IpPoolType::Multicast
-            } else {
-                IpPoolType::Unicast
-            },
+            pool_type: if spec.multicast { IpPoolType::Multicast } else { IpPoolType::Unicast },
             is_default: false,
             time_created: now,
             time_modified: now,
         };
-        self.pools
-            .insert(silo, id, &spec.name, Pool { view, ranges })?;
+        self.pools.insert(silo, id, &spec.name, Pool { view, ranges })?;
         self.mark_default(id, spec.default);
         Ok(self.pool_info(id))
     }

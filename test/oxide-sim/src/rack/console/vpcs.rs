@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use ipnet::IpNet;
 use oxide::types::{
-    RouteDestination, RouteTarget, RouterRoute, RouterRouteCreate, RouterRouteKind, Vpc,
-    VpcFirewallRuleUpdate, VpcRouter, VpcRouterKind, VpcSubnet,
+    RouteDestination, RouteTarget, RouterRoute, RouterRouteCreate, RouterRouteKind, Vpc, VpcFirewallRuleUpdate,
+    VpcRouter, VpcRouterKind, VpcSubnet,
 };
 use serde::Deserialize;
 use uuid::Uuid;
@@ -30,10 +30,7 @@ pub struct SubnetSpec {
 
 impl SubnetSpec {
     pub fn named(name: &str) -> Self {
-        Self {
-            name: name.into(),
-            ..Self::default()
-        }
+        Self { name: name.into(), ..Self::default() }
     }
 }
 
@@ -61,29 +58,19 @@ impl Rack {
     pub fn set_subnet_router(&mut self, vpc: &str, subnet: &str, router: &str) -> ApiResult<()> {
         let vpc = self.vpc_at(vpc)?;
         let subnet = child(&self.subnets, vpc, or(subnet, DEFAULT_NAME))?;
-        let router = (!router.is_empty())
-            .then(|| child(&self.routers, vpc, router))
-            .transpose()?;
+        let router = (!router.is_empty()).then(|| child(&self.routers, vpc, router)).transpose()?;
         if let Some(router) = router.map(|id| &self.routers[id].value)
             && (router.kind == VpcRouterKind::System || router.vpc_id != vpc)
         {
-            return Err(ApiError::invalid(
-                "a subnet takes a custom router of its own VPC",
-            ));
+            return Err(ApiError::invalid("a subnet takes a custom router of its own VPC"));
         }
         self.subnets.value_mut(subnet).view.custom_router_id = router;
         Ok(())
     }
 
-    pub fn add_route(
-        &mut self,
-        vpc: &str,
-        router: &str,
-        route: RouterRouteCreate,
-    ) -> ApiResult<()> {
+    pub fn add_route(&mut self, vpc: &str, router: &str, route: RouterRouteCreate) -> ApiResult<()> {
         routes::check_syntax(&route)?;
-        self.create_custom_route(self.router_at(vpc, router)?, route)
-            .map(drop)
+        self.create_custom_route(self.router_at(vpc, router)?, route).map(drop)
     }
 
     pub fn delete_route(&mut self, vpc: &str, router: &str, route: &str) -> ApiResult<()> {
@@ -94,20 +81,12 @@ impl Rack {
         Ok(self.routes_of(self.router_at(vpc, router)?))
     }
 
-    pub fn set_firewall_rules(
-        &mut self,
-        vpc: &str,
-        rules: Vec<VpcFirewallRuleUpdate>,
-    ) -> ApiResult<()> {
+    pub fn set_firewall_rules(&mut self, vpc: &str, rules: Vec<VpcFirewallRuleUpdate>) -> ApiResult<()> {
         firewall::check_syntax(&rules)?;
         self.replace_rules(self.vpc_at(vpc)?, rules)
     }
 
-    pub fn add_firewall_rules(
-        &mut self,
-        vpc: &str,
-        mut rules: Vec<VpcFirewallRuleUpdate>,
-    ) -> ApiResult<()> {
+    pub fn add_firewall_rules(&mut self, vpc: &str, mut rules: Vec<VpcFirewallRuleUpdate>) -> ApiResult<()> {
         rules.extend(self.rule_updates(self.vpc_at(vpc)?));
         self.set_firewall_rules(vpc, rules)
     }
@@ -129,15 +108,7 @@ impl Rack {
             time_created: now,
             time_modified: now,
         };
-        self.vpcs.insert(
-            project,
-            id,
-            name,
-            Network {
-                view,
-                rules: Vec::new(),
-            },
-        )?;
+        self.vpcs.insert(project, id, name, Network { view, rules: Vec::new() })?;
         self.install_default_rules(id)?;
         self.create_router(id, router, "system", VpcRouterKind::System)?;
         for (name, everywhere) in [("default-v4", "0.0.0.0/0"), ("default-v6", "::/0")] {
@@ -153,13 +124,7 @@ impl Rack {
         Ok(id)
     }
 
-    fn create_router(
-        &mut self,
-        vpc: Uuid,
-        id: Uuid,
-        name: &str,
-        kind: VpcRouterKind,
-    ) -> ApiResult<()> {
+    fn create_router(&mut self, vpc: Uuid, id: Uuid, name: &str, kind: VpcRouterKind) -> ApiResult<()> {
         let now = self.now();
         let router = VpcRouter {
             id,
@@ -177,19 +142,9 @@ impl Rack {
         let nth = self.subnets.children(vpc).count();
         let v4: IpNet = parse(or(&spec.ipv4_block, &format!("172.30.{}.0/21", nth * 8)))?;
         let v6: IpNet = parse(or(&spec.ipv6_block, &format!("{IPV6_PREFIX}:{nth:x}::/64")))?;
-        let overlaps = |old: &IpNet| {
-            [v4, v6]
-                .iter()
-                .any(|new| new.contains(old) || old.contains(new))
-        };
-        if self
-            .subnets
-            .children(vpc)
-            .any(|row| row.value.blocks.iter().any(overlaps))
-        {
-            return Err(ApiError::invalid(format_args!(
-                "{v4} or {v6} overlaps another subnet"
-            )));
+        let overlaps = |old: &IpNet| [v4, v6].iter().any(|new| new.contains(old) || old.contains(new));
+        if self.subnets.children(vpc).any(|row| row.value.blocks.iter().any(overlaps)) {
+            return Err(ApiError::invalid(format_args!("{v4} or {v6} overlaps another subnet")));
         }
         let (id, now, name) = (self.new_id(), self.now(), parse_name(&spec.name)?);
         let view = VpcSubnet {
@@ -203,12 +158,7 @@ impl Rack {
             time_created: now,
             time_modified: now,
         };
-        let subnet = Subnet {
-            view,
-            blocks: [v4, v6],
-            used: BTreeSet::new(),
-            nics: BTreeSet::new(),
-        };
+        let subnet = Subnet { view, blocks: [v4, v6], used: BTreeSet::new(), nics: BTreeSet::new() };
         self.subnets.insert(vpc, id, &name, subnet)?;
         let route = RouterRouteCreate {
             name: name.clone(),
