@@ -1,0 +1,267 @@
+//! Carries out one step. Nothing is decided here.
+
+use oxide::types as sdk;
+use uuid::Uuid;
+
+use super::plan::Obstacle;
+use super::step::{Allocator, Departure, Order, Step, Task};
+use crate::clock::Moment;
+use crate::cluster::Status;
+use crate::controller::Controller;
+use crate::events::{Event, ObjectRef, Reason};
+use crate::inventory::{Address, InstanceState, Site};
+use crate::net::Family;
+use crate::outbox::{Outcome, Work};
+use crate::rack::{Fault, RackError, RackResult, checked};
+
+/// `Ok(false)` means that the world had changed, and nothing was done.
+type Applied = Result<bool, (Task, RackError)>;
+
+pub struct Executor<'a> {
+    pub controller: &'a Controller,
+    /// Absent only for status writes.
+    pub site: Option<&'a Site>,
+    pub order: &'a Order,
+}
+
+impl Executor<'_> {
+    pub async fn run(&self) {
+        match self.apply().await {
+            Ok(true) => {
+                if let Some((reason, message)) = &self.order.announce {
+                    self.announce(*reason, message.clone());
+                }
+            }
+            Ok(false) => tracing::debug!(service = %self.key(), "Skipped an outdated step"),
+            Err((task, error)) => self.fail(task, error),
+        }
+    }
+
+    async fn apply(&self) -> Applied {
+        let (task, result) = match &self.order.step {
+            Step::Publish { resource_version, status } => return Ok(self.publish(resource_version, status).await),
+            Step::Move { address, to, node, departure } => return self.relocate(address, *to, node, departure).await,
+            Step::Allocate { name, description, allocator, restoring, .. } => {
+                (Task::Allocate(*allocator), self.allocate(name, description, *allocator, *restoring).await)
+            }
+            Step::Relabel { address, name, description } => {
+                (Task::Relabel, self.relabel(address, name, description).await)
+            }
+            Step::Release { address, delete } => (Task::Release, self.release(address, *delete).await),
+            Step::ReleaseOrphan { address } => (Task::Release, self.release_orphan(address).await),
+            Step::Stop { instance, restart_recorded } => (Task::Recover, self.stop(*instance, *restart_recorded).await),
+            Step::Start { instance } => (Task::Recover, self.start(*instance).await),
+        };
+        self.conclude(task, result)
+    }
+
+    fn conclude<T>(&self, task: Task, result: RackResult<T>) -> Result<T, (Task, RackError)> {
+        let value = result.map_err(|error| (task, error))?;
+        self.with_notes(|notes| notes.setbacks.remove(&task));
+        Ok(value)
+    }
+
+    fn fail(&self, task: Task, error: RackError) {
+        let allocating = matches!(task, Task::Allocate(_));
+        let is_new = self.with_notes(|notes| {
+            notes.doubt = Some(Moment::now());
+            if allocating && error.fault.is_ambiguous() {
+                notes.unanswered_create = notes.doubt;
+            }
+            notes.set_back(task, error.clone())
+        });
+        tracing::debug!(service = %self.key(), ?task, %error, "A step failed");
+        // The planner reports a failed allocation, since only it knows what that means for the Service.
+        if is_new && !allocating {
+            self.announce(Reason::OxideWriteFailed, format!("{error}. It will be tried again"));
+        }
+    }
+
+    async fn allocate(&self, name: &str, description: &str, allocator: Allocator, restoring: bool) -> RackResult<bool> {
+        let from_pool = |pool_selector| sdk::AddressAllocator::Auto { pool_selector };
+        let from_default = |version| from_pool(sdk::PoolSelector::Auto { ip_version: Some(version) });
+        let address_allocator = match allocator {
+            Allocator::Exact(ip) => sdk::AddressAllocator::Explicit { ip },
+            Allocator::Pool(pool) => from_pool(sdk::PoolSelector::Explicit { pool: pool.into() }),
+            Allocator::Default(Family::V4) => from_default(sdk::IpVersion::V4),
+            Allocator::Default(Family::V6) => from_default(sdk::IpVersion::V6),
+        };
+        let body =
+            sdk::FloatingIpCreate { name: checked(name)?, description: description.to_owned(), address_allocator };
+        let created = self.site().rack.create_floating_ip(body).await?;
+        let ip = created.ip;
+        self.remember(created.id, Some(created.into()));
+        match restoring {
+            true => self.announce(
+                Reason::FloatingIPRepaired,
+                format!("{ip} was deleted in Oxide and has been allocated again"),
+            ),
+            false => self.announce(Reason::FloatingIPAllocated, format!("Allocated {ip} as floating IP {name}")),
+        }
+        Ok(true)
+    }
+
+    async fn relabel(&self, address: &Address, name: &Option<String>, description: &str) -> RackResult<bool> {
+        if !self.is_unchanged(address).await? {
+            return Ok(false);
+        }
+        let name = name.as_deref().map(checked).transpose()?;
+        let body = sdk::FloatingIpUpdate { name, description: Some(description.to_owned()) };
+        let updated = self.site().rack.update_floating_ip(address.id, body).await?;
+        self.remember(address.id, Some(updated.into()));
+        Ok(true)
+    }
+
+    async fn relocate(&self, address: &Address, to: Uuid, node: &str, departure: &Option<Departure>) -> Applied {
+        let began = Moment::now();
+        self.controller.firewall.opened().await;
+        if address.instance.is_some() {
+            let detached =
+                async { Ok(self.is_unchanged(address).await? && self.detach(address).await.map(|()| true)?) };
+            if !self.conclude(Task::Detach, detached.await)? {
+                return Ok(false);
+            }
+        }
+        if let Some(departure) = departure {
+            self.with_notes(|notes| {
+                notes.departures.entry(address.id).or_insert((departure.clone(), began)).0 = departure.clone()
+            });
+        }
+        self.with_notes(|notes| notes.placed = Some(to));
+        let attached = self.conclude(Task::AttachTo(to), self.site().rack.attach_floating_ip(address.id, to).await)?;
+        self.remember(address.id, Some(Address { instance: Some(to), ..attached.into() }));
+        let departed = self.with_notes(|notes| notes.departures.remove(&address.id));
+        self.report_arrival(address, to, node, departed);
+        Ok(true)
+    }
+
+    fn report_arrival(&self, address: &Address, to: Uuid, node: &str, departed: Option<(Departure, Moment)>) {
+        let ip = address.ip;
+        let Some((Departure { instance, node: from, cause }, began)) = departed else {
+            return self.announce(Reason::FloatingIPAttached, format!("Attached {ip} to node {node}"));
+        };
+        if cause == Obstacle::Drift {
+            self.announce(
+                Reason::FloatingIPRepaired,
+                format!("{ip} was {}; attached it to node {node}", cause.phrase()),
+            );
+        } else if instance == Some(to) {
+            self.announce(
+                Reason::FloatingIPAttached,
+                format!("Attached {ip} to node {node} again, since no other node took it"),
+            );
+        } else {
+            let metrics = &self.controller.metrics;
+            metrics.moves.with_label_values(&[cause.name()]).inc();
+            metrics.move_seconds.with_label_values(&[cause.name()]).observe(began.elapsed().as_secs_f64());
+            let message = format!("Moved {ip} from {from} to {node} ({}: {})", cause.name(), cause.phrase());
+            self.announce(Reason::FloatingIPMoved, message);
+        }
+    }
+
+    async fn release(&self, address: &Address, delete: bool) -> RackResult<bool> {
+        if !self.is_unchanged(address).await? {
+            return Ok(false);
+        }
+        if address.instance.is_some() {
+            self.detach(address).await?;
+        }
+        if delete {
+            self.site().rack.delete_floating_ip(address.id).await?;
+            self.remember(address.id, None);
+        }
+        Ok(true)
+    }
+
+    async fn release_orphan(&self, address: &Address) -> RackResult<bool> {
+        let service = self.order.service.clone();
+        match self.controller.outbox.request(|id| Work::Find { id, service }).await {
+            Outcome::Absent => self.release(address, true).await,
+            other => {
+                tracing::warn!(service = %self.key(), outcome = ?other, "Cannot confirm that an orphan's Service is gone");
+                // Its grace starts again.
+                self.controller.balancer.memory.lock().orphans.remove(&address.id);
+                Ok(false)
+            }
+        }
+    }
+
+    async fn stop(&self, id: Uuid, restart_recorded: bool) -> RackResult<bool> {
+        let instance = self.site().read_instance(id).await?;
+        if !instance.is_some_and(|i| i.state == InstanceState::Failed && (restart_recorded || !i.auto_restart)) {
+            return Ok(false);
+        }
+        let stopped = self.site().rack.stop_instance(id).await?;
+        self.site().inventory.lock().update_instance(id, Some(stopped.into()), Moment::now());
+        Ok(true)
+    }
+
+    async fn start(&self, id: Uuid) -> RackResult<bool> {
+        if self.site().read_instance(id).await?.is_none_or(|instance| instance.state != InstanceState::Stopped) {
+            return Ok(false);
+        }
+        let started = self.site().rack.start_instance(id).await?;
+        self.site().inventory.lock().update_instance(id, Some(started.into()), Moment::now());
+        Ok(true)
+    }
+
+    async fn publish(&self, resource_version: &str, status: &Status) -> bool {
+        let (service, status) = (self.order.service.clone(), status.clone());
+        let work = |id| Work::Publish { id, service, resource_version: resource_version.to_owned(), status };
+        match self.controller.outbox.request(work).await {
+            Outcome::Done => true,
+            Outcome::Conflict | Outcome::Absent => false,
+            Outcome::Failed(error) => {
+                tracing::warn!(service = %self.key(), error, "Cannot write a Service's status");
+                self.with_notes(|notes| {
+                    if let Some(sent) = notes.sent.as_mut().filter(|sent| sent.resource_version == resource_version) {
+                        sent.failed = Some(Moment::now());
+                        sent.failures += 1;
+                    }
+                });
+                false
+            }
+        }
+    }
+
+    /// Oxide has no compare-and-swap, so this look comes as late as it can.
+    async fn is_unchanged(&self, planned: &Address) -> RackResult<bool> {
+        let fresh = self.site().read_address(planned.id).await?;
+        Ok(fresh.is_some_and(|fresh| (fresh.instance, &fresh.description) == (planned.instance, &planned.description)))
+    }
+
+    async fn detach(&self, address: &Address) -> RackResult<()> {
+        self.site().rack.detach_floating_ip(address.id).await?;
+        self.remember(address.id, Some(Address { instance: None, ..address.clone() }));
+        Ok(())
+    }
+
+    fn remember(&self, id: Uuid, address: Option<Address>) {
+        self.site().inventory.lock().addresses.update(id, address, Moment::now());
+    }
+
+    fn site(&self) -> &Site {
+        self.site.expect("Oxide steps are planned from a site's inventory")
+    }
+
+    fn with_notes<T>(&self, change: impl FnOnce(&mut super::memory::Notes) -> T) -> T {
+        change(self.controller.balancer.memory.lock().notes_mut(&self.order.service.uid))
+    }
+
+    fn announce(&self, reason: Reason, message: String) {
+        let object = match self.order.step {
+            Step::ReleaseOrphan { .. } => ObjectRef::cluster(),
+            _ => self.order.service.clone(),
+        };
+        self.controller.record(Event::new(object, reason, message));
+    }
+
+    fn key(&self) -> String {
+        format!("{}/{}", self.order.service.namespace, self.order.service.name)
+    }
+
+    /// After a panic nobody knows how far the step got.
+    pub fn recover_from_panic(&self) {
+        self.fail(Task::Detach, RackError::new(Fault::Internal, "the controller panicked during a step"));
+    }
+}

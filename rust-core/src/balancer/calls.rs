@@ -1,0 +1,68 @@
+//! The framework's load balancer calls. They tell the loop and wait for its verdict.
+
+use std::time::Duration;
+
+use super::plan::Verdict;
+use crate::clock::Moment;
+use crate::cluster::ServiceRecord;
+use crate::controller::Controller;
+use crate::error::{Error, Result};
+
+/// The loop goes on after this. The framework only gets its worker back.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+pub async fn ensure(controller: &Controller, service: ServiceRecord) -> Result<()> {
+    {
+        let mut memory = controller.balancer.memory.lock();
+        memory.releasing.remove(&service.uid);
+        memory.released.remove(&service.uid);
+    }
+    // The informer feeds us a little later than the framework. The version only picks which verdict to report.
+    let number = |version: &str| version.parse::<u64>().ok();
+    let uid = service.uid.clone();
+    verdict(controller, &uid, |judged| match judged {
+        Some((version, _)) if number(version) < number(&service.resource_version) => None,
+        Some((_, Verdict::Served | Verdict::Leaving)) => Some(Ok(())),
+        Some((_, Verdict::Blocked(message))) => Some(Err(Error::blocked(message))),
+        _ => None,
+    })
+    .await
+}
+
+/// Whether the Service may have something in Oxide. Only a finished release shows that it has not.
+pub fn exists(controller: &Controller, uid: &str) -> bool {
+    !controller.balancer.memory.lock().released.contains(uid)
+}
+
+pub async fn release(controller: &Controller, service: ServiceRecord) -> Result<()> {
+    let uid = service.uid.clone();
+    controller.balancer.memory.lock().release(service, Moment::now());
+    verdict(controller, &uid, |judged| match judged {
+        Some((_, Verdict::Blocked(message))) => Some(Err(Error::blocked(message))),
+        _ => (!controller.balancer.memory.lock().releasing.contains_key(&uid)).then_some(Ok(())),
+    })
+    .await
+}
+
+async fn verdict(
+    controller: &Controller,
+    uid: &str,
+    conclude: impl Fn(Option<&(String, Verdict)>) -> Option<Result<()>>,
+) -> Result<()> {
+    let asked = Moment::now();
+    let mut verdicts = controller.balancer.verdicts.subscribe();
+    controller.balancer.wake();
+    let concluded = async {
+        while verdicts.changed().await.is_ok() {
+            let latest = verdicts.borrow_and_update();
+            if latest.planned > Some(asked)
+                && let Some(result) = conclude(latest.services.get(uid))
+            {
+                return Some(result);
+            }
+        }
+        None
+    };
+    let result = tokio::time::timeout(PATIENCE, concluded).await.ok().flatten();
+    result.unwrap_or_else(|| Err(Error::blocked("still in progress; see the Service's conditions and Events")))
+}

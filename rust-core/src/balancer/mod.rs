@@ -1,0 +1,17 @@
+//! Load balancers: observe, plan, apply.
+
+mod apply;
+mod calls;
+mod claim;
+mod memory;
+pub mod plan;
+pub mod request;
+mod runner;
+mod step;
+
+pub use calls::{ensure, exists, release};
+pub use claim::Claim;
+pub use memory::Memory;
+pub use request::Request;
+pub use runner::{Balancer, load, run};
+pub use step::{Allocator, Order, Step};

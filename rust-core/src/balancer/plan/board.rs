@@ -1,0 +1,235 @@
+//! The nodes as places for addresses: who has which port, and how much room is left.
+
+use std::collections::{HashMap, HashSet};
+use std::net::IpAddr;
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use super::Need;
+use super::context::Context;
+use super::party::{Party, Role};
+use crate::balancer::step::{Order, Step};
+use crate::cluster::{Node, Readiness, Status};
+use crate::inventory::{Address, Instance, Nic};
+use crate::net::{Family, Port};
+
+/// Oxide's limit on an instance's external addresses. One SNAT address for each family counts.
+const MAX_EXTERNAL_IPS: usize = 33;
+/// How long a new address waits for a node that has just appeared to be read from Oxide.
+const LOADING_PATIENCE: Duration = Duration::from_secs(5);
+
+/// A Node with an Oxide provider ID.
+#[derive(Clone, Copy)]
+pub struct Host<'a> {
+    pub id: Uuid,
+    pub node: &'a Node,
+    pub instance: Option<&'a Instance>,
+    /// The primary one, to which Oxide translates floating IPs.
+    pub nic: Option<&'a Nic>,
+    /// Its instance or NICs have yet to be read.
+    pub is_loading: bool,
+}
+
+impl<'a> Host<'a> {
+    pub fn name(&self) -> &'a str {
+        &self.node.record.name
+    }
+
+    pub fn ip(&self, family: Family) -> Option<IpAddr> {
+        self.nic?.ip(family)
+    }
+
+    pub fn is_worth_waiting_for(&self, cx: &Context) -> bool {
+        self.is_loading && cx.is_before(self.node.first_seen.max(cx.inventory.opened).plus(LOADING_PATIENCE))
+    }
+}
+
+/// How a Service comes to have a port on a node. The earlier kind wins a clash, then the older Service.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Footing {
+    /// We cannot make another controller's Service yield.
+    Foreign,
+    /// It was published there with this very port.
+    Established,
+    Published,
+    /// Its address is there, or on its way.
+    Attached,
+    None,
+}
+
+#[derive(Clone, Copy)]
+struct User<'a> {
+    footing: Footing,
+    rank: usize,
+    key: &'a str,
+}
+
+#[derive(Default)]
+pub struct Board<'a> {
+    /// In order of name.
+    pub hosts: Vec<Host<'a>>,
+    pub foreign_nodes: usize,
+    by_instance: HashMap<Uuid, usize>,
+    by_ip: HashMap<IpAddr, usize>,
+    users: HashMap<(Uuid, Port), Vec<User<'a>>>,
+    /// Floating IPs on each instance, and those on their way.
+    load: HashMap<Uuid, usize>,
+    pools: HashMap<Uuid, HashSet<(Family, Uuid)>>,
+    /// Instances that carry an address of some Service.
+    holders: HashSet<Uuid>,
+    /// Instances being stopped or started.
+    recovering: HashSet<Uuid>,
+}
+
+impl<'a> Board<'a> {
+    /// An unused board is empty, which spares a cluster without Services the work and the reads.
+    pub fn new(cx: &Context<'a>, in_use: bool) -> Self {
+        let mut board = Self::default();
+        for node in cx.view.nodes().filter(|_| in_use) {
+            match node.instance {
+                Some(id) => board.add_host(cx, id, node),
+                None => board.foreign_nodes += 1,
+            }
+        }
+        board
+    }
+
+    fn add_host(&mut self, cx: &Context<'a>, id: Uuid, node: &'a Node) {
+        let inventory = cx.inventory;
+        let instance = inventory.instances.get(id);
+        let is_loading = match instance {
+            Some(instance) => {
+                if inventory.nics_outdated(instance) {
+                    cx.need(Need::Nics);
+                }
+                inventory.nics(id).is_none()
+            }
+            None => !inventory.instances.listed_after(node.first_seen),
+        };
+        if is_loading && instance.is_none() {
+            cx.need(Need::NewInstances);
+        }
+        let host = Host { id, node, instance, nic: inventory.primary_nic(id), is_loading };
+        match self.by_instance.get(&id) {
+            None => {
+                self.by_instance.insert(id, self.hosts.len());
+                self.hosts.push(host);
+            }
+            // A renamed node leaves its old Node behind, with the same instance.
+            Some(&index) if self.hosts[index].node.record.ready != Readiness::True => self.hosts[index] = host,
+            Some(_) => {}
+        }
+    }
+
+    /// Enters every address, published port and step in flight.
+    pub fn seat(&mut self, cx: &Context<'a>, parties: &[Party<'a>]) {
+        // A dead Node may still list an IP that a live NIC has taken over, so NICs come last.
+        for (index, host) in self.hosts.iter().enumerate() {
+            self.by_ip.extend(host.node.internal_ips.iter().map(|&ip| (ip, index)));
+        }
+        for (index, host) in self.hosts.iter().enumerate() {
+            self.by_ip.extend(host.nic.iter().flat_map(|nic| &nic.ips).map(|&ip| (ip, index)));
+        }
+        for address in cx.inventory.addresses.values() {
+            if let Some(instance) = address.instance {
+                *self.load.entry(instance).or_default() += 1;
+                self.pools.entry(instance).or_default().insert((address.family(), address.pool));
+            }
+        }
+        for party in parties {
+            let published: Vec<_> = self.published_hosts(party.status()).collect();
+            for host in published {
+                self.occupy(party, host.id, |port| match party.role {
+                    Role::Bystander => Footing::Foreign,
+                    _ if party.service.claim.ports.contains(&port) => Footing::Established,
+                    _ => Footing::Published,
+                });
+            }
+            let sent: Vec<_> = party.sent_statuses().iter().flat_map(|status| self.published_hosts(status)).collect();
+            sent.into_iter().for_each(|host| self.occupy(party, host.id, |_| Footing::Published));
+            for instance in party.held.iter().filter_map(|held| held.address.instance) {
+                self.holders.insert(instance);
+                self.occupy(party, instance, |_| Footing::Attached);
+            }
+            if let Some(order) = &party.notes.running {
+                self.reserve(party, order);
+            }
+        }
+    }
+
+    pub fn reserve(&mut self, party: &Party<'a>, order: &Order) {
+        if let Step::Stop { instance, .. } | Step::Start { instance } = order.step {
+            self.recovering.insert(instance);
+        }
+        if let Some(reservation) = order.reservation {
+            *self.load.entry(reservation.instance).or_default() += reservation.slots;
+            self.occupy(party, reservation.instance, |_| Footing::Attached);
+            if let Step::Move { address, .. } = &order.step {
+                self.pools.entry(reservation.instance).or_default().insert((address.family(), address.pool));
+            }
+        }
+    }
+
+    fn occupy(&mut self, party: &Party<'a>, instance: Uuid, footing: impl Fn(Port) -> Footing) {
+        for &port in &party.service.record.ports {
+            let users = self.users.entry((instance, port)).or_default();
+            match users.iter_mut().find(|user| user.rank == party.rank) {
+                Some(user) => user.footing = user.footing.min(footing(port)),
+                None => users.push(User { footing: footing(port), rank: party.rank, key: &party.service.key }),
+            }
+        }
+    }
+
+    pub fn host(&self, instance: Uuid) -> Option<Host<'a>> {
+        self.by_instance.get(&instance).map(|&index| self.hosts[index])
+    }
+
+    pub fn holder_of(&self, address: &Address) -> Option<Host<'a>> {
+        self.host(address.instance?)
+    }
+
+    pub fn host_with_ip(&self, ip: IpAddr) -> Option<Host<'a>> {
+        self.by_ip.get(&ip).map(|&index| self.hosts[index])
+    }
+
+    /// The nodes on which kube-proxy serves this status.
+    pub fn published_hosts(&self, status: &Status) -> impl Iterator<Item = Host<'a>> {
+        let node_entries = status.ingress.iter().filter(|entry| entry.ip_mode != "Proxy");
+        node_entries.filter_map(|entry| self.host_with_ip(entry.ip.parse().ok()?))
+    }
+
+    /// A port that another Service has a better right to on this node, and that Service.
+    pub fn clash(&self, party: &Party, instance: Uuid) -> Option<(Port, &'a str)> {
+        party.service.record.ports.iter().find_map(|&port| {
+            let users = self.users.get(&(instance, port))?;
+            let own = users.iter().find(|user| user.rank == party.rank).map_or(Footing::None, |user| user.footing);
+            let first = users.iter().min_by_key(|user| (user.footing, user.rank))?;
+            ((first.footing, first.rank) < (own, party.rank)).then_some((port, first.key))
+        })
+    }
+
+    pub fn load(&self, instance: Uuid) -> usize {
+        self.load.get(&instance).copied().unwrap_or(0)
+    }
+
+    pub fn room(&self, cx: &Context, host: Host) -> usize {
+        let snat = host.nic.map_or(1, |nic| nic.ips.len());
+        let ephemeral = cx.inventory.ephemeral_ips.get(&host.id).copied().unwrap_or(0);
+        MAX_EXTERNAL_IPS.saturating_sub(snat + ephemeral + self.load(host.id))
+    }
+
+    /// Whether the instance has an address of this one's family from another pool.
+    pub fn has_other_pool(&self, instance: Uuid, address: &Address) -> bool {
+        let is_other = |&(family, pool): &(Family, Uuid)| family == address.family() && pool != address.pool;
+        self.pools.get(&instance).is_some_and(|pools| pools.iter().any(is_other))
+    }
+
+    pub fn is_holder(&self, instance: Uuid) -> bool {
+        self.holders.contains(&instance)
+    }
+
+    pub fn is_recovering(&self, instance: Uuid) -> bool {
+        self.recovering.contains(&instance)
+    }
+}

@@ -1,0 +1,155 @@
+//! Which address is whose.
+
+use std::collections::{HashMap, HashSet};
+use std::net::IpAddr;
+
+use uuid::Uuid;
+
+use super::board::Board;
+use super::context::Context;
+use super::party::{Held, Party, Role, Tenure};
+use crate::balancer::Claim;
+use crate::balancer::request::Choice;
+use crate::balancer::step::{Order, Step};
+use crate::cluster::Service;
+use crate::inventory::Address;
+use crate::naming;
+
+#[derive(Default)]
+pub struct Register<'a> {
+    /// By address ID.
+    users: HashMap<Uuid, &'a Service>,
+    /// The Services whose status has an IP, apart from those on their way out.
+    listers: HashMap<IpAddr, Vec<&'a Service>>,
+    by_ip: HashMap<IpAddr, &'a Address>,
+    by_name: HashMap<&'a str, &'a Address>,
+    /// Names that steps in flight are about to take.
+    reserved_names: HashSet<String>,
+}
+
+impl<'a> Register<'a> {
+    /// Hands each party the addresses that are its own.
+    pub fn new(cx: &Context<'a>, board: &Board, parties: &mut [Party<'a>]) -> Self {
+        let mut register = Self::default();
+        let mut marked: HashMap<&str, Vec<&Address>> = HashMap::new();
+        for address in cx.inventory.addresses.values() {
+            register.by_ip.insert(address.ip, address);
+            register.by_name.insert(&address.name, address);
+            if let Some(mark) = &address.mark {
+                marked.entry(&mark.uid).or_default().push(address);
+            }
+        }
+        for party in parties.iter() {
+            party.notes.running.iter().for_each(|order| register.reserve(order));
+            if matches!(party.role, Role::Managed | Role::Bystander) {
+                party.service.listed.iter().for_each(|&ip| register.listers.entry(ip).or_default().push(party.service));
+            }
+        }
+
+        // The sort is stable: among the Services that stay, the oldest goes first.
+        let mut claimants: Vec<_> = parties.iter_mut().filter(|party| party.role != Role::Bystander).collect();
+        claimants.sort_by_key(|party| party.role != Role::Managed);
+        for party in &mut claimants {
+            register.grant_borrowed(cx, board, party);
+        }
+        for party in &mut claimants {
+            for &address in marked.get(party.service.record.uid.as_str()).into_iter().flatten() {
+                register.grant(party, address, Tenure::Owned);
+            }
+            register.grant_erased(cx, board, party);
+        }
+        for party in &mut claimants {
+            register.grant_adopted(cx, board, party);
+        }
+        register
+    }
+
+    fn grant(&mut self, party: &mut Party<'a>, address: &'a Address, tenure: Tenure) {
+        if self.user(address).is_none() {
+            self.assign(address, party.service);
+            party.held.push(Held { address, tenure });
+        }
+    }
+
+    fn grant_borrowed(&mut self, cx: &Context<'a>, board: &Board, party: &mut Party<'a>) {
+        let sent: Vec<_> = party.sent_statuses().iter().map(Claim::of).collect();
+        let service = party.service;
+        for &id in std::iter::once(&service.claim).chain(&sent).flat_map(|claim| &claim.borrowed) {
+            let Some(address) = cx.inventory.addresses.get(id) else { continue };
+            let is_own = address.mark.as_ref().is_some_and(|mark| mark.uid == service.record.uid);
+            if !is_own && !is_outside(board, service, address) {
+                self.grant(party, address, Tenure::Borrowed);
+            }
+        }
+    }
+
+    fn grant_erased(&mut self, cx: &Context<'a>, board: &Board, party: &mut Party<'a>) {
+        let service = party.service;
+        let owned = service.claim.owned.iter().filter_map(|&id| cx.inventory.addresses.get(id));
+        for address in owned.filter(|address| address.mark.is_none() && !is_outside(board, service, address)) {
+            // Whoever rewrites the description and then asks for the address by name has taken it over.
+            let is_named = match &service.request.choice {
+                Ok(Choice::Names(names)) => {
+                    names.iter().any(|name| self.named(cx, name).is_some_and(|a| a.id == address.id))
+                }
+                Ok(Choice::Addresses(ips)) => ips.contains(&address.ip),
+                _ => false,
+            };
+            self.grant(party, address, if is_named { Tenure::Borrowed } else { Tenure::Erased });
+        }
+    }
+
+    fn grant_adopted(&mut self, cx: &Context<'a>, board: &Board, party: &mut Party<'a>) {
+        let service = party.service;
+        let listed =
+            service.listed.iter().filter_map(|&ip| self.with_ip(ip)).filter(|a| !is_outside(board, service, a));
+        let namesake = self.with_name(&plain_name(cx, service)).filter(|address| board.holder_of(address).is_some());
+        let evident: Vec<_> = listed.chain(namesake).filter(|address| address.is_bare()).collect();
+        evident.into_iter().for_each(|address| self.grant(party, address, Tenure::Adopted));
+    }
+
+    pub fn assign(&mut self, address: &Address, service: &'a Service) {
+        self.users.insert(address.id, service);
+    }
+
+    pub fn reserve(&mut self, order: &Order) {
+        if let Step::Allocate { name, .. } | Step::Relabel { name: Some(name), .. } = &order.step {
+            self.reserved_names.insert(name.clone());
+        }
+    }
+
+    pub fn user(&self, address: &Address) -> Option<&'a Service> {
+        self.users.get(&address.id).copied()
+    }
+
+    /// A Service other than the one with `uid` whose status has this address.
+    pub fn other_lister(&self, address: &Address, uid: &str) -> Option<&'a Service> {
+        self.listers.get(&address.ip)?.iter().copied().find(|service| service.record.uid != uid)
+    }
+
+    pub fn with_ip(&self, ip: IpAddr) -> Option<&'a Address> {
+        self.by_ip.get(&ip).copied()
+    }
+
+    pub fn with_name(&self, name: &str) -> Option<&'a Address> {
+        self.by_name.get(name).copied()
+    }
+
+    /// By name or ID.
+    pub fn named(&self, cx: &Context<'a>, reference: &str) -> Option<&'a Address> {
+        reference.parse().map_or_else(|_| self.with_name(reference), |id| cx.inventory.addresses.get(id))
+    }
+
+    pub fn is_name_free(&self, name: &str) -> bool {
+        naming::is_legal(name) && !self.by_name.contains_key(name) && !self.reserved_names.contains(name)
+    }
+}
+
+pub fn plain_name(cx: &Context, service: &Service) -> String {
+    naming::plain(&cx.config.cluster_name, &service.record.namespace, &service.record.name)
+}
+
+/// Whether an address is on an instance that is neither a node nor one that this Service put it on.
+pub fn is_outside(board: &Board, service: &Service, address: &Address) -> bool {
+    address.instance.is_some_and(|id| board.host(id).is_none() && !service.claim.instances.contains(&id))
+}

@@ -1,0 +1,237 @@
+//! Chooses the node that a Service's addresses belong on.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::board::{Board, Host};
+use super::context::Context;
+use super::eligibility::{Demand, Obstacle, reserved_port};
+use super::lineup::Lineup;
+use super::party::{Held, Party};
+use crate::balancer::step::Task;
+use crate::net::Family;
+use crate::text;
+
+/// How many users of a port a message names.
+const MAX_NAMED: usize = 5;
+
+#[derive(Default)]
+pub struct Placement<'a> {
+    /// The nodes that have one of the addresses now, best first, and what is wrong with each.
+    seats: Vec<Seat<'a>>,
+    /// Where `carried` should be. `None` means that there is nowhere better, so nothing is detached.
+    pub target: Option<Host<'a>>,
+    pub carried: Vec<Held<'a>>,
+    /// Room to keep on the target.
+    pub slots: usize,
+    /// Why no node can take the addresses that it asks for.
+    pub shortage: Option<String>,
+    /// A read is under way that may change the answer.
+    pub is_waiting: bool,
+}
+
+type Seat<'a> = (Host<'a>, Option<Obstacle>);
+
+impl<'a> Placement<'a> {
+    pub fn seat(&self) -> Option<Seat<'a>> {
+        self.seats.first().copied()
+    }
+
+    pub fn ailment_of(&self, instance: uuid::Uuid) -> Option<Obstacle> {
+        self.seats.iter().find(|(host, _)| host.id == instance)?.1
+    }
+}
+
+enum Search<'a> {
+    Found(Host<'a>),
+    Waiting,
+    Nothing(String),
+}
+
+pub fn place<'a>(cx: &Context<'a>, board: &Board<'a>, party: &Party<'a>, lineup: &Lineup<'a>) -> Placement<'a> {
+    let follows_endpoints = party.service.record.is_local() && cx.view.follows_endpoints;
+    let endpoints = follows_endpoints.then(|| cx.view.endpoints(party.service));
+    let demand =
+        |addresses, unallocated| Demand { cx, board, party, addresses, unallocated, endpoints: endpoints.as_ref() };
+
+    let mut required: Vec<_> = lineup.required().collect();
+    if required.is_empty() {
+        required.extend(lineup.keep.iter().map(|kept| kept.held));
+    }
+    // An address is made only when there is a node for it.
+    let first_ones = lineup.missing.iter().filter(|missing| required.is_empty() && !missing.optional);
+    let unallocated: Vec<_> = first_ones.map(|missing| missing.family).collect();
+    if required.is_empty() && unallocated.is_empty() {
+        return Placement::default();
+    }
+    let wanted = demand(required, unallocated);
+    let mut placement = place_all(&wanted, lineup);
+
+    if let Some(target) = placement.target {
+        for kept in lineup.keep.iter().filter(|kept| kept.optional) {
+            let with_it = demand(placement.carried.iter().copied().chain([kept.held]).collect(), Vec::new());
+            let is_carried = placement.carried.iter().any(|held| held.address.id == kept.held.address.id);
+            if !is_carried && with_it.misfit(target).is_none() {
+                placement.slots = with_it.slots(target);
+                placement.carried = with_it.addresses;
+            }
+        }
+    } else if !placement.is_waiting && wanted.addresses.iter().any(|held| !party.lists(held.address.ip)) {
+        // A replacement that fits nowhere must not keep the published address from failing over.
+        let published: Vec<_> = lineup.all().filter(|held| party.lists(held.address.ip)).collect();
+        if !published.is_empty() {
+            let fallback = place_all(&demand(published, Vec::new()), lineup);
+            placement = Placement { shortage: placement.shortage, ..fallback };
+        }
+    }
+    placement
+}
+
+fn place_all<'a>(demand: &Demand<'a, '_>, lineup: &Lineup<'a>) -> Placement<'a> {
+    let mut placement =
+        Placement { seats: seats(demand, lineup), carried: demand.addresses.clone(), ..Placement::default() };
+    let seat = placement.seat();
+    let ailment = seat.and_then(|(_, ailment)| ailment);
+    placement.target = match seat {
+        Some((host, None)) => Some(host),
+        Some((_, Some(Obstacle::Loading))) => return Placement { is_waiting: true, ..placement },
+        _ => match search(demand, lineup, ailment) {
+            Search::Found(host) => Some(host),
+            Search::Waiting => return Placement { is_waiting: true, ..placement },
+            Search::Nothing(shortage) => {
+                placement.shortage = (ailment != Some(Obstacle::NodeCordoned)).then_some(shortage);
+                let still_works = |ailment: Obstacle| ailment.is_mild() || ailment == Obstacle::NoReadyEndpoint;
+                match seat {
+                    Some((host, ailment)) => ailment.is_some_and(still_works).then_some(host),
+                    None => home(demand).filter(|&host| can_return_to(demand, host)),
+                }
+            }
+        },
+    };
+    placement.slots = placement.target.map_or(0, |host| demand.slots(host));
+    placement
+}
+
+/// A crash or a replacement can leave a Service's addresses on two nodes.
+fn seats<'a>(demand: &Demand<'a, '_>, lineup: &Lineup<'a>) -> Vec<Seat<'a>> {
+    let hosts = lineup.all().filter_map(|held| demand.board.holder_of(held.address));
+    let is_published =
+        |host: Host| demand.board.published_hosts(demand.party.status()).any(|published| published.id == host.id);
+    let mut seats: Vec<_> = hosts.map(|host| (host, demand.ailment(host))).collect();
+    if seats.len() > 1 {
+        seats.sort_by_key(|&(host, ailment)| {
+            (ailment.map(|ailment| !ailment.is_mild()), demand.slots(host), !is_published(host))
+        });
+    }
+    seats
+}
+
+/// The node that the addresses were last on.
+fn home<'a>(demand: &Demand<'a, '_>) -> Option<Host<'a>> {
+    let departures = &demand.party.notes.departures;
+    let left =
+        demand.addresses.iter().find_map(|held| demand.board.host(departures.get(&held.address.id)?.0.instance?));
+    left.or_else(|| demand.board.published_hosts(demand.party.status()).next())
+}
+
+/// A detached address is better off on its old node, whatever was wrong with it, than on none.
+fn can_return_to(demand: &Demand, host: Host) -> bool {
+    let is_up = host
+        .instance
+        .is_some_and(|i| i.allows_address_changes() && i.state != crate::inventory::InstanceState::Stopped);
+    is_up && demand.addresses.iter().all(|held| held.address.instance.is_none()) && demand.misfit(host).is_none()
+}
+
+fn search<'a>(demand: &Demand<'a, '_>, lineup: &Lineup<'a>, leaving: Option<Obstacle>) -> Search<'a> {
+    let (cx, board) = (demand.cx, demand.board);
+    let is_new = demand.party.service.listed.is_empty();
+    let is_worth_waiting_for =
+        |host: &Host| host.is_worth_waiting_for(cx) && demand.obstacle(*host) == Some(Obstacle::Loading);
+    // Only a failover is in a hurry. For the rest, the first node by name must not lose by being read last.
+    if !cx.can_choose_nodes() || (is_new && board.hosts.iter().any(is_worth_waiting_for)) {
+        return Search::Waiting;
+    }
+    // Connections are reset for a mere preference only on good news of the other node.
+    if leaving.is_some_and(Obstacle::is_mild) && cx.inventory.instances.error.is_some() {
+        return Search::Nothing("the instances cannot be read from Oxide".to_owned());
+    }
+
+    let obstacle = |host: Host| {
+        // When the control plane returns, the first Node to report must not collect every address.
+        let is_settling =
+            || host.node.back_from_unknown && cx.is_before(host.node.readiness_since.plus(cx.settings.settle_time));
+        demand.obstacle(host).or_else(|| match leaving {
+            Some(Obstacle::NodeUnreachable) if is_settling() => Some(Obstacle::NodeSettling),
+            Some(Obstacle::NodeCordoned) if host.node.record.unschedulable => Some(Obstacle::NodeCordoned),
+            _ => None,
+        })
+    };
+    let home = home(demand).map(|host| host.id);
+    let families: Vec<Family> = lineup
+        .keep
+        .iter()
+        .map(|kept| kept.held.address.family())
+        .chain(lineup.missing.iter().map(|missing| missing.family))
+        .collect();
+    let drawbacks = |host: &Host| {
+        // The newest pod is the one that a rolling update replaces last.
+        let newest_endpoint =
+            demand.endpoints_on(*host).and_then(|endpoints| endpoints.ready_since).filter(|_| !is_new);
+        (
+            host.node.record.unschedulable,
+            families.iter().any(|&family| host.ip(family).is_none()),
+            home.is_some_and(|home| home != host.id),
+            demand.addresses.iter().any(|held| board.has_other_pool(host.id, held.address)),
+            Reverse(newest_endpoint),
+            if cx.settings.spread { board.load(host.id) } else { 0 },
+        )
+    };
+    let mut best = None;
+    for host in board.hosts.iter().filter(|&&host| obstacle(host).is_none()) {
+        let drawbacks = drawbacks(host);
+        if best.as_ref().is_none_or(|(least, _)| drawbacks < *least) {
+            best = Some((drawbacks, *host));
+        }
+        if drawbacks == Default::default() {
+            break;
+        }
+    }
+    match best {
+        Some((_, host)) => Search::Found(host),
+        None if board.hosts.iter().any(is_worth_waiting_for) => Search::Waiting,
+        None => Search::Nothing(describe_shortage(demand, obstacle)),
+    }
+}
+
+/// Counts the nodes by what rules them out.
+fn describe_shortage(demand: &Demand, obstacle: impl Fn(Host) -> Option<Obstacle>) -> String {
+    let (board, party) = (demand.board, demand.party);
+    let mut groups: BTreeMap<Obstacle, (usize, BTreeSet<String>)> = BTreeMap::new();
+    if board.foreign_nodes > 0 {
+        groups.entry(Obstacle::NotOxide).or_default().0 = board.foreign_nodes;
+    }
+    for &host in &board.hosts {
+        let Some(obstacle) = obstacle(host) else { continue };
+        let (count, details) = groups.entry(obstacle).or_default();
+        *count += 1;
+        if details.len() < MAX_NAMED {
+            details.extend(match obstacle {
+                Obstacle::PortInUse => board.clash(party, host.id).map(|(port, user)| format!("{port} by {user}")),
+                Obstacle::ReservedPort => reserved_port(party, host).map(|port| port.to_string()),
+                Obstacle::AttachRefused => {
+                    party.setback(Task::AttachTo(host.id)).map(|setback| setback.error.message.clone())
+                }
+                _ => None,
+            });
+        }
+    }
+    let total = board.hosts.len() + board.foreign_nodes;
+    if total == 0 {
+        return "the cluster has no nodes".to_owned();
+    }
+    let groups = groups.iter().map(|(obstacle, (count, details))| match details.is_empty() {
+        true => format!("{count} {}", obstacle.phrase()),
+        false => format!("{count} {} ({})", obstacle.phrase(), text::join(details, ", ")),
+    });
+    format!("0 of {total} nodes can take the address: {}; add a node or lift one of these", text::join(groups, "; "))
+}

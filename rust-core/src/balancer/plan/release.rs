@@ -1,0 +1,123 @@
+//! Giving addresses up.
+
+use std::time::Duration;
+
+use super::board::Board;
+use super::context::Context;
+use super::ownership::Register;
+use super::party::{Decision, Held, Party, Tenure};
+use super::recovery::{self, Freeing};
+use super::{Verdict, labels};
+use crate::balancer::step::{Order, Step, Task};
+use crate::clock::Moment;
+use crate::cluster::Status;
+use crate::events::Reason;
+
+/// How long a create that got no answer may still produce an address.
+const LATE_CREATE: Duration = Duration::from_secs(10);
+
+/// The next step for a Service that is being deleted or is no longer a load balancer.
+pub fn decide(cx: &Context, board: &Board, register: &Register, party: &Party, since: Moment) -> Decision {
+    if party.is_publishing() || party.notes.running.is_some() {
+        return Decision::working();
+    }
+    let late_create = party.notes.unanswered_create.map(|at| at.plus(LATE_CREATE));
+    if late_create.is_some_and(|until| cx.is_before(until)) {
+        return Decision::working();
+    }
+    // Only a list that succeeded tells an address that is gone from one we may no longer see.
+    let fresh_after = [party.notes.doubt, late_create].into_iter().flatten().fold(since, Moment::max);
+    if !cx.has_addresses_after(fresh_after) {
+        let has_failed = cx.inventory.addresses.tried > Some(fresh_after);
+        let blocked = |cause| {
+            Decision::blocked(Reason::ReleaseBlocked, format!("cannot look for the Service's addresses: {cause}"))
+        };
+        return cx.outage().filter(|_| has_failed).map_or(Decision::working(), blocked);
+    }
+    if let Some(order) = recovery::restart(cx, board, party) {
+        return Decision::step(order);
+    }
+
+    let mut obstruction = None;
+    for &held in &party.held {
+        match give_up(cx, board, register, party, held, party.service.request.retain) {
+            Ok(Some(order)) => return Decision::step(order),
+            Ok(None) => {}
+            Err(problem) => obstruction = Some(problem),
+        }
+    }
+    if let Some((reason, message)) = obstruction {
+        return Decision::blocked(reason, message);
+    }
+    if recovery::owed_restarts(cx, party).next().is_some() {
+        return Decision::working();
+    }
+    if cx.settings.firewall && cx.inventory.confirmed {
+        let report = cx.firewall;
+        if board.hosts.iter().any(|host| host.is_worth_waiting_for(cx))
+            || !report.is_clear_of(&party.service.record.uid, since)
+        {
+            let blocked = |error| {
+                Decision::blocked(
+                    Reason::FirewallFailed,
+                    format!("cannot remove the Service's firewall rules: {error}"),
+                )
+            };
+            return report.error.as_ref().filter(|_| report.began > Some(since)).map_or(Decision::working(), blocked);
+        }
+    }
+    // The conditions would outlive a change of type.
+    match party.exists && *party.status() != Status::default() {
+        true => Decision { order: party.publish(cx, Status::default()), ..Decision::working() },
+        false => Decision::new(Verdict::Released),
+    }
+}
+
+/// The next step in giving up one address: `Ok(None)` when there is none left, `Err` when it has to wait.
+pub fn give_up(
+    cx: &Context,
+    board: &Board,
+    register: &Register,
+    party: &Party,
+    held: Held,
+    retain: bool,
+) -> Result<Option<Order>, (Reason, String)> {
+    let address = held.address;
+    let which = format!("floating IP {} ({})", address.name, address.ip);
+    // Detaching would erase the only evidence that an unmarked address is ours.
+    if (retain || held.needs_mark())
+        && let Some(order) = labels::relabel(cx, register, party, held)
+    {
+        return match party.setback(Task::Relabel).filter(|_| party.is_resting(cx, Task::Relabel)) {
+            Some(setback) => Err((Reason::ReleaseBlocked, format!("cannot mark {which}: {}", setback.error))),
+            None => Ok(Some(order)),
+        };
+    }
+    let delete = !retain && held.tenure != Tenure::Borrowed;
+    if !delete && address.instance.is_none() {
+        return Ok(None);
+    }
+    if let Some(other) = register.other_lister(address, &party.service.record.uid) {
+        return Err((
+            Reason::ReleaseBlocked,
+            format!("{which} is kept until Service {} no longer lists it", other.key),
+        ));
+    }
+    match recovery::free(cx, board, party, address, Task::Release) {
+        Freeing::Step(order) => Ok(Some(*order)),
+        Freeing::Stuck(Reason::HolderFailed, message) => Err((Reason::HolderFailed, message)),
+        Freeing::Stuck(_, message) => Err((Reason::ReleaseBlocked, message)),
+        Freeing::Possible => {
+            let message = match (delete, held.tenure) {
+                (true, _) => format!("Released {which}"),
+                (false, Tenure::Borrowed) => format!("Detached the borrowed {which}"),
+                (false, _) => format!("Detached and retained {which}"),
+            };
+            Ok(Some(
+                party
+                    .order(Step::Release { address: address.clone(), delete })
+                    .announcing(Reason::FloatingIPReleased, message),
+            ))
+        }
+    }
+}

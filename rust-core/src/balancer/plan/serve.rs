@@ -1,0 +1,306 @@
+//! The next step for a Service that wants to be served.
+
+use std::time::Duration;
+
+use super::board::{Board, Host};
+use super::context::Context;
+use super::eligibility::{Obstacle, port_conflict};
+use super::lineup::{Lineup, Missing};
+use super::ownership::Register;
+use super::party::{Decision, Findings, Held, Party, Tenure};
+use super::placement::{self, Placement};
+use super::recovery::{self, Freeing};
+use super::{Verdict, labels, release, status};
+use crate::balancer::step::{Departure, Order, Reservation, Step, Task};
+use crate::cluster::Status;
+use crate::events::Reason;
+use crate::net::Port;
+
+/// After this many nodes have refused within a second, the fault is hardly theirs.
+const MAX_QUICK_REFUSALS: usize = 3;
+
+pub fn decide<'a>(cx: &Context<'a>, board: &Board<'a>, register: &mut Register<'a>, party: &Party<'a>) -> Decision {
+    if let Some(order) = status::withdrawal(cx, board, party) {
+        return Decision::step(order);
+    }
+    if party.is_publishing() || party.notes.running.is_some() {
+        return Decision::working();
+    }
+    if party.notes.doubt.is_some_and(|doubt| !cx.has_addresses_after(doubt)) {
+        return cx.outage().map_or(Decision::working(), |cause| {
+            let order = (party.service.listed.is_empty() || !party.notes.departures.is_empty())
+                .then(|| party.publish(cx, status::unserved(party.status().clone(), Reason::OxideUnavailable, &cause)));
+            Decision { order: order.flatten(), ..Decision::blocked(Reason::OxideUnavailable, cause) }
+        });
+    }
+    if let Some(order) = recovery::restart(cx, board, party) {
+        return Decision::step(order);
+    }
+    let mut findings = Findings::default();
+    let lineup = Lineup::of(cx, board, register, party, &mut findings);
+    let placement = placement::place(cx, board, party, &lineup);
+    Turn { cx, board, register, party, lineup, placement, findings, stuck: None }.decide()
+}
+
+struct Turn<'a, 'p> {
+    cx: &'p Context<'a>,
+    board: &'p Board<'a>,
+    register: &'p Register<'a>,
+    party: &'p Party<'a>,
+    lineup: Lineup<'a>,
+    placement: Placement<'a>,
+    findings: Findings,
+    /// Why an address that should move cannot.
+    stuck: Option<(Reason, String)>,
+}
+
+impl<'a> Turn<'a, '_> {
+    fn decide(mut self) -> Decision {
+        // What is serving is kept up before anything new is made.
+        let is_serving = self.lineup.all().any(|held| self.party.lists(held.address.ip));
+        let order = self.take_ownership().or_else(|| match is_serving {
+            true => self.relocate().or_else(|| self.allocate()),
+            false => self.allocate().or_else(|| self.relocate()),
+        });
+        if order.is_some() || self.placement.is_waiting || (self.lineup.is_waiting && !is_serving) {
+            return Decision { order, notices: self.findings.notices, ..Decision::working() };
+        }
+
+        let (status, verdict) = self.conclude();
+        let is_published = status == *self.party.status();
+        let order = self.publish(status).or_else(|| self.tidy_up());
+        let is_done = is_published && order.is_none() && !self.lineup.is_waiting;
+        Decision { verdict: if is_done { verdict } else { Verdict::Working }, order, notices: self.findings.notices }
+    }
+
+    fn take_ownership(&self) -> Option<Order> {
+        let unmarked =
+            self.lineup.all().find(Held::needs_mark).filter(|_| !self.party.is_resting(self.cx, Task::Relabel))?;
+        labels::relabel(self.cx, self.register, self.party, unmarked)
+    }
+
+    fn allocate(&mut self) -> Option<Order> {
+        let (cx, board, target) = (self.cx, self.board, self.placement.target);
+        let has_a_place = |missing: &Missing| match missing.optional {
+            true => target
+                .is_some_and(|host| host.ip(missing.family).is_some() && board.room(cx, host) > self.placement.slots),
+            false => target.is_some() || !self.lineup.keep.is_empty(),
+        };
+        let missing =
+            self.lineup.missing.iter().find(|m| {
+                m.is_due && (m.restoring || has_a_place(m)) && (!m.optional || !self.lineup.keep.is_empty())
+            })?;
+        Some(Order {
+            reservation: self.reservation(),
+            ..labels::allocate(cx, self.register, self.party, &self.lineup, *missing)
+        })
+    }
+
+    fn reservation(&self) -> Option<Reservation> {
+        self.placement.target.map(|host| Reservation { instance: host.id, slots: self.placement.slots })
+    }
+
+    fn relocate(&mut self) -> Option<Order> {
+        let (cx, party, target) = (self.cx, self.party, self.placement.target?);
+        // Until it is marked, only the status shows that an address is ours, or the node that it is on.
+        let can_move = |held: &Held| !held.needs_mark() || party.lists(held.address.ip);
+        let astray = self.placement.carried.iter().copied().filter(|held| held.address.instance != Some(target.id));
+        let astray: Vec<_> = astray.filter(can_move).collect();
+        if astray.is_empty()
+            || self.is_refused_everywhere()
+            || !target.instance.is_some_and(|i| i.allows_address_changes())
+        {
+            return None;
+        }
+        for held in astray {
+            match recovery::free(cx, self.board, party, held.address, Task::Detach) {
+                Freeing::Possible => {
+                    return self.move_to(held, target).map(|order| Order { reservation: self.reservation(), ..order });
+                }
+                Freeing::Step(order) => return Some(*order),
+                Freeing::Stuck(reason, message) => self.stuck = Some((reason, message)),
+            }
+        }
+        None
+    }
+
+    fn is_refused_everywhere(&self) -> bool {
+        let refusals = self.party.notes.setbacks.iter().filter(|(task, _)| matches!(task, Task::AttachTo(_)));
+        refusals.filter(|(_, setback)| self.cx.is_before(setback.at.plus(Duration::from_secs(1)))).count()
+            >= MAX_QUICK_REFUSALS
+    }
+
+    fn move_to(&self, held: Held<'a>, target: Host<'a>) -> Option<Order> {
+        let (party, address) = (self.party, held.address);
+        if held.tenure == Tenure::Borrowed {
+            // It bears no mark, so the status must say that it is in use, and where, before it gets there.
+            let mut claim = party.service.claim.clone();
+            claim.borrowed.insert(address.id);
+            claim.instances.extend(address.instance.into_iter().chain([target.id]));
+            if claim != party.service.claim {
+                return party.publish(self.cx, claim.stored_in(party.status().clone()));
+            }
+        }
+        let departure = self.departure(held);
+        Some(party.order(Step::Move {
+            address: address.clone(),
+            to: target.id,
+            node: target.name().to_owned(),
+            departure,
+        }))
+    }
+
+    fn departure(&self, held: Held<'a>) -> Option<Departure> {
+        let (party, address) = (self.party, held.address);
+        let published = self.board.published_hosts(party.status()).next();
+        let Some(instance) = address.instance else {
+            if let Some((departure, _)) = party.notes.departures.get(&address.id) {
+                return Some(departure.clone());
+            }
+            // Deleting an instance detaches its addresses.
+            let is_deleted = published.is_some_and(|host| host.instance.is_none());
+            return party.lists(address.ip).then(|| Departure {
+                instance: published.map(|host| host.id),
+                node: published.map_or("no node", |host| host.name()).to_owned(),
+                cause: if is_deleted { Obstacle::InstanceMissing } else { Obstacle::Drift },
+            });
+        };
+        let Some(host) = self.board.host(instance) else {
+            let name =
+                self.cx.inventory.instances.get(instance).map_or(instance.to_string(), |known| known.name.clone());
+            let cause = if published.is_some() { Obstacle::Drift } else { Obstacle::NodeRemoved };
+            return Some(Departure { instance: Some(instance), node: name, cause });
+        };
+        let cause = match published {
+            Some(published) if published.id != instance && party.notes.placed != Some(instance) => Obstacle::Drift,
+            _ => self.placement.ailment_of(instance).unwrap_or(Obstacle::Drift),
+        };
+        Some(Departure { instance: Some(instance), node: host.name().to_owned(), cause })
+    }
+
+    fn holder(&self) -> Option<Host<'a>> {
+        self.placement.seat().map(|(host, _)| host)
+    }
+
+    /// The status for things as they stand, when no step can improve them.
+    fn conclude(&mut self) -> (Status, Verdict) {
+        let entries = status::entries(self.board, self.register, self.party, &self.lineup, self.holder());
+        let claim = status::claim(self.cx, self.party, &self.lineup, entries.node.is_some());
+        let status = claim.stored_in(Status { ingress: entries.ingress, conditions: Vec::new() });
+        let ailment = self.placement.seat().and_then(|(host, ailment)| Some((host, ailment?)));
+
+        let shortage = self.placement.shortage.clone().map(|shortage| match ailment {
+            Some((host, ailment)) => {
+                let conflict = port_conflict(self.board, self.party, host);
+                (
+                    Reason::NoEligibleNode,
+                    format!(
+                        "{}; {shortage}",
+                        conflict.unwrap_or(format!("holder {}: {}", host.name(), ailment.phrase()))
+                    ),
+                )
+            }
+            None => (Reason::NoEligibleNode, shortage),
+        });
+        let hindrance = self.stuck.take().or(shortage);
+        let is_lacking =
+            self.lineup.required().any(|held| self.holder().is_none_or(|host| held.address.instance != Some(host.id)));
+        match hindrance.clone() {
+            Some((reason, message)) if is_lacking => self.findings.fail(reason, message),
+            Some((reason, message)) => self.findings.warn(reason, message),
+            None => {}
+        }
+        let unmet = self.findings.unmet.clone();
+
+        // These say that another address does not fit. Those already there still work.
+        let still_serves = |a: Obstacle| {
+            a.is_mild() || matches!(a, Obstacle::NoRoom | Obstacle::AttachRefused | Obstacle::NoAddressFamily)
+        };
+        if let Some(node) = entries.node.filter(|_| ailment.is_none_or(|(_, ailment)| still_serves(ailment))) {
+            self.warn_of_side_effects(node);
+            let message = format!("Served by node {}", node.name());
+            return match unmet {
+                None => (status::served(status, &message), Verdict::Served),
+                Some((_, unmet)) => {
+                    (status::served(status, &format!("{message}, but {unmet}")), Verdict::Blocked(unmet))
+                }
+            };
+        }
+        let pending = (Reason::OxideWriteFailed, "waiting to try Oxide again; see the Service's Events".to_owned());
+        let (reason, message) = hindrance.or(unmet).unwrap_or(pending);
+        (status::unserved(status, reason, &message), Verdict::Blocked(message))
+    }
+
+    fn warn_of_side_effects(&mut self, host: Host) {
+        let node = host.name();
+        if self.party.service.record.ports.contains(&Port::tcp(22)) {
+            self.findings.warn(
+                Reason::SSHPortTaken,
+                format!("SSH to node {node} now reaches this Service; use another port to keep it"),
+            );
+        }
+        if self.lineup.surplus.is_empty()
+            && self.lineup.keep.iter().any(|kept| self.board.has_other_pool(host.id, kept.held.address))
+        {
+            let message = format!(
+                "node {node} also has an address from another pool, through which this Service's ports can be reached; add nodes, or separate the Services with a node selector"
+            );
+            self.findings.warn(Reason::PoolsShareNode, message);
+        }
+        let unplaced =
+            self.lineup.keep.iter().filter(|kept| kept.optional && kept.held.address.instance != Some(host.id));
+        let unallocated = self
+            .lineup
+            .missing
+            .iter()
+            .filter(|missing| missing.optional && missing.is_due)
+            .map(|missing| missing.family);
+        for family in unplaced.map(|kept| kept.held.address.family()).chain(unallocated) {
+            let message = format!(
+                "node {node} cannot take an {family} address; its primary NIC needs that family, and room for another external IP"
+            );
+            self.findings.warn(Reason::IPFamilyUnavailable, message);
+        }
+    }
+
+    fn publish(&self, status: Status) -> Option<Order> {
+        let was = self.board.published_hosts(self.party.status()).next();
+        let is = self.board.published_hosts(&status).next();
+        let order = self.party.publish(self.cx, status)?;
+        Some(match was.zip(is) {
+            Some((was, is)) if was.id != is.id && self.party.notes.placed != Some(is.id) => {
+                let message = format!(
+                    "Found the address on node {} instead of {}, and published it there",
+                    is.name(),
+                    was.name()
+                );
+                order.announcing(Reason::FloatingIPRepaired, message)
+            }
+            _ => order,
+        })
+    }
+
+    /// Gives up what has been replaced and unpublished, then corrects names and marks.
+    fn tidy_up(&mut self) -> Option<Order> {
+        let (cx, party) = (self.cx, self.party);
+        let may_be_listed = |held: &Held| {
+            party.lists(held.address.ip)
+                || party.sent_statuses().iter().any(|s| s.ips().any(|ip| ip == held.address.ip))
+        };
+        let is_spare = |held: &Held| self.lineup.is_clear && held.address.instance.is_none();
+        let given_up = self.lineup.surplus.iter().filter(|held| !may_be_listed(held));
+        let given_up: Vec<_> = given_up
+            .filter(|&held| is_spare(held) || status::is_replaced(&self.lineup, self.holder(), *held))
+            .copied()
+            .collect();
+        for held in given_up {
+            match release::give_up(cx, self.board, self.register, party, held, false) {
+                Ok(None) => {}
+                Ok(order) => return order,
+                Err((reason, message)) => self.findings.warn(reason, message),
+            }
+        }
+        let mut kept = self.lineup.keep.iter().filter(|_| !party.is_resting(cx, Task::Relabel));
+        kept.find_map(|kept| labels::relabel(cx, self.register, party, kept.held))
+    }
+}

@@ -1,0 +1,46 @@
+//! Points in time that never compare equal.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+/// A point in time. Safety rests on "this read began after that write", so two
+/// readings of the clock are ordered even when the clock has not advanced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Moment {
+    at: Instant,
+    order: u64,
+}
+
+impl Moment {
+    pub fn now() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        Self { at: Instant::now(), order: NEXT.fetch_add(1, Ordering::Relaxed) }
+    }
+
+    pub fn ago(span: Duration) -> Self {
+        Self::now().minus(span)
+    }
+
+    pub fn minus(self, span: Duration) -> Self {
+        Self { at: self.at.checked_sub(span).unwrap_or(self.at), order: 0 }
+    }
+
+    pub fn plus(self, span: Duration) -> Self {
+        Self { at: self.at + span, order: 0 }
+    }
+
+    pub fn elapsed(self) -> Duration {
+        self.at.elapsed()
+    }
+
+    pub async fn arrive(self) {
+        tokio::time::sleep_until(self.at).await;
+    }
+}
+
+/// `first`, doubled for each failure after the first, up to `limit`.
+pub fn backoff(failures: u32, first: Duration, limit: Duration) -> Duration {
+    first.saturating_mul(1 << failures.saturating_sub(1).min(16)).min(limit)
+}

@@ -1,0 +1,74 @@
+//! The Kubernetes access that the controller uses.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// What a permission is for. Only `Core` is required.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Purpose {
+    Core,
+    Endpoints,
+    ClusterId,
+}
+
+impl Purpose {
+    /// What is lost without it, and what to grant.
+    pub fn loss(self) -> &'static str {
+        match self {
+            Self::Core => "the controller cannot work; install the chart's RBAC",
+            Self::Endpoints => {
+                "externalTrafficPolicy: Local is off; grant list and watch on endpointslices.discovery.k8s.io"
+            }
+            Self::ClusterId => {
+                "the cluster ID is unknown, so orphans, giving back retained addresses and routes are off; grant get on the kube-system namespace, or set clusterID"
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Permission {
+    pub purpose: Purpose,
+    pub verb: String,
+    pub group: String,
+    /// May include a subresource after a slash.
+    pub resource: String,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl fmt::Display for Permission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.verb, self.resource)
+    }
+}
+
+pub fn permissions() -> Vec<Permission> {
+    use Purpose::*;
+    const LEASES: &str = "coordination.k8s.io";
+    [
+        (Core, "get list watch update patch delete", "", "nodes", "", ""),
+        (Core, "patch", "", "nodes/status", "", ""),
+        (Core, "list watch patch", "", "services", "", ""),
+        (Core, "patch", "", "services/status", "", ""),
+        (Core, "create patch", "", "events", "", ""),
+        (Core, "create", LEASES, "leases", "kube-system", ""),
+        (Core, "get update", LEASES, "leases", "kube-system", "cloud-controller-manager"),
+        (Endpoints, "list watch", "discovery.k8s.io", "endpointslices", "", ""),
+        (ClusterId, "get", "", "namespaces", "kube-system", "kube-system"),
+    ]
+    .into_iter()
+    .flat_map(|(purpose, verbs, group, resource, namespace, name)| {
+        verbs.split(' ').map(move |verb| Permission {
+            purpose,
+            verb: verb.to_owned(),
+            group: group.to_owned(),
+            resource: resource.to_owned(),
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        })
+    })
+    .collect()
+}

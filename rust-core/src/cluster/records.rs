@@ -1,0 +1,190 @@
+//! Kubernetes objects as the shim sends them: copied fields, no judgement.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::events::ObjectRef;
+use crate::net::{Family, Port};
+
+const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
+pub const CLEANUP_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum Readiness {
+    True,
+    False,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct NodeRecord {
+    pub name: String,
+    pub uid: String,
+    /// Unix seconds.
+    pub created: i64,
+    pub deleting: bool,
+    #[serde(rename = "providerID")]
+    pub provider_id: String,
+    pub ready: Readiness,
+    pub unschedulable: bool,
+    pub labels: BTreeMap<String, String>,
+    /// Keys only.
+    pub taints: Vec<String>,
+    pub addresses: Vec<NodeAddress>,
+    /// kubelet's `--node-ip`.
+    #[serde(rename = "nodeIP")]
+    pub node_ip: String,
+    pub kubelet_port: u16,
+    #[serde(rename = "podCIDRs")]
+    pub pod_cidrs: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeAddress {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub address: String,
+}
+
+/// Whose machine a Node is, as far as the Node itself says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Identity {
+    Instance(Uuid),
+    /// It waits for us to find its instance.
+    Unknown,
+    /// It starts with `oxide://` and goes on with something else than an ID.
+    Malformed,
+    Foreign,
+}
+
+impl NodeRecord {
+    pub fn is_uninitialized(&self) -> bool {
+        self.taints.iter().any(|taint| taint == UNINITIALIZED_TAINT)
+    }
+
+    pub fn identity(&self) -> Identity {
+        match self.provider_id.strip_prefix("oxide://") {
+            Some(id) => id.parse().map_or(Identity::Malformed, Identity::Instance),
+            None if self.provider_id.is_empty() && self.is_uninitialized() => Identity::Unknown,
+            None => Identity::Foreign,
+        }
+    }
+
+    pub fn internal_ips(&self) -> impl Iterator<Item = IpAddr> {
+        self.addresses.iter().filter(|a| a.kind == "InternalIP").filter_map(|a| a.address.parse().ok())
+    }
+
+    pub fn reference(&self) -> ObjectRef {
+        ObjectRef { kind: "Node", namespace: String::new(), name: self.name.clone(), uid: self.uid.clone() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct ServiceRecord {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub resource_version: String,
+    /// Unix seconds.
+    pub created: i64,
+    pub deleting: bool,
+    pub finalizers: Vec<String>,
+    pub annotations: BTreeMap<String, String>,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub load_balancer_class: Option<String>,
+    pub ports: Vec<Port>,
+    pub ip_families: Vec<Family>,
+    pub ip_family_policy: String,
+    pub external_traffic_policy: String,
+    #[serde(rename = "loadBalancerIP")]
+    pub load_balancer_ip: String,
+    pub source_ranges: Vec<String>,
+    pub status: Status,
+}
+
+impl ServiceRecord {
+    /// Whether the stock service controller hands it to us.
+    pub fn is_ours(&self) -> bool {
+        self.kind == "LoadBalancer" && self.load_balancer_class.is_none()
+    }
+
+    pub fn has_finalizer(&self) -> bool {
+        self.finalizers.iter().any(|finalizer| finalizer == CLEANUP_FINALIZER)
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.external_traffic_policy == "Local"
+    }
+
+    pub fn reference(&self) -> ObjectRef {
+        ObjectRef { kind: "Service", namespace: self.namespace.clone(), name: self.name.clone(), uid: self.uid.clone() }
+    }
+}
+
+/// The part of a Service's status that we write.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Status {
+    pub ingress: Vec<Ingress>,
+    /// Only those with our prefix, in order of type.
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Ingress {
+    pub ip: String,
+    pub ip_mode: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+}
+
+impl Status {
+    pub fn ips(&self) -> impl Iterator<Item = IpAddr> {
+        self.ingress.iter().filter_map(|entry| entry.ip.parse().ok())
+    }
+
+    /// The floating IPs, as opposed to the node's.
+    pub fn proxy_ips(&self) -> impl Iterator<Item = IpAddr> {
+        self.ingress.iter().filter(|entry| entry.ip_mode == "Proxy").filter_map(|entry| entry.ip.parse().ok())
+    }
+
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.kind == kind)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SliceRecord {
+    pub namespace: String,
+    pub name: String,
+    pub service: String,
+    pub endpoints: Vec<EndpointRecord>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct EndpointRecord {
+    pub address: String,
+    pub node: String,
+    pub ready: bool,
+    pub serving: bool,
+    pub terminating: bool,
+}

@@ -1,0 +1,188 @@
+//! The cluster view: Nodes, Services and endpoints, with when we saw them change.
+
+use std::collections::{BTreeMap, HashMap};
+use std::net::IpAddr;
+
+use serde::Deserialize;
+use uuid::Uuid;
+
+use super::records::*;
+use crate::balancer::{Claim, Request};
+use crate::clock::Moment;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Change {
+    Node(NodeRecord),
+    /// By name.
+    NodeGone(String),
+    Service(Box<ServiceRecord>),
+    /// By UID.
+    ServiceGone(String),
+    Slice(SliceRecord),
+    SliceGone(SliceRecord),
+}
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub record: NodeRecord,
+    pub instance: Option<Uuid>,
+    pub internal_ips: Vec<IpAddr>,
+    pub first_seen: Moment,
+    /// By our own clock, since the cluster's clocks may differ from it.
+    pub readiness_since: Moment,
+    /// Its previous readiness was Unknown.
+    pub back_from_unknown: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Service {
+    pub record: ServiceRecord,
+    /// `namespace/name`.
+    pub key: String,
+    pub request: Request,
+    /// When we first saw it ask for the address that it asks for now.
+    pub requested: Moment,
+    pub claim: Claim,
+    /// Every IP in its status.
+    pub listed: Vec<IpAddr>,
+}
+
+impl Service {
+    pub fn new(record: ServiceRecord) -> Self {
+        Self {
+            key: format!("{}/{}", record.namespace, record.name),
+            request: Request::of(&record),
+            requested: Moment::now(),
+            claim: Claim::of(&record.status),
+            listed: record.status.ips().collect(),
+            record,
+        }
+    }
+}
+
+/// One Service's endpoints on one node.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Endpoints {
+    /// When the newest of the ready ones became ready.
+    pub ready_since: Option<Moment>,
+    /// One is terminating and still takes traffic.
+    pub draining: bool,
+    pub starting: bool,
+}
+
+/// Endpoints, each with the time that it last changed readiness.
+type Slice = Vec<(EndpointRecord, Moment)>;
+
+#[derive(Clone, Debug, Default)]
+pub struct View {
+    nodes: BTreeMap<String, Node>,
+    services: BTreeMap<String, Service>,
+    /// By Service key, then by slice name.
+    slices: HashMap<String, BTreeMap<String, Slice>>,
+    /// Empty while unknown.
+    pub cluster_id: String,
+    pub follows_endpoints: bool,
+}
+
+impl View {
+    /// In order of name.
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> + Clone {
+        self.nodes.values()
+    }
+
+    pub fn node(&self, name: &str) -> Option<&Node> {
+        self.nodes.get(name)
+    }
+
+    pub fn services(&self) -> impl Iterator<Item = &Service> {
+        self.services.values()
+    }
+
+    pub fn service(&self, uid: &str) -> Option<&Service> {
+        self.services.get(uid)
+    }
+
+    /// By node name.
+    pub fn endpoints(&self, service: &Service) -> HashMap<&str, Endpoints> {
+        let mut by_node: HashMap<&str, Endpoints> = HashMap::new();
+        for (endpoint, since) in self.slices.get(&service.key).into_iter().flat_map(BTreeMap::values).flatten() {
+            let on_node = by_node.entry(&endpoint.node).or_default();
+            match (endpoint.ready, endpoint.terminating) {
+                (true, _) => on_node.ready_since = on_node.ready_since.max(Some(*since)),
+                (false, true) => on_node.draining |= endpoint.serving,
+                (false, false) => on_node.starting = true,
+            }
+        }
+        by_node
+    }
+
+    /// Returns whether the change can matter to a plan.
+    pub fn apply(&mut self, change: Change) -> bool {
+        match change {
+            Change::Node(record) => self.set_node(record),
+            Change::NodeGone(name) => self.nodes.remove(&name).is_some(),
+            Change::Service(record) => self.replace_service(*record),
+            Change::ServiceGone(uid) => self.services.remove(&uid).is_some(),
+            Change::Slice(record) => self.set_slice(record),
+            Change::SliceGone(record) => self.set_slice(SliceRecord { endpoints: Vec::new(), ..record }),
+        }
+    }
+
+    fn set_node(&mut self, record: NodeRecord) -> bool {
+        let now = Moment::now();
+        let known = self.nodes.get(&record.name).filter(|known| known.record.uid == record.uid);
+        if known.is_some_and(|known| known.record == record) {
+            return false;
+        }
+        let (readiness_since, back_from_unknown) = match known {
+            Some(known) if known.record.ready == record.ready => (known.readiness_since, known.back_from_unknown),
+            Some(known) => (now, known.record.ready == Readiness::Unknown),
+            None => (now, false),
+        };
+        let node = Node {
+            instance: match record.identity() {
+                Identity::Instance(id) => Some(id),
+                _ => None,
+            },
+            internal_ips: record.internal_ips().collect(),
+            first_seen: known.map_or(now, |known| known.first_seen),
+            readiness_since,
+            back_from_unknown,
+            record,
+        };
+        self.nodes.insert(node.record.name.clone(), node);
+        true
+    }
+
+    pub fn replace_service(&mut self, record: ServiceRecord) -> bool {
+        if record.kind != "LoadBalancer" && !record.has_finalizer() {
+            return self.services.remove(&record.uid).is_some();
+        }
+        let mut service = Service::new(record);
+        if let Some(known) = self.services.get(&service.record.uid)
+            && known.request.choice == service.request.choice
+        {
+            service.requested = known.requested;
+        }
+        self.services.insert(service.record.uid.clone(), service);
+        true
+    }
+
+    fn set_slice(&mut self, record: SliceRecord) -> bool {
+        let now = Moment::now();
+        let key = format!("{}/{}", record.namespace, record.service);
+        let slices = self.slices.entry(key.clone()).or_default();
+        let known = slices.remove(&record.name).unwrap_or_default();
+        let known: HashMap<_, _> = known.iter().map(|(e, since)| ((&e.address, &e.node, e.ready), *since)).collect();
+        let slice: Slice = (record.endpoints.iter())
+            .map(|e| (e.clone(), known.get(&(&e.address, &e.node, e.ready)).copied().unwrap_or(now)))
+            .collect();
+        if !slice.is_empty() {
+            slices.insert(record.name, slice);
+        } else if slices.is_empty() {
+            self.slices.remove(&key);
+        }
+        self.services().any(|service| service.key == key && service.record.is_local())
+    }
+}

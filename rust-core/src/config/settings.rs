@@ -1,0 +1,303 @@
+//! The settings file, which the framework calls `--cloud-config`.
+
+use std::time::Duration;
+
+use serde_norway::Value;
+
+use crate::selector::{self, Selector};
+use crate::{mark, naming, text};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub cluster_id: String,
+    pub max_concurrent_requests: usize,
+    pub region: String,
+    pub zone: String,
+    pub default_pools: Vec<String>,
+    pub node_selector: Selector,
+    pub spread: bool,
+    pub move_on_cordon: bool,
+    pub settle_time: Duration,
+    pub recover_failed_holders: bool,
+    pub resync_period: Duration,
+    pub release_orphans: bool,
+    pub firewall: bool,
+    pub routes: bool,
+    pub router: Option<String>,
+}
+
+pub struct Setting {
+    pub key: &'static str,
+    pub default: &'static str,
+    pub help: &'static str,
+    apply: fn(&mut Settings, &str) -> Result<(), String>,
+}
+
+pub const SETTINGS: &[Setting] = &[
+    Setting {
+        key: "clusterID",
+        default: "",
+        help: "Tells this cluster's orphans, retained addresses and routes from another's. Empty means the UID of the `kube-system` namespace. No two clusters in a project may share it.",
+        apply: |s, value| cluster_id(value).map(|id| s.cluster_id = id),
+    },
+    Setting {
+        key: "oxide.maxConcurrentRequests",
+        default: "32",
+        help: "The most requests in flight to the rack, from 1 to 1024. Bulk work may use three quarters of them.",
+        apply: |s, value| request_limit(value).map(|limit| s.max_concurrent_requests = limit),
+    },
+    Setting {
+        key: "nodes.region",
+        default: "",
+        help: "The `topology.kubernetes.io/region` label for new Nodes.",
+        apply: |s, value| label_value(value).map(|region| s.region = region),
+    },
+    Setting {
+        key: "nodes.zone",
+        default: "",
+        help: "The `topology.kubernetes.io/zone` label for new Nodes.",
+        apply: |s, value| label_value(value).map(|zone| s.zone = zone),
+    },
+    Setting {
+        key: "loadBalancers.defaultPool",
+        default: "",
+        help: "The IP pool (name or ID) for new addresses of Services that name none; for dual stack, two with a comma between. Empty means the silo's default pools.",
+        apply: |s, value| {
+            let pools = text::items(value).map(naming::parse_reference);
+            pools.collect::<Result<_, _>>().map(|pools| s.default_pools = pools)
+        },
+    },
+    Setting {
+        key: "loadBalancers.nodeSelector",
+        default: "",
+        help: "A label selector for the nodes that may hold addresses.",
+        apply: |s, value| value.parse().map(|selector| s.node_selector = selector),
+    },
+    Setting {
+        key: "loadBalancers.placement",
+        default: "first",
+        help: "`first` picks the first eligible node by name, `spread` the one with the fewest addresses.",
+        apply: |s, value| either(value, "first", "spread").map(|spread| s.spread = spread),
+    },
+    Setting {
+        key: "loadBalancers.moveOnCordon",
+        default: "true",
+        help: "Move addresses off a cordoned node when an uncordoned one is eligible.",
+        apply: |s, value| text::parse_bool(value).map(|on| s.move_on_cordon = on),
+    },
+    Setting {
+        key: "loadBalancers.settleTime",
+        default: "15s",
+        help: "How long to wait on a holder whose readiness is Unknown while its instance runs.",
+        apply: |s, value| duration(value, 0).map(|time| s.settle_time = time),
+    },
+    Setting {
+        key: "loadBalancers.recoverFailedHolders",
+        default: "false",
+        help: "Stop a `failed` holder to free its addresses, and start it again if its auto-restart was on.",
+        apply: |s, value| text::parse_bool(value).map(|on| s.recover_failed_holders = on),
+    },
+    Setting {
+        key: "loadBalancers.resyncPeriod",
+        default: "30s",
+        help: "How often to look for changes made in Oxide. At least 1s.",
+        apply: |s, value| duration(value, 1).map(|period| s.resync_period = period),
+    },
+    Setting {
+        key: "loadBalancers.orphans",
+        default: "report",
+        help: "`report` addresses whose Service is gone, or also `release` them after ten resync periods.",
+        apply: |s, value| either(value, "report", "release").map(|release| s.release_orphans = release),
+    },
+    Setting {
+        key: "firewall.enabled",
+        default: "false",
+        help: "Open each Service's ports on its holder in the VPC firewall.",
+        apply: |s, value| text::parse_bool(value).map(|on| s.firewall = on),
+    },
+    Setting {
+        key: "routes.enabled",
+        default: "false",
+        help: "Keep a VPC route for each Node's pod CIDRs. Needs `--cluster-cidr`.",
+        apply: |s, value| text::parse_bool(value).map(|on| s.routes = on),
+    },
+    Setting {
+        key: "routes.router",
+        default: "",
+        help: "The custom router (name or ID) for those routes. Empty means the one attached to the nodes' subnet.",
+        apply: |s, value| {
+            let router = (!value.is_empty()).then(|| naming::parse_reference(value));
+            router.transpose().map(|router| s.router = router)
+        },
+    },
+];
+
+impl Default for Settings {
+    /// The defaults are those in [`SETTINGS`], so the reference cannot misstate them.
+    fn default() -> Self {
+        let mut settings = Self {
+            cluster_id: String::new(),
+            max_concurrent_requests: 0,
+            region: String::new(),
+            zone: String::new(),
+            default_pools: Vec::new(),
+            node_selector: Selector::default(),
+            spread: false,
+            move_on_cordon: false,
+            settle_time: Duration::ZERO,
+            recover_failed_holders: false,
+            resync_period: Duration::ZERO,
+            release_orphans: false,
+            firewall: false,
+            routes: false,
+            router: None,
+        };
+        for setting in SETTINGS {
+            (setting.apply)(&mut settings, setting.default).expect("defaults are valid");
+        }
+        settings
+    }
+}
+
+impl Settings {
+    pub fn read(path: &str, problems: &mut Vec<String>) -> Self {
+        if path.is_empty() {
+            return Self::default();
+        }
+        let mut found = Vec::new();
+        let settings = match std::fs::read(path) {
+            Ok(bytes) => Self::parse(&bytes, &mut found),
+            Err(error) => {
+                found.push(format!("cannot be read: {error}"));
+                Self::default()
+            }
+        };
+        problems.extend(found.into_iter().map(|problem| format!("settings file {path}: {problem}")));
+        settings
+    }
+
+    pub fn parse(bytes: &[u8], problems: &mut Vec<String>) -> Self {
+        let mut settings = Self::default();
+        match text::decode(bytes).map(|yaml| serde_norway::from_str::<Value>(&yaml)) {
+            Some(Ok(document)) => settings.apply_section("", &document, problems),
+            Some(Err(error)) => problems.push(format!("not valid YAML: {error}")),
+            None => problems.push("not UTF-8 text".to_owned()),
+        }
+        settings
+    }
+
+    fn apply_section(&mut self, prefix: &str, section: &Value, problems: &mut Vec<String>) {
+        let mut known: Vec<&str> =
+            SETTINGS.iter().filter_map(|s| s.key.strip_prefix(prefix)?.split('.').next()).collect();
+        known.dedup();
+        let entries = match section {
+            Value::Null => return,
+            Value::Mapping(entries) => entries,
+            _ => {
+                let name = prefix.strip_suffix('.').unwrap_or("the file");
+                return problems.push(format!("{name} must be a mapping with the keys {}", known.join(", ")));
+            }
+        };
+        for (key, value) in entries {
+            let key = scalar(key).unwrap_or_default();
+            let path = format!("{prefix}{key}");
+            if !known.contains(&key.as_str()) {
+                problems.push(format!("unknown key {path:?}; {}", text::suggest(&key, &known)));
+            } else if let Some(setting) = SETTINGS.iter().find(|setting| setting.key == path) {
+                let applied = scalar(value).and_then(|value| match text::tidy(&value) {
+                    "" => Ok(()),
+                    value => (setting.apply)(self, value),
+                });
+                problems.extend(applied.err().map(|problem| format!("{path}: {problem}")));
+            } else {
+                self.apply_section(&format!("{path}."), value, problems);
+            }
+        }
+    }
+}
+
+fn scalar(value: &Value) -> Result<String, String> {
+    match value {
+        Value::Null => Ok(String::new()),
+        Value::Bool(flag) => Ok(flag.to_string()),
+        Value::String(text) => Ok(text.clone()),
+        Value::Number(number) if !number.is_f64() => Ok(number.to_string()),
+        Value::Number(number) => Err(format!("YAML reads this as the number {number}; add a unit or quotes")),
+        _ => Err("takes a single value on the same line, not a list or a mapping".to_owned()),
+    }
+}
+
+fn cluster_id(value: &str) -> Result<String, String> {
+    // It shares a description of 512 characters with the longest Node name.
+    let fits = mark::escape(value).len() <= 128;
+    fits.then(|| value.to_owned()).ok_or_else(|| "is too long; use up to 128 letters, digits and dashes".to_owned())
+}
+
+fn request_limit(value: &str) -> Result<usize, String> {
+    let limit = value.parse().ok().filter(|limit| (1..=1024).contains(limit));
+    limit.ok_or_else(|| format!("{value:?} is not a whole number from 1 to 1024"))
+}
+
+fn label_value(value: &str) -> Result<String, String> {
+    selector::is_label_value(value).then(|| value.to_owned()).ok_or_else(|| {
+        format!("{value:?} is not a label value (up to 63 letters and digits, with '-', '_' or '.' between)")
+    })
+}
+
+/// Whether `value` is the second of two words.
+fn either(value: &str, first: &str, second: &str) -> Result<bool, String> {
+    let position = [first, second].iter().position(|word| word.eq_ignore_ascii_case(value));
+    position.map(|position| position == 1).ok_or_else(|| format!("{value:?} is neither {first} nor {second}"))
+}
+
+fn duration(value: &str, least_seconds: u64) -> Result<Duration, String> {
+    let allowed = Duration::from_secs(least_seconds)..=Duration::from_secs(24 * 3600);
+    let parsed = humantime::parse_duration(&value.to_ascii_lowercase()).ok();
+    parsed.filter(|span| allowed.contains(span)).ok_or_else(|| {
+        format!("{value:?} is not a duration from {least_seconds}s to 24h with a unit, such as 30s or 2m")
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(yaml: &str) -> (Settings, Vec<String>) {
+        let mut problems = Vec::new();
+        (Settings::parse(yaml.as_bytes(), &mut problems), problems)
+    }
+
+    #[test]
+    fn an_empty_file_means_the_defaults() {
+        for yaml in ["", "# nothing\n", "\u{feff}", "---\n", "{}", "nodes:\nloadBalancers: {settleTime: ''}"] {
+            assert_eq!(parse(yaml), (Settings::default(), vec![]), "{yaml:?}");
+        }
+    }
+
+    #[test]
+    fn untidy_input_equals_the_clean_form() {
+        let clean = parse("loadBalancers:\n  placement: spread\n  moveOnCordon: false\n  settleTime: 90s\n");
+        let untidy =
+            "\u{feff}loadBalancers:\r\n  placement: ' Spread '\r\n  moveOnCordon: 'False'\r\n  settleTime: 1m30s\r\n";
+        assert_eq!(parse(untidy), clean);
+        assert!(clean.0.spread && !clean.0.move_on_cordon);
+        assert_eq!(clean.0.settle_time, Duration::from_secs(90));
+    }
+
+    #[test]
+    fn every_problem_is_reported() {
+        let yaml = "loadbalancers: {}\nnodes: {zone: a b}\nfirewall: true\nloadBalancers: {settleTime: 15, nodeSelector: {a: b}}";
+        let (_, problems) = parse(yaml);
+        let expected = [
+            "did you mean loadBalancers?",
+            "nodes.zone: \"a b\" is not a label value",
+            "firewall must be a mapping with the keys enabled",
+            "settleTime: \"15\" is not a duration",
+            "nodeSelector: takes a single value",
+        ];
+        assert_eq!(problems.len(), expected.len(), "{problems:?}");
+        for (problem, expected) in problems.iter().zip(expected) {
+            assert!(problem.contains(expected), "{problem}");
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The state that all calls and loops share.
+//!
+//! Locks are taken in this order: view, inventory, balancer memory. None is held across an await.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::balancer::{self, Balancer};
+use crate::cluster::access::Purpose;
+use crate::cluster::{Change, View};
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::events::{Event, Reported};
+use crate::firewall::{self, Firewall};
+use crate::inventory::Site;
+use crate::metrics::Metrics;
+use crate::outbox::Outbox;
+use crate::rack::Rack;
+use crate::routes::Routes;
+
+pub struct Controller {
+    pub config: Config,
+    pub metrics: Arc<Metrics>,
+    pub outbox: Outbox,
+    pub(crate) view: Mutex<View>,
+    pub(crate) balancer: Balancer,
+    pub(crate) firewall: Firewall,
+    pub(crate) routes: Routes,
+    pub(crate) node_warnings: Mutex<Reported>,
+    pub(crate) closed: CancellationToken,
+    /// Or why there is none.
+    pub(crate) site: watch::Sender<Result<Arc<Site>>>,
+    synced: watch::Sender<bool>,
+}
+
+impl Controller {
+    pub fn new(config: Config) -> Arc<Self> {
+        Arc::new(Self {
+            config,
+            metrics: Arc::default(),
+            outbox: Outbox::default(),
+            view: Mutex::default(),
+            balancer: Balancer::default(),
+            firewall: Firewall::default(),
+            routes: Routes::default(),
+            node_warnings: Mutex::default(),
+            closed: CancellationToken::new(),
+            site: watch::Sender::new(Err(Error::blocked("there are no Oxide credentials yet"))),
+            synced: watch::Sender::new(false),
+        })
+    }
+
+    /// Starts afresh with this rack. Nothing that was read with earlier credentials is kept.
+    pub fn connect(&self, rack: Arc<dyn Rack>) {
+        self.site.send_modify(|site| *site = Ok(Arc::new(Site::new(rack))));
+        self.balancer.wake();
+    }
+
+    pub(crate) fn site(&self) -> Result<Arc<Site>> {
+        self.site.borrow().clone()
+    }
+
+    pub fn observe(&self, change: Change) {
+        if self.view.lock().apply(change) {
+            self.balancer.wake();
+        }
+    }
+
+    /// The view is complete. Said again when the shim gains access to more.
+    pub fn set_synced(&self, cluster_uid: String, follows_endpoints: bool) {
+        let configured = &self.config.settings.cluster_id;
+        let cluster_id = if configured.is_empty() { cluster_uid } else { configured.clone() };
+        let lacking = [(cluster_id.is_empty(), Purpose::ClusterId), (!follows_endpoints, Purpose::Endpoints)];
+        let losses: Vec<_> = lacking.iter().filter(|(lacks, _)| *lacks).map(|(_, purpose)| purpose.loss()).collect();
+        {
+            let mut view = self.view.lock();
+            view.cluster_id = cluster_id;
+            view.follows_endpoints = follows_endpoints;
+        }
+        if !self.synced.send_replace(true) && !losses.is_empty() {
+            tracing::info!(off = losses.join(". Also, "), "Some extras are off for lack of Kubernetes access");
+        }
+        self.balancer.wake();
+    }
+
+    /// Until the view is complete, nothing is planned and no Node is called gone.
+    pub(crate) async fn synced(&self) {
+        let _ = self.synced.subscribe().wait_for(|synced| *synced).await;
+    }
+
+    /// Starts the floating-IP loop. Only the leader does.
+    pub fn start_load_balancers(self: &Arc<Self>) {
+        self.keep_running(balancer::run);
+        if self.config.settings.firewall {
+            self.keep_running(firewall::run);
+        }
+    }
+
+    /// Ends every loop and step, wherever it is.
+    pub fn close(&self) {
+        self.closed.cancel();
+    }
+
+    pub(crate) fn record(&self, event: Event) {
+        let object = &event.object;
+        let name = if object.namespace.is_empty() {
+            object.name.clone()
+        } else {
+            format!("{}/{}", object.namespace, object.name)
+        };
+        tracing::info!(kind = object.kind, object = name, severity = ?event.severity, reason = event.reason.name(), "{}", event.message);
+        self.outbox.record(event);
+    }
+
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let closed = self.closed.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                () = closed.cancelled() => {}
+                () = task => {}
+            }
+        });
+    }
+
+    /// Runs a loop, and runs it again if it panics.
+    pub(crate) fn keep_running<F>(self: &Arc<Self>, run: impl Fn(Arc<Self>) -> F + Send + 'static)
+    where
+        F: Future<Output = ()> + Send,
+    {
+        let controller = self.clone();
+        self.spawn(async move {
+            while AssertUnwindSafe(run(controller.clone())).catch_unwind().await.is_err() {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        });
+    }
+}

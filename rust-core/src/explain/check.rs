@@ -1,0 +1,311 @@
+//! `check`: everything the controller depends on, a line each, with the remedy.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::rehearsal::Rehearsal;
+use super::{Answer, Cluster, table};
+use crate::balancer::request::Choice;
+use crate::clock::Moment;
+use crate::cluster::access::{Permission, Purpose};
+use crate::cluster::{Identity, Service};
+use crate::controller::Controller;
+use crate::error::Result;
+use crate::inventory::Site;
+use crate::net::Family;
+use crate::nodes::{self, Match};
+use crate::rack::{Fault, RackError};
+use crate::routes::Survey;
+use crate::{firewall, text};
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Ok,
+    Warn,
+    Fail,
+    Skip,
+}
+
+#[derive(Serialize)]
+struct Line {
+    check: &'static str,
+    subject: String,
+    status: Status,
+    detail: String,
+}
+
+#[derive(Default)]
+struct Checks(Vec<Line>);
+
+pub async fn run(controller: &Controller, cluster: &Cluster) -> Answer {
+    let mut checks = Checks::default();
+    let site = controller.site().inspect_err(|error| checks.add("credentials", "", Status::Fail, &error.message)).ok();
+    let readable = match site {
+        Some(site) if checks.connection(&site).await => Some(site),
+        _ => None,
+    };
+    checks.kubernetes(controller, cluster);
+    if let Some(site) = readable {
+        checks.pools(controller, &site).await;
+        if matches!(cluster, Cluster::Read(_))
+            && let Err(error) = checks.cluster(controller, &site).await
+        {
+            checks.add("inventory", "", Status::Fail, error.message);
+        }
+    }
+
+    let failed = checks.0.iter().any(|line| line.status == Status::Fail);
+    let json = json!({ "ok": !failed, "checks": checks.0 });
+    let cells = |line: Line| {
+        [
+            json!(line.status).as_str().unwrap_or_default().to_uppercase(),
+            line.check.to_owned(),
+            line.subject,
+            line.detail,
+        ]
+    };
+    Answer { text: table(["STATUS", "CHECK", "SUBJECT", "DETAIL"], checks.0.into_iter().map(cells)), json, failed }
+}
+
+impl Checks {
+    fn add(&mut self, check: &'static str, subject: &str, status: Status, detail: impl Into<String>) {
+        self.0.push(Line { check, subject: subject.to_owned(), status, detail: detail.into() });
+    }
+
+    /// Each stage needs the one before it. Returns whether the project can be read.
+    async fn connection(&mut self, site: &Site) -> bool {
+        let rack = &site.rack;
+        let project = rack.project_name();
+        let stages = async {
+            rack.ping().await.map_err(|error| match error.fault {
+                Fault::Tls => ("tls", error),
+                Fault::TooOld => ("api-version", error),
+                Fault::Unauthorized => ("token", error),
+                _ => ("host", error),
+            })?;
+            let user = rack.current_user().await.map_err(|error| ("token", error))?;
+            rack.project().await.map_err(|error| ("project", error))?;
+            Ok::<_, (&str, RackError)>(user)
+        };
+        let outcome = stages.await;
+        let user = outcome
+            .as_ref()
+            .map_or("accepted".to_owned(), |user| format!("user {} of silo {}", user.display_name, *user.silo_name));
+        let tls = match rack.host().starts_with("https://") {
+            true => (Status::Ok, "the certificate is trusted".to_owned()),
+            false => (Status::Warn, "the token travels unencrypted; use https://".to_owned()),
+        };
+        let mut has_failed = false;
+        for (check, subject, (status, detail)) in [
+            ("host", rack.host(), (Status::Ok, "reachable".to_owned())),
+            ("tls", "", tls),
+            ("api-version", "", (Status::Ok, "the rack serves the version that this controller speaks".to_owned())),
+            ("token", "", (Status::Ok, user)),
+            ("project", project, (Status::Ok, "readable".to_owned())),
+        ] {
+            match &outcome {
+                Err((stage, error)) if *stage == check => {
+                    let remedy = if error.fault == Fault::NotFound {
+                        "; check OXIDE_PROJECT, and give the token's user a role in the project"
+                    } else {
+                        ""
+                    };
+                    self.add(check, subject, Status::Fail, format!("{error}{remedy}"));
+                    has_failed = true;
+                }
+                _ if has_failed => self.add(check, subject, Status::Skip, "needs the checks above"),
+                _ => self.add(check, subject, status, detail),
+            }
+        }
+        !has_failed
+    }
+
+    fn kubernetes(&mut self, controller: &Controller, cluster: &Cluster) {
+        let denied: &[Permission] = match cluster {
+            Cluster::Absent => {
+                return self.add(
+                    "kubernetes",
+                    "",
+                    Status::Skip,
+                    "no cluster was found; give --kubeconfig to check Nodes, RBAC and Services",
+                );
+            }
+            Cluster::Read(denied) => denied,
+            Cluster::Failed { error, denied } => {
+                self.add("kubernetes", "", Status::Fail, format!("{error}; check the kubeconfig and its access"));
+                if denied.is_empty() {
+                    return;
+                }
+                denied
+            }
+        };
+        let has_cluster_id = !controller.config.settings.cluster_id.is_empty();
+        let before = self.0.len();
+        for (purpose, status) in
+            [(Purpose::Core, Status::Fail), (Purpose::Endpoints, Status::Warn), (Purpose::ClusterId, Status::Warn)]
+        {
+            let lacking: Vec<_> = denied.iter().filter(|permission| permission.purpose == purpose).collect();
+            if !(lacking.is_empty() || (purpose == Purpose::ClusterId && has_cluster_id)) {
+                self.add("rbac", "", status, format!("may not {}, so {}", text::join(lacking, ", "), purpose.loss()));
+            }
+        }
+        if self.0.len() == before {
+            self.add("rbac", "", Status::Ok, "this identity has all the access that the controller uses");
+        }
+    }
+
+    async fn pools(&mut self, controller: &Controller, site: &Site) {
+        let configured = &controller.config.settings.default_pools;
+        let mut named: BTreeSet<String> = configured.iter().cloned().collect();
+        for service in controller.view.lock().services().filter(|service| service.record.is_ours()) {
+            if let Ok(Choice::Pools(pools)) = &service.request.choice {
+                named.extend(pools.iter().cloned());
+            }
+        }
+        for name in named {
+            match site.rack.pool(&name).await {
+                Ok(pool) if pool.pool_type == oxide::types::IpPoolType::Unicast => {
+                    self.add("pool", &name, Status::Ok, format!("IP{}", pool.ip_version))
+                }
+                Ok(_) => self.add("pool", &name, Status::Fail, "it is a multicast pool; name a unicast one"),
+                Err(error) => self.add(
+                    "pool",
+                    &name,
+                    Status::Fail,
+                    format!("{error}; correct the name, or link the pool to the silo"),
+                ),
+            }
+        }
+        if configured.is_empty() {
+            site.read_default_pools().await;
+            let families = site.inventory.lock().default_pools.clone().and_then(|(_, families)| families);
+            let (status, detail) = match families {
+                None => {
+                    (Status::Skip, "the silo's pools cannot be listed, which takes the silo viewer role".to_owned())
+                }
+                Some(families) if families.is_empty() => (
+                    Status::Fail,
+                    "the silo has no default pool; link one as its default, or set loadBalancers.defaultPool"
+                        .to_owned(),
+                ),
+                Some(families) => {
+                    (Status::Ok, format!("the silo has a default pool for {}", text::join(families, " and ")))
+                }
+            };
+            self.add("pool", "(default)", status, detail);
+        }
+    }
+
+    async fn cluster(&mut self, controller: &Controller, site: &Site) -> Result<()> {
+        let plan = Rehearsal::begin(controller).await?.plan().await;
+        self.nodes(controller, site);
+        for notice in plan.notices.iter().filter(|notice| notice.object.kind == "Service") {
+            let subject = format!("{}/{}", notice.object.namespace, notice.object.name);
+            self.add("service", &subject, Status::Warn, format!("{}: {}", notice.reason.name(), notice.message));
+        }
+        self.firewall(controller, site).await?;
+        if controller.config.settings.routes {
+            for (node, cidr, obstacle) in Survey::read(controller, site).await?.prospects(controller, site) {
+                let status = if obstacle.is_some() { Status::Fail } else { Status::Ok };
+                self.add("route", &node, status, obstacle.unwrap_or(format!("{cidr} can be routed")));
+            }
+        }
+        Ok(())
+    }
+
+    fn nodes(&mut self, controller: &Controller, site: &Site) {
+        let (view, inventory) = (controller.view.lock(), site.inventory.lock());
+        for node in view.nodes().map(|node| &node.record) {
+            let instance = match node.identity() {
+                Identity::Foreign => Err((Status::Skip, "not an Oxide node".to_owned())),
+                Identity::Malformed => Err((
+                    Status::Fail,
+                    format!(
+                        "provider ID {:?} is not oxide://<instance ID>; correct kubelet's --provider-id",
+                        node.provider_id
+                    ),
+                )),
+                Identity::Instance(id) => inventory.instances.get(id).ok_or_else(|| {
+                    (
+                        Status::Fail,
+                        format!(
+                            "instance {id} is not in project {}; check OXIDE_PROJECT, or delete the Node",
+                            inventory.project
+                        ),
+                    )
+                }),
+                Identity::Unknown => match nodes::find(&inventory, &node.name) {
+                    Match::One(instance) => Ok(instance),
+                    other => Err((Status::Fail, other.problem(&inventory.project))),
+                },
+            };
+            let (status, detail) = instance.map_or_else(
+                |problem| problem,
+                |instance| {
+                    (
+                        if nodes::is_down(instance.state) { Status::Warn } else { Status::Ok },
+                        format!("instance {} is {}", instance.name, instance.state),
+                    )
+                },
+            );
+            self.add("node", &node.name, status, detail);
+        }
+    }
+
+    async fn firewall(&mut self, controller: &Controller, site: &Site) -> Result<()> {
+        let services: Vec<Service> =
+            controller.view.lock().services().filter(|service| service.record.is_ours()).cloned().collect();
+        let mut services: Vec<_> = services.iter().collect();
+        services.sort_by_key(|service| &service.key);
+        let mut rules = BTreeMap::new();
+        let began = Moment::now();
+        for service in services {
+            let holders: Vec<_> = {
+                let inventory = site.inventory.lock();
+                let addresses = inventory.addresses.values().filter(|address| service.listed.contains(&address.ip));
+                let holder = |address: &crate::inventory::Address| {
+                    let (instance, nic) =
+                        (inventory.instances.get(address.instance?)?, inventory.primary_nic(address.instance?)?);
+                    Some((instance.name.clone(), nic.vpc, nic.subnet, nic.ip(address.family())?))
+                };
+                addresses.filter_map(holder).collect()
+            };
+            if holders.is_empty() {
+                self.add("firewall", &service.key, Status::Skip, "it has no holder yet");
+            }
+            for (instance, vpc, subnet, ip) in holders {
+                if let std::collections::btree_map::Entry::Vacant(entry) = rules.entry(vpc) {
+                    entry.insert(site.rack.firewall_rules(vpc).await?);
+                }
+                let subnets = site.subnets(began).await?;
+                let subnet = subnets.iter().find(|known| known.id == subnet).map_or("", |known| known.name.as_str());
+                let closed = firewall::closed_ports(&rules[&vpc], &service.record, &instance, subnet, ip);
+                let family = Family::of(ip);
+                if closed.is_empty() {
+                    self.add(
+                        "firewall",
+                        &service.key,
+                        Status::Ok,
+                        format!("its ports are open to its {family} clients on {instance}"),
+                    );
+                    continue;
+                }
+                let remedy = match controller.config.settings.firewall && service.request.manage_firewall {
+                    true => "see the Service's Events, and look for a deny rule",
+                    false => {
+                        "allow it on every node that may hold the address, or let the controller manage it with firewall.enabled"
+                    }
+                };
+                let detail = format!(
+                    "the VPC firewall closes {} on {instance} to some of its {family} clients; {remedy}",
+                    text::join(closed, ", ")
+                );
+                self.add("firewall", &service.key, Status::Fail, detail);
+            }
+        }
+        Ok(())
+    }
+}

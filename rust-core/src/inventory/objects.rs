@@ -1,0 +1,140 @@
+//! Oxide's objects, cut down to what decisions need.
+
+use std::net::IpAddr;
+
+use chrono::{DateTime, Utc};
+use ipnet::IpNet;
+use oxide::types as sdk;
+pub use sdk::InstanceState;
+use uuid::Uuid;
+
+use crate::clock::Moment;
+use crate::mark::{self, Mark};
+use crate::net::Family;
+
+#[derive(Clone, Debug)]
+pub struct Instance {
+    pub id: Uuid,
+    pub name: String,
+    pub hostname: String,
+    pub cpus: u16,
+    pub memory_bytes: u64,
+    pub state: InstanceState,
+    pub auto_restart: bool,
+    pub(super) state_updated: DateTime<Utc>,
+    /// When we last saw its state change. NICs can only change across a stop.
+    pub state_change_seen: Option<Moment>,
+}
+
+impl Instance {
+    /// Whether Oxide attaches and detaches addresses in this state.
+    pub fn allows_address_changes(&self) -> bool {
+        matches!(self.state, InstanceState::Running | InstanceState::Rebooting | InstanceState::Stopped)
+    }
+}
+
+impl From<sdk::Instance> for Instance {
+    fn from(instance: sdk::Instance) -> Self {
+        Self {
+            id: instance.id,
+            name: instance.name.into(),
+            hostname: instance.hostname,
+            cpus: instance.ncpus.0,
+            memory_bytes: instance.memory.0,
+            state: instance.run_state,
+            auto_restart: instance.auto_restart_enabled,
+            state_updated: instance.time_run_state_updated,
+            state_change_seen: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Nic {
+    pub name: String,
+    pub primary: bool,
+    pub vpc: Uuid,
+    pub subnet: Uuid,
+    /// At most one of each family, IPv4 first.
+    pub ips: Vec<IpAddr>,
+    pub transit: Vec<IpNet>,
+}
+
+impl Nic {
+    pub fn ip(&self, family: Family) -> Option<IpAddr> {
+        self.ips.iter().copied().find(|&ip| Family::of(ip) == family)
+    }
+}
+
+impl From<sdk::InstanceNetworkInterface> for Nic {
+    fn from(nic: sdk::InstanceNetworkInterface) -> Self {
+        let (v4, v6) = match nic.ip_stack {
+            sdk::PrivateIpStack::V4(v4) => (Some(v4), None),
+            sdk::PrivateIpStack::V6(v6) => (None, Some(v6)),
+            sdk::PrivateIpStack::DualStack { v4, v6 } => (Some(v4), Some(v6)),
+        };
+        let v4_transit = v4.iter().flat_map(|v4| &v4.transit_ips).map(|net| net.as_str());
+        let v6_transit = v6.iter().flat_map(|v6| &v6.transit_ips).map(|net| net.as_str());
+        Self {
+            name: nic.name.into(),
+            primary: nic.primary,
+            vpc: nic.vpc_id,
+            subnet: nic.subnet_id,
+            transit: v4_transit.chain(v6_transit).filter_map(|net| net.parse().ok()).collect(),
+            ips: v4.map(|v4| v4.ip.into()).into_iter().chain(v6.map(|v6| v6.ip.into())).collect(),
+        }
+    }
+}
+
+/// A floating IP.
+#[derive(Clone, Debug)]
+pub struct Address {
+    pub id: Uuid,
+    pub name: String,
+    pub description: String,
+    pub mark: Option<Mark>,
+    pub ip: IpAddr,
+    pub pool: Uuid,
+    pub instance: Option<Uuid>,
+}
+
+impl Address {
+    pub fn family(&self) -> Family {
+        Family::of(self.ip)
+    }
+
+    /// Whether it has upstream's description and nothing more.
+    pub fn is_bare(&self) -> bool {
+        self.description == mark::UPSTREAM
+    }
+}
+
+impl From<sdk::FloatingIp> for Address {
+    fn from(address: sdk::FloatingIp) -> Self {
+        Self {
+            id: address.id,
+            name: address.name.into(),
+            mark: Mark::parse(&address.description),
+            description: address.description,
+            ip: address.ip,
+            pool: address.ip_pool_id,
+            instance: address.instance_id,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Pool {
+    pub id: Uuid,
+    pub family: Family,
+}
+
+impl From<sdk::SiloIpPool> for Pool {
+    fn from(pool: sdk::SiloIpPool) -> Self {
+        let family = match pool.ip_version {
+            sdk::IpVersion::V4 => Family::V4,
+            sdk::IpVersion::V6 => Family::V6,
+        };
+        Self { id: pool.id, family }
+    }
+}

@@ -1,0 +1,166 @@
+//! A Node's provider ID, instance type and addresses.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use oxide::types::ExternalIp;
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::{Match, find, fresh_enough, malformed_id, ready_nodes_are_hidden, refuse};
+use crate::clock::Moment;
+use crate::cluster::{Identity, NodeAddress, NodeRecord, View};
+use crate::controller::Controller;
+use crate::error::Result;
+use crate::events::Reason;
+use crate::inventory::{Instance, Nic, Pace, Site};
+use crate::rack::found;
+use crate::{mark, text};
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Metadata {
+    #[serde(rename = "providerID")]
+    provider_id: String,
+    instance_type: String,
+    /// Empty when the Node's are to stay as they are.
+    addresses: Vec<NodeAddress>,
+    zone: String,
+    region: String,
+}
+
+pub async fn metadata(controller: &Controller, node: NodeRecord) -> Result<Metadata> {
+    let id = match node.identity() {
+        Identity::Foreign if node.is_uninitialized() => {
+            let message = format!(
+                "provider ID {:?} is another provider's, so this controller does not initialise the Node",
+                node.provider_id
+            );
+            return Err(refuse(controller, &node, Reason::InvalidProviderID, message));
+        }
+        Identity::Foreign => return Ok(Metadata::default()),
+        Identity::Malformed => return Err(malformed_id(controller, &node)),
+        Identity::Instance(id) => Some(id),
+        Identity::Unknown => None,
+    };
+    controller.synced().await;
+    let since = fresh_enough(&controller.view.lock(), &node);
+    // An initialised Node works without us, so a rack that is away is no news to its owner.
+    let unavailable = |error: crate::error::Error| match node.is_uninitialized() {
+        true => refuse(controller, &node, Reason::OxideUnavailable, error.message),
+        false => error,
+    };
+    let site = controller.site().map_err(unavailable)?;
+    let (listed, ()) = tokio::join!(site.list_instances(since, Pace::Patient), site.list_nics_if_crowded(since));
+    listed.map_err(|error| unavailable(error.into()))?;
+    let instance = match id {
+        Some(id) => by_id(controller, &site, &node, id).await?,
+        None => by_name(controller, &site, &node).await?,
+    };
+
+    let (mut nics, external) = tokio::try_join!(site.nics(instance.id, since), site.rack.external_ips(instance.id))?;
+    let ephemeral = external.iter().filter(|ip| matches!(ip, ExternalIp::Ephemeral { .. })).count();
+    site.inventory.lock().ephemeral_ips.insert(instance.id, ephemeral);
+    let external = node_external_ips(&controller.view.lock(), external);
+    let mut addresses = node_addresses(&node, &instance, &nics, &external);
+    if narrowed(&node, &addresses).is_none() {
+        // The list by subnet misses a NIC on a subnet that was made a moment ago.
+        nics = site.read_nics(instance.id).await?;
+        addresses = node_addresses(&node, &instance, &nics, &external);
+    }
+    let Some(narrowed) = narrowed(&node, &addresses) else {
+        let valid = text::join(addresses.iter().skip(1).map(|address| &address.address), ", ");
+        let message = format!(
+            "kubelet's --node-ip {:?} is not an address of instance {}; use one of: {valid}",
+            node.node_ip, instance.name
+        );
+        return Err(refuse(controller, &node, Reason::InvalidNodeIP, message));
+    };
+    // The framework would patch a Node with two addresses of one type at every refresh.
+    if narrowed == node.addresses {
+        addresses.clear();
+    }
+    let settings = &controller.config.settings;
+    Ok(Metadata {
+        provider_id: format!("oxide://{}", instance.id),
+        instance_type: format!("{}-{}", instance.cpus, instance.memory_bytes >> 30),
+        addresses,
+        zone: settings.zone.clone(),
+        region: settings.region.clone(),
+    })
+}
+
+async fn by_id(controller: &Controller, site: &Site, node: &NodeRecord, id: Uuid) -> Result<Instance> {
+    let listed = {
+        let (view, mut inventory) = (controller.view.lock(), site.inventory.lock());
+        inventory.confirm(&view);
+        inventory.instances.get(id).cloned()
+    };
+    if let Some(instance) = listed {
+        return Ok(instance);
+    }
+    found(site.rack.instance(id).await)?.map(Instance::from).ok_or_else(|| {
+        let message = format!("instance {id} does not exist, or the token cannot read it");
+        refuse(controller, node, Reason::InstanceNotFound, message)
+    })
+}
+
+async fn by_name(controller: &Controller, site: &Site, node: &NodeRecord) -> Result<Instance> {
+    let look = || {
+        let (view, inventory) = (controller.view.lock(), site.inventory.lock());
+        // A provider ID is for good, and another project may have an instance of the same name.
+        if ready_nodes_are_hidden(&view, &inventory) {
+            return Err((Reason::ProjectMismatch, inventory.mismatch_message()));
+        }
+        match find(&inventory, &node.name) {
+            Match::One(instance) => Ok(instance.clone()),
+            several @ Match::Several(_) => Err((Reason::AmbiguousInstance, several.problem(&inventory.project))),
+            Match::None => Err((Reason::InstanceNotFound, Match::None.problem(&inventory.project))),
+        }
+    };
+    if let Ok(instance) = look() {
+        return Ok(instance);
+    }
+    site.list_instances(Moment::ago(Duration::from_secs(1)), Pace::Patient).await?;
+    look().map_err(|(reason, message)| refuse(controller, node, reason, message))
+}
+
+/// Leaves out SNAT addresses, which are shared, and floating IPs that serve a Service, which move.
+fn node_external_ips(view: &View, external: Vec<ExternalIp>) -> Vec<IpAddr> {
+    let own = external.into_iter().filter_map(|external| match external {
+        ExternalIp::Snat { .. } => None,
+        ExternalIp::Ephemeral { ip, .. } => Some((ip.is_ipv6(), false, ip)),
+        ExternalIp::Floating { id, ip, description, .. } => {
+            let serves = description.starts_with(mark::UPSTREAM)
+                || view.services().any(|service| service.claim.borrowed.contains(&id) || service.listed.contains(&ip));
+            (!serves).then_some((ip.is_ipv6(), true, ip))
+        }
+    });
+    let mut own: Vec<_> = own.collect();
+    own.sort_unstable();
+    own.into_iter().map(|(_, _, ip)| ip).collect()
+}
+
+fn node_addresses(node: &NodeRecord, instance: &Instance, nics: &[Nic], external: &[IpAddr]) -> Vec<NodeAddress> {
+    let mut internal: Vec<_> = nics.iter().flat_map(|nic| nic.ips.iter().copied()).collect();
+    // The cluster reaches a node at its first InternalIP, and upstream may have picked another.
+    if let Some(first) = node.internal_ips().next().filter(|_| !node.is_uninitialized()) {
+        internal.sort_by_key(|&ip| ip != first);
+    }
+    let entry = |kind: &str, address: String| NodeAddress { kind: kind.to_owned(), address };
+    std::iter::once(entry("Hostname", instance.hostname.clone()))
+        .chain(internal.iter().map(|ip| entry("InternalIP", ip.to_string())))
+        .chain(external.iter().map(|ip| entry("ExternalIP", ip.to_string())))
+        .collect()
+}
+
+/// What the framework makes of the addresses, given `--node-ip`. `None` if that is not among them.
+fn narrowed(node: &NodeRecord, addresses: &[NodeAddress]) -> Option<Vec<NodeAddress>> {
+    let chosen = |text: &str| {
+        let ip = text::parse_ip(text).ok()?.to_string();
+        addresses.iter().find(|address| address.address == ip).cloned()
+    };
+    let chosen: Vec<_> = text::items(&node.node_ip).map(chosen).collect::<Option<_>>()?;
+    let others = addresses.iter().filter(|address| chosen.iter().all(|chosen| chosen.kind != address.kind));
+    Some(chosen.iter().chain(others).cloned().collect())
+}

@@ -1,0 +1,157 @@
+//! Oxide's failures, sorted by what a caller can do about them.
+
+use std::error::Error as _;
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Unauthorized,
+    Forbidden,
+    /// The object is missing, or the token may not read it.
+    NotFound,
+    AlreadyExists,
+    Invalid,
+    NoCapacity,
+    /// Oxide, or a proxy, turned the request away for now.
+    Unavailable,
+    Internal,
+    /// No connection was made, so nothing was sent.
+    Unreachable,
+    Tls,
+    /// The request was sent and no reply came.
+    NoReply,
+    BadReply,
+    TooOld,
+}
+
+impl Fault {
+    pub fn of_reply(status: u16, code: Option<&str>, message: &str) -> Self {
+        match (status, code) {
+            (400, None) if message.contains("does not support this API version") => Self::TooOld,
+            (400, Some("ObjectAlreadyExists")) => Self::AlreadyExists,
+            (400 | 409, _) => Self::Invalid,
+            (401, _) => Self::Unauthorized,
+            (403, _) => Self::Forbidden,
+            // Any other 404 is about the URL, and says nothing about an object.
+            (404, Some("ObjectNotFound")) => Self::NotFound,
+            (429 | 503, _) => Self::Unavailable,
+            (408 | 502 | 504, _) => Self::NoReply,
+            (507, _) => Self::NoCapacity,
+            (500, _) => Self::Internal,
+            _ => Self::BadReply,
+        }
+    }
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Unauthorized => "unauthorized",
+            Self::Forbidden => "forbidden",
+            Self::NotFound => "not_found",
+            Self::AlreadyExists => "already_exists",
+            Self::Invalid => "invalid",
+            Self::NoCapacity => "no_capacity",
+            Self::Unavailable => "unavailable",
+            Self::Internal => "internal",
+            Self::Unreachable => "unreachable",
+            Self::Tls => "tls",
+            Self::NoReply => "no_reply",
+            Self::BadReply => "bad_reply",
+            Self::TooOld => "too_old",
+        }
+    }
+
+    /// Whether a write that failed this way may have happened, or may yet.
+    pub fn is_ambiguous(self) -> bool {
+        matches!(self, Self::NoReply | Self::BadReply | Self::Internal)
+    }
+
+    /// Whether this is a sign of a rack in trouble rather than of a bad request.
+    pub fn is_transient(self) -> bool {
+        self.is_ambiguous() || matches!(self, Self::Unavailable | Self::Unreachable)
+    }
+
+    pub fn remedy(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Unauthorized => "the token is wrong, expired or revoked: replace it",
+            Self::Forbidden => {
+                "the token's role is too weak: addresses need limited_collaborator on the project, firewall rules and routes need collaborator"
+            }
+            Self::NoCapacity => "free an address or add a range to the pool",
+            Self::Unreachable => "check OXIDE_HOST, DNS and the route to the rack",
+            Self::Tls => "if the rack has a private CA, give its certificate in OXIDE_CA_FILE",
+            Self::BadReply => "check that OXIDE_HOST is an Oxide silo, and any proxy in front of it",
+            Self::TooOld => "the rack is too old: this controller needs rack release 20 or later",
+            _ => return None,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RackError {
+    pub fault: Fault,
+    pub message: String,
+    pub request_id: Option<String>,
+}
+
+impl RackError {
+    pub fn new(fault: Fault, message: impl Into<String>) -> Self {
+        Self { fault, message: message.into(), request_id: None }
+    }
+
+    pub(super) fn from_sdk(error: oxide::Error<oxide::types::Error>) -> Self {
+        use oxide::Error::*;
+        match error {
+            ErrorResponse(reply) => {
+                let status = reply.status().as_u16();
+                let body = reply.into_inner();
+                Self {
+                    fault: Fault::of_reply(status, body.error_code.as_deref(), &body.message),
+                    message: format!("{status} {}", body.message),
+                    request_id: Some(body.request_id),
+                }
+            }
+            UnexpectedResponse(reply) => Self::new(Fault::BadReply, format!("unexpected status {}", reply.status())),
+            InvalidResponsePayload(_, cause) => {
+                Self::new(Fault::BadReply, format!("the reply is not what the Oxide API sends ({cause})"))
+            }
+            CommunicationError(cause) | ResponseBodyError(cause) | InvalidUpgrade(cause) => Self::from_reqwest(cause),
+            InvalidRequest(message) | Custom(message) => Self::new(Fault::Invalid, message),
+        }
+    }
+
+    pub(super) fn from_reqwest(error: reqwest::Error) -> Self {
+        let error = error.without_url();
+        let causes = std::iter::successors(error.source(), |&cause| cause.source());
+        let message = format!("{error}: {}", crate::text::join(causes, ": "));
+        // rustls's error is buried in I/O errors that cannot be downcast, so its text is all we have.
+        let is_tls = ["certificate", "corrupt message", "fatal alert"].iter().any(|sign| message.contains(sign));
+        let fault = match (error.is_connect() || error.is_builder(), is_tls) {
+            (true, true) => Fault::Tls,
+            (true, false) => Fault::Unreachable,
+            (false, _) => Fault::NoReply,
+        };
+        Self::new(fault, message)
+    }
+
+    /// Whether this is the same failure again, whatever its request ID.
+    pub fn repeats(&self, earlier: &Self) -> bool {
+        (self.fault, &self.message) == (earlier.fault, &earlier.message)
+    }
+
+    /// Keeps the first report of a lasting failure, so that what we say about it stays the same.
+    pub fn or_earlier(self, earlier: Option<Self>) -> Self {
+        earlier.filter(|earlier| self.repeats(earlier)).unwrap_or(self)
+    }
+}
+
+impl fmt::Display for RackError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        if let Some(id) = &self.request_id {
+            write!(f, " (request {id})")?;
+        }
+        self.fault.remedy().map_or(Ok(()), |remedy| write!(f, "; {remedy}"))
+    }
+}
+
+impl std::error::Error for RackError {}
