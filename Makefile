@@ -1,0 +1,93 @@
+NAME := oxide-cloud-controller-manager
+VERSION ?= $(shell sed -n 's/^version = "\(.*\)"$$/\1/p' Cargo.toml)
+IMAGE ?= localhost/$(NAME):$(VERSION)
+export VERSION
+
+# Tests and lint use the one dev build of the whole workspace, so the slow `oxide` crate is compiled once.
+export CARGO_TARGET_DIR := $(CURDIR)/target
+TOOLS := $(CURDIR)/.tools/bin
+CONTROL_PLANE := etcd kube-apiserver kubectl helm
+# Go's cache cannot see the Rust archive or the binaries under test.
+GO_TEST := go test -count=1 -timeout 40m
+
+.DEFAULT_GOAL := build
+.NOTPARALLEL:
+.PHONY: help build dev image chart demo bench generate lint check-generated clean \
+	test test-rust test-shim test-e2e test-packets test-kubelet test-release
+
+help: ## List these targets
+	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1\t\2/p' Makefile | expand -t 18
+
+build: ## Build bin/oxide-cloud-controller-manager
+	hack/build.sh release bin/$(NAME)
+
+dev: ## Build unoptimised, for tests: the controller in bin/dev, and the simulator
+	hack/build.sh dev bin/dev/$(NAME)
+
+image: build ## Write the container image to dist/ (IMAGE=name:tag)
+	@mkdir -p dist
+	hack/image.sh bin/$(NAME) $(IMAGE) dist/$(NAME).tar
+
+chart: ## Package the Helm chart into dist/
+	hack/tools.sh helm
+	$(TOOLS)/helm package charts/$(NAME) --destination dist --version $(VERSION) --app-version $(VERSION)
+
+demo: dev ## Show the controller at work on loopback (KEEP=1 stays up)
+	hack/tools.sh $(CONTROL_PLANE)
+	go build -C test -o ../bin/dev/demo ./demo
+	@bin/dev/demo
+
+test: test-rust test-shim test-e2e test-packets ## Run the Rust, Go, end-to-end and packet tests
+
+test-rust: ## The core, its model test and the simulator
+	cargo test --locked --workspace
+
+test-shim: dev ## The Go shim, and the boundary under the race detector and cgocheck2
+	cd go-shim && $(GO_TEST) ./...
+	cd go-shim && GOEXPERIMENT=cgocheck2 $(GO_TEST) -race ./internal/ffi
+
+test-e2e: dev ## The real binary and the chart on a real API server
+	hack/tools.sh $(CONTROL_PLANE)
+	cd test && $(GO_TEST) -p 1 -parallel 4 ./simctl/... ./testbed/... ./chart/... ./e2e/... ./bench/...
+
+test-packets: dev ## Real traffic through kube-proxy in network namespaces (needs root)
+	hack/tools.sh $(CONTROL_PLANE) kube-proxy
+	cd test && $(GO_TEST) -v ./packets/...
+
+test-kubelet: image ## The image and chart on a real kubelet and containerd (needs root)
+	cargo build --locked --workspace --bin oxide-sim
+	hack/tools.sh $(CONTROL_PLANE) kube-proxy kubelet kube-controller-manager kube-scheduler
+	cd test && $(GO_TEST) -v ./kubelet/...
+
+test-release: ## A fresh clone builds, and its binary and chart work from elsewhere
+	hack/test-release.sh
+
+bench: $(if $(CCM),,build) ## Measure a controller (CCM=path, default ours; BENCH_FLAGS=-help)
+	cargo build --locked --release --package oxide-sim
+	hack/tools.sh $(CONTROL_PLANE)
+	go build -C test -o ../bin/dev/bench ./bench
+	CCM=$(abspath $(or $(CCM),bin/$(NAME))) OXIDE_SIM=$(CURDIR)/target/release/oxide-sim bin/dev/bench $(BENCH_FLAGS)
+
+generate: ## Rewrite the header, the reference page and the plain manifest
+	cargo build --locked --workspace --bin generate
+	target/debug/generate
+	hack/tools.sh helm
+	PATH="$(TOOLS):$$PATH" hack/manifest.sh >deploy/$(NAME).yaml
+
+check-generated: ## Fail if one of those has drifted from the source
+	cargo build --locked --workspace --bin generate
+	target/debug/generate --check
+	hack/tools.sh helm
+	PATH="$(TOOLS):$$PATH" hack/manifest.sh | diff -u deploy/$(NAME).yaml -
+
+lint: check-generated ## Run every linter, and the drift check
+	hack/tools.sh golangci-lint shellcheck helm
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cd go-shim && $(TOOLS)/golangci-lint run --allow-serial-runners ./...
+	cd test && $(TOOLS)/golangci-lint run --allow-serial-runners ./...
+	$(TOOLS)/shellcheck hack/*.sh .ci/run
+	$(TOOLS)/helm lint --strict charts/$(NAME)
+
+clean: ## Remove everything that was built
+	rm -rf bin dist target

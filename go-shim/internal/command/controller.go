@@ -1,0 +1,145 @@
+// Package command builds the command line: the stock controller manager, and the subcommands.
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os/signal"
+	"sync"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	cloudprovider "k8s.io/cloud-provider"
+	"k8s.io/cloud-provider/app"
+	"k8s.io/cloud-provider/app/config"
+	"k8s.io/cloud-provider/names"
+	"k8s.io/cloud-provider/options"
+	cliflag "k8s.io/component-base/cli/flag"
+	"k8s.io/component-base/version/verflag"
+	controllermanager "k8s.io/controller-manager/app"
+	"k8s.io/controller-manager/controller"
+
+	"oxide-ccm/go-shim/internal/core"
+	"oxide-ccm/go-shim/internal/provider"
+	"oxide-ccm/go-shim/internal/telemetry"
+)
+
+const description = `The Kubernetes cloud controller manager for Oxide racks. It initialises Nodes from
+instances, removes dead ones, and serves LoadBalancer Services with floating IPs.
+
+Subcommands, which change nothing (each has its own --help):
+  check       Test the rack, the credentials, RBAC, Nodes and the firewall
+  plan        Show what starting now would adopt, move, create or release
+  addresses   List this cluster's floating IPs`
+
+// New builds the root command.
+func New() (*cobra.Command, error) {
+	flags, err := options.NewCloudControllerManagerOptions()
+	if err != nil {
+		return nil, err
+	}
+	raiseDefaults(flags)
+
+	ctx, stop := context.WithCancel(context.Background())
+	var opened *core.Core
+	var background sync.WaitGroup
+	// The framework calls this once logging is configured.
+	newCloud := func(framework *config.CompletedConfig) cloudprovider.Interface {
+		background.Go(func() { telemetry.ForwardLogs(ctx, opened) })
+		return provider.New(opened, framework)
+	}
+	root := app.NewCloudControllerManagerCommand(flags, newCloud, controllers(), names.CCMControllerAliases(), cliflag.NamedFlagSets{}, ctx.Done())
+	root.Use, root.Long = "oxide-cloud-controller-manager", description
+	root.CompletionOptions.DisableDefaultCmd = true
+	root.AddCommand(subcommands()...)
+
+	runFramework := root.RunE
+	root.RunE = func(cmd *cobra.Command, args []string) error {
+		defer stop()
+		verflag.PrintAndExitIfRequested()
+		if opened, err = open(flags); err != nil {
+			return err
+		}
+		defer func() {
+			stop()
+			background.Wait()
+			opened.Close()
+		}()
+		if err := telemetry.RegisterMetrics(opened); err != nil {
+			return err
+		}
+		signalled, release := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
+		// A second signal ends the process at once.
+		context.AfterFunc(signalled, func() { release(); stop() })
+		return runFramework(cmd, args)
+	}
+	return root, nil
+}
+
+// raiseDefaults changes defaults only, so an explicit flag still wins. The framework's own
+// do one thing at a time at 20 requests a second. The core bounds what reaches the rack.
+func raiseDefaults(flags *options.CloudControllerManagerOptions) {
+	flags.NodeController.ConcurrentNodeSyncs = 32
+	flags.NodeController.ConcurrentNodeStatusUpdates = 8
+	flags.ServiceController.ConcurrentServiceSyncs = 32
+	flags.Generic.ClientConnection.QPS = 500
+	flags.Generic.ClientConnection.Burst = 1000
+}
+
+// controllers are the stock ones. The floating-IP loop starts with the service controller, so --controllers switches both.
+func controllers() map[string]app.ControllerInitFuncConstructor {
+	all := maps.Clone(app.DefaultInitFuncConstructors)
+	services := all[names.ServiceLBController]
+	stock := services.Constructor
+	services.Constructor = func(init app.ControllerInitContext, framework *config.CompletedConfig, cloud cloudprovider.Interface) app.InitFunc {
+		return func(ctx context.Context, shared controllermanager.ControllerContext) (controller.Interface, bool, error) {
+			started, enabled, err := stock(init, framework, cloud)(ctx, shared)
+			if enabled && err == nil {
+				err = cloud.(*provider.Cloud).StartLoadBalancers(ctx)
+			}
+			return started, enabled, err
+		}
+	}
+	all[names.ServiceLBController] = services
+	return all
+}
+
+// open checks the framework's flags too, so that one message lists every problem.
+func open(flags *options.CloudControllerManagerOptions) (*core.Core, error) {
+	shared := flags.KubeCloudShared
+	opening := core.Options{
+		CloudProvider: shared.CloudProvider.Name,
+		ClusterName:   shared.ClusterName,
+		ClusterCIDR:   shared.ClusterCIDR,
+		SettingsPath:  shared.CloudProvider.CloudConfigFile,
+	}
+	// The core has the better words for a missing --cloud-provider.
+	shared.CloudProvider.Name = provider.Name
+	invalid := flags.Validate(app.ControllerNames(controllers()), app.ControllersDisabledByDefault.List(), names.CCMControllerAliases(), app.AllWebhooks, app.DisabledByDefaultWebhooks)
+	all := utilerrors.Flatten(utilerrors.NewAggregate(append(flags.NodeController.Validate(), invalid, checkKubeconfig(flags))))
+	if all != nil {
+		for _, problem := range all.Errors() {
+			opening.Problems = append(opening.Problems, problem.Error())
+		}
+	}
+	return core.Open(opening)
+}
+
+func checkKubeconfig(flags *options.CloudControllerManagerOptions) error {
+	path := flags.Generic.ClientConnection.Kubeconfig
+	if path == "" && flags.Master == "" {
+		if _, err := rest.InClusterConfig(); errors.Is(err, rest.ErrNotInCluster) {
+			return errors.New("--kubeconfig is needed outside a pod")
+		}
+		return nil
+	}
+	if _, err := clientcmd.BuildConfigFromFlags(flags.Master, path); err != nil {
+		return fmt.Errorf("--kubeconfig: %w", err)
+	}
+	return nil
+}

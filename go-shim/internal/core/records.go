@@ -1,0 +1,208 @@
+package core
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	cloudproviderapi "k8s.io/cloud-provider/api"
+	"k8s.io/utils/ptr"
+)
+
+// Change is one update to the core's view. One of its fields is set.
+type Change struct {
+	Node        *node     `json:"node,omitempty"`
+	NodeGone    string    `json:"nodeGone,omitempty"`
+	Service     *service  `json:"service,omitempty"`
+	ServiceGone types.UID `json:"serviceGone,omitempty"`
+	Slice       *slice    `json:"slice,omitempty"`
+	SliceGone   *slice    `json:"sliceGone,omitempty"`
+}
+
+// Seen is the change for a Node, Service or EndpointSlice that exists.
+func Seen(object any) Change {
+	switch object := object.(type) {
+	case *corev1.Node:
+		return Change{Node: nodeOf(object)}
+	case *corev1.Service:
+		return Change{Service: serviceOf(object)}
+	case *discoveryv1.EndpointSlice:
+		return Change{Slice: sliceOf(object)}
+	}
+	return Change{}
+}
+
+// Gone is the change for one that has been deleted.
+func Gone(object any) Change {
+	switch object := object.(type) {
+	case *corev1.Node:
+		return Change{NodeGone: object.Name}
+	case *corev1.Service:
+		return Change{ServiceGone: object.UID}
+	case *discoveryv1.EndpointSlice:
+		return Change{SliceGone: sliceOf(object)}
+	}
+	return Change{}
+}
+
+type node struct {
+	Name          string                 `json:"name"`
+	UID           types.UID              `json:"uid"`
+	Created       int64                  `json:"created"`
+	Deleting      bool                   `json:"deleting,omitempty"`
+	ProviderID    string                 `json:"providerID,omitempty"`
+	Ready         corev1.ConditionStatus `json:"ready,omitempty"`
+	Unschedulable bool                   `json:"unschedulable,omitempty"`
+	Labels        map[string]string      `json:"labels,omitempty"`
+	Taints        []string               `json:"taints,omitempty"`
+	Addresses     []corev1.NodeAddress   `json:"addresses,omitempty"`
+	NodeIP        string                 `json:"nodeIP,omitempty"`
+	KubeletPort   uint16                 `json:"kubeletPort,omitempty"`
+	PodCIDRs      []string               `json:"podCIDRs,omitempty"`
+}
+
+// nodeIdentity is enough for the questions that are asked of every NotReady Node every few seconds.
+func nodeIdentity(n *corev1.Node) *node {
+	record := &node{Name: n.Name, UID: n.UID, Created: n.CreationTimestamp.Unix(), ProviderID: n.Spec.ProviderID}
+	for _, taint := range n.Spec.Taints {
+		record.Taints = append(record.Taints, taint.Key)
+	}
+	return record
+}
+
+func nodeOf(n *corev1.Node) *node {
+	record := nodeIdentity(n)
+	record.Deleting = n.DeletionTimestamp != nil
+	record.Unschedulable = n.Spec.Unschedulable
+	record.Labels = n.Labels
+	record.Addresses = n.Status.Addresses
+	record.NodeIP = n.Annotations[cloudproviderapi.AnnotationAlphaProvidedIPAddr]
+	record.KubeletPort = uint16(n.Status.DaemonEndpoints.KubeletEndpoint.Port)
+	record.PodCIDRs = n.Spec.PodCIDRs
+	for _, condition := range n.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			record.Ready = condition.Status
+		}
+	}
+	return record
+}
+
+type service struct {
+	Namespace             string                              `json:"namespace"`
+	Name                  string                              `json:"name"`
+	UID                   types.UID                           `json:"uid"`
+	ResourceVersion       string                              `json:"resourceVersion"`
+	Created               int64                               `json:"created"`
+	Deleting              bool                                `json:"deleting,omitempty"`
+	Finalizers            []string                            `json:"finalizers,omitempty"`
+	Annotations           map[string]string                   `json:"annotations,omitempty"`
+	Type                  corev1.ServiceType                  `json:"type"`
+	LoadBalancerClass     *string                             `json:"loadBalancerClass,omitempty"`
+	Ports                 []port                              `json:"ports,omitempty"`
+	IPFamilies            []corev1.IPFamily                   `json:"ipFamilies,omitempty"`
+	IPFamilyPolicy        *corev1.IPFamilyPolicy              `json:"ipFamilyPolicy,omitempty"`
+	ExternalTrafficPolicy corev1.ServiceExternalTrafficPolicy `json:"externalTrafficPolicy,omitempty"`
+	LoadBalancerIP        string                              `json:"loadBalancerIP,omitempty"`
+	SourceRanges          []string                            `json:"sourceRanges,omitempty"`
+	Status                Status                              `json:"status"`
+}
+
+type port struct {
+	Protocol corev1.Protocol `json:"protocol"`
+	Port     int32           `json:"port"`
+}
+
+// Status is the part of a Service's status that the core writes.
+type Status struct {
+	Ingress    []Ingress   `json:"ingress,omitempty"`
+	Conditions []Condition `json:"conditions,omitempty"`
+}
+
+// Ingress has the JSON form of a corev1.LoadBalancerIngress.
+type Ingress struct {
+	IP     string                    `json:"ip"`
+	IPMode corev1.LoadBalancerIPMode `json:"ipMode,omitempty"`
+}
+
+// Condition is a metav1.Condition without its time.
+type Condition struct {
+	Type    string                 `json:"type"`
+	Status  metav1.ConditionStatus `json:"status"`
+	Reason  string                 `json:"reason"`
+	Message string                 `json:"message"`
+}
+
+// IsOurs says whether the core owns a Service condition.
+func IsOurs(condition metav1.Condition) bool {
+	return strings.HasPrefix(condition.Type, "oxide.computer/")
+}
+
+func serviceOf(s *corev1.Service) *service {
+	record := &service{
+		Namespace:             s.Namespace,
+		Name:                  s.Name,
+		UID:                   s.UID,
+		ResourceVersion:       s.ResourceVersion,
+		Created:               s.CreationTimestamp.Unix(),
+		Deleting:              s.DeletionTimestamp != nil,
+		Finalizers:            s.Finalizers,
+		Annotations:           s.Annotations,
+		Type:                  s.Spec.Type,
+		LoadBalancerClass:     s.Spec.LoadBalancerClass,
+		IPFamilies:            s.Spec.IPFamilies,
+		IPFamilyPolicy:        s.Spec.IPFamilyPolicy,
+		ExternalTrafficPolicy: s.Spec.ExternalTrafficPolicy,
+		LoadBalancerIP:        s.Spec.LoadBalancerIP,
+		SourceRanges:          s.Spec.LoadBalancerSourceRanges,
+	}
+	for _, p := range s.Spec.Ports {
+		record.Ports = append(record.Ports, port{p.Protocol, p.Port})
+	}
+	for _, entry := range s.Status.LoadBalancer.Ingress {
+		record.Status.Ingress = append(record.Status.Ingress, Ingress{entry.IP, ptr.Deref(entry.IPMode, "")})
+	}
+	for _, c := range s.Status.Conditions {
+		if IsOurs(c) {
+			record.Status.Conditions = append(record.Status.Conditions, Condition{c.Type, c.Status, c.Reason, c.Message})
+		}
+	}
+	slices.SortFunc(record.Status.Conditions, func(a, b Condition) int { return cmp.Compare(a.Type, b.Type) })
+	return record
+}
+
+type slice struct {
+	Namespace string     `json:"namespace"`
+	Name      string     `json:"name"`
+	Service   string     `json:"service"`
+	Endpoints []endpoint `json:"endpoints,omitempty"`
+}
+
+type endpoint struct {
+	Address     string `json:"address"`
+	Node        string `json:"node"`
+	Ready       bool   `json:"ready"`
+	Serving     bool   `json:"serving"`
+	Terminating bool   `json:"terminating"`
+}
+
+func sliceOf(s *discoveryv1.EndpointSlice) *slice {
+	record := &slice{Namespace: s.Namespace, Name: s.Name, Service: s.Labels[discoveryv1.LabelServiceName]}
+	for _, e := range s.Endpoints {
+		if e.NodeName == nil || len(e.Addresses) == 0 {
+			continue
+		}
+		// The API defines what an unset condition means.
+		record.Endpoints = append(record.Endpoints, endpoint{
+			Address:     e.Addresses[0],
+			Node:        *e.NodeName,
+			Ready:       ptr.Deref(e.Conditions.Ready, true),
+			Serving:     ptr.Deref(e.Conditions.Serving, true),
+			Terminating: ptr.Deref(e.Conditions.Terminating, false),
+		})
+	}
+	return record
+}

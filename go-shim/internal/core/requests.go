@@ -1,0 +1,155 @@
+package core
+
+import (
+	"context"
+	"encoding/json"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Permission is one kind of Kubernetes access that the controller uses.
+type Permission struct {
+	Purpose   string `json:"purpose"`
+	Verb      string `json:"verb"`
+	Group     string `json:"group"`
+	Resource  string `json:"resource"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+// PurposeEndpoints marks the permissions for following EndpointSlices.
+const PurposeEndpoints = "endpoints"
+
+// Permissions lists the access to probe.
+func (c *Core) Permissions(ctx context.Context) ([]Permission, error) {
+	return ask[[]Permission](ctx, c, "permissions", fields{})
+}
+
+// Observe updates the core's view of the cluster.
+func (c *Core) Observe(ctx context.Context, change Change) error {
+	return tell(ctx, c, "observe", change)
+}
+
+// Synced says that the view is complete, and what it could include.
+func (c *Core) Synced(ctx context.Context, clusterUID types.UID, followsEndpoints bool) error {
+	return tell(ctx, c, "synced", fields{"clusterUID": clusterUID, "followsEndpoints": followsEndpoints})
+}
+
+// StartLoadBalancers starts the floating-IP loop.
+func (c *Core) StartLoadBalancers(ctx context.Context) error {
+	return tell(ctx, c, "startLoadBalancers", fields{})
+}
+
+// InstanceExists is false only when the Node's instance is proven gone.
+func (c *Core) InstanceExists(ctx context.Context, node *corev1.Node) (bool, error) {
+	return ask[bool](ctx, c, "instanceExists", nodeIdentity(node))
+}
+
+// InstanceShutdown says whether the Node's instance is stopped or has failed.
+func (c *Core) InstanceShutdown(ctx context.Context, node *corev1.Node) (bool, error) {
+	return ask[bool](ctx, c, "instanceShutdown", nodeIdentity(node))
+}
+
+// Metadata is what a Node learns from its instance.
+type Metadata struct {
+	ProviderID   string               `json:"providerID"`
+	InstanceType string               `json:"instanceType"`
+	Addresses    []corev1.NodeAddress `json:"addresses"`
+	Zone         string               `json:"zone"`
+	Region       string               `json:"region"`
+}
+
+// InstanceMetadata looks up the Node's instance.
+func (c *Core) InstanceMetadata(ctx context.Context, node *corev1.Node) (Metadata, error) {
+	return ask[Metadata](ctx, c, "instanceMetadata", nodeOf(node))
+}
+
+// LoadBalancerExists is false only once the Service's release has finished.
+func (c *Core) LoadBalancerExists(ctx context.Context, uid types.UID) (bool, error) {
+	return ask[bool](ctx, c, "loadBalancerExists", fields{"uid": uid})
+}
+
+// EnsureLoadBalancer waits until the Service is served and published, or says why it is not.
+func (c *Core) EnsureLoadBalancer(ctx context.Context, service *corev1.Service) error {
+	return tell(ctx, c, "ensureLoadBalancer", serviceOf(service))
+}
+
+// UpdateLoadBalancer wakes the floating-IP loop.
+func (c *Core) UpdateLoadBalancer(ctx context.Context) error {
+	return tell(ctx, c, "updateLoadBalancer", fields{})
+}
+
+// ReleaseLoadBalancer waits until the Service has nothing left in Oxide.
+func (c *Core) ReleaseLoadBalancer(ctx context.Context, service *corev1.Service) error {
+	return tell(ctx, c, "releaseLoadBalancer", serviceOf(service))
+}
+
+// Route is a VPC route with our mark.
+type Route struct {
+	Name        string         `json:"name"`
+	Node        types.NodeName `json:"node"`
+	Destination string         `json:"destination"`
+	Blackhole   bool           `json:"blackhole"`
+}
+
+// ListRoutes lists this cluster's routes.
+func (c *Core) ListRoutes(ctx context.Context) ([]Route, error) {
+	return ask[[]Route](ctx, c, "listRoutes", fields{})
+}
+
+// CreateRoute routes a pod CIDR to a Node.
+func (c *Core) CreateRoute(ctx context.Context, node types.NodeName, destination string) error {
+	return tell(ctx, c, "createRoute", fields{"node": node, "destination": destination})
+}
+
+// DeleteRoute deletes a route that ListRoutes gave.
+func (c *Core) DeleteRoute(ctx context.Context, name string) error {
+	return tell(ctx, c, "deleteRoute", fields{"name": name})
+}
+
+// LogRecord is one line of the core's log.
+type LogRecord struct {
+	Error     bool              `json:"error"`
+	Verbosity int               `json:"verbosity"`
+	Message   string            `json:"message"`
+	Fields    map[string]string `json:"fields"`
+}
+
+// PullLogs takes the queued records, and sets how much is logged from now on.
+func (c *Core) PullLogs(ctx context.Context, verbosity int, wait bool) ([]LogRecord, error) {
+	return ask[[]LogRecord](ctx, c, "pullLogs", fields{"verbosity": verbosity, "wait": wait})
+}
+
+// Metrics returns the core's metrics in the Prometheus text format.
+func (c *Core) Metrics(ctx context.Context) (string, error) {
+	return ask[string](ctx, c, "metrics", fields{})
+}
+
+// ClusterState tells a subcommand how far the shim got with Kubernetes.
+type ClusterState any
+
+// ClusterAbsent means that there is no cluster to read.
+func ClusterAbsent() ClusterState { return "absent" }
+
+// ClusterRead means that the view is complete.
+func ClusterRead(denied []Permission) ClusterState {
+	return fields{"read": append([]Permission{}, denied...)}
+}
+
+// ClusterFailed means that there is a cluster and it could not be read.
+func ClusterFailed(err error, denied []Permission) ClusterState {
+	return fields{"failed": fields{"error": err.Error(), "denied": append([]Permission{}, denied...)}}
+}
+
+// Answer is a subcommand's output in both formats.
+type Answer struct {
+	Text   string          `json:"text"`
+	JSON   json.RawMessage `json:"json"`
+	Failed bool            `json:"failed"`
+}
+
+// Explain runs a subcommand.
+func (c *Core) Explain(ctx context.Context, command string, cluster ClusterState) (Answer, error) {
+	return ask[Answer](ctx, c, "explain", fields{"command": command, "cluster": cluster})
+}

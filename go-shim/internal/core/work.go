@@ -1,0 +1,59 @@
+package core
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Work is a Kubernetes request that the core asks for. One of its fields is set.
+type Work struct {
+	Event   *Event   `json:"event,omitempty"`
+	Publish *Publish `json:"publish,omitempty"`
+	Find    *Find    `json:"find,omitempty"`
+}
+
+// Event asks for an Event on an object of the core API group.
+type Event struct {
+	Object  corev1.ObjectReference `json:"object"`
+	Type    string                 `json:"type"`
+	Reason  string                 `json:"reason"`
+	Message string                 `json:"message"`
+}
+
+// Publish asks for a status write, if the Service still has this UID and resource version.
+type Publish struct {
+	ID              uint64                 `json:"id"`
+	Service         corev1.ObjectReference `json:"service"`
+	ResourceVersion string                 `json:"resourceVersion"`
+	Status          Status                 `json:"status"`
+}
+
+// Find asks the API server, not a cache, whether a load balancer Service exists.
+type Find struct {
+	ID      uint64                 `json:"id"`
+	Service corev1.ObjectReference `json:"service"`
+}
+
+// Outcome is how a Publish or a Find went.
+type Outcome any
+
+// The outcomes that are not failures.
+const (
+	Done     = "done"
+	Conflict = "conflict"
+	Absent   = "absent"
+)
+
+// Failed is the outcome of a request that may or may not have taken effect.
+func Failed(err error) Outcome { return fields{"failed": err.Error()} }
+
+// PullWork waits a while for work, and takes all there is.
+func (c *Core) PullWork(ctx context.Context) ([]Work, error) {
+	return ask[[]Work](ctx, c, "pullWork", fields{})
+}
+
+// FinishWork reports an outcome.
+func (c *Core) FinishWork(ctx context.Context, id uint64, outcome Outcome) error {
+	return tell(ctx, c, "finishWork", fields{"id": id, "outcome": outcome})
+}

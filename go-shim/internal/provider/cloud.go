@@ -1,0 +1,78 @@
+// Package provider connects the cloud-provider framework and Kubernetes to the core. It decides nothing.
+package provider
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	cloudprovider "k8s.io/cloud-provider"
+	"k8s.io/cloud-provider/app/config"
+
+	"oxide-ccm/go-shim/internal/core"
+)
+
+// Name is the value of --cloud-provider.
+const Name = "oxide"
+
+// Cloud implements cloudprovider.Interface.
+type Cloud struct {
+	core *core.Core
+	// reader has the identity that the framework's informers have.
+	reader  kubernetes.Interface
+	clients cloudprovider.ControllerClientBuilder
+	stop    <-chan struct{}
+}
+
+// New builds the provider. Standbys do so too, so it starts nothing.
+func New(c *core.Core, framework *config.CompletedConfig) *Cloud {
+	trimInformers(framework.SharedInformers)
+	return &Cloud{core: c, reader: framework.VersionedClient}
+}
+
+// Initialize is called once this replica leads.
+func (c *Cloud) Initialize(clients cloudprovider.ControllerClientBuilder, stop <-chan struct{}) {
+	c.clients, c.stop = clients, stop
+}
+
+// SetInformers follows Initialize, and starts the traffic in both directions.
+func (c *Cloud) SetInformers(factory informers.SharedInformerFactory) {
+	ctx := wait.ContextForChannel(c.stop)
+	// With --use-service-account-credentials the name picks the account, and this one may write Service status.
+	const identity = "service-controller"
+	// Each client has its own rate limit, so a flood of Events cannot delay a status.
+	w := &writer{core: c.core, client: c.clients.ClientOrDie(identity), services: factory.Core().V1().Services().Lister()}
+	go w.run(ctx, newRecorder(ctx, c.clients.ClientOrDie(identity)))
+
+	f := &feed{core: c.core, client: c.reader}
+	synced := f.follow(ctx, factory.Core().V1().Nodes().Informer(), factory.Core().V1().Services().Informer())
+	go f.run(ctx, synced)
+}
+
+// StartLoadBalancers starts the floating-IP loop, which belongs with the stock service controller.
+func (c *Cloud) StartLoadBalancers(ctx context.Context) error { return c.core.StartLoadBalancers(ctx) }
+
+// InstancesV2 implements cloudprovider.Interface.
+func (c *Cloud) InstancesV2() (cloudprovider.InstancesV2, bool) { return instances{c.core}, true }
+
+// LoadBalancer implements cloudprovider.Interface.
+func (c *Cloud) LoadBalancer() (cloudprovider.LoadBalancer, bool) { return loadBalancers{c.core}, true }
+
+// Routes is unsupported unless enabled, because offering it without --cluster-cidr is fatal.
+func (c *Cloud) Routes() (cloudprovider.Routes, bool) { return routes{c.core}, c.core.Routes }
+
+// Instances is superseded by InstancesV2.
+func (c *Cloud) Instances() (cloudprovider.Instances, bool) { return nil, false }
+
+// Zones is superseded by InstancesV2.
+func (c *Cloud) Zones() (cloudprovider.Zones, bool) { return nil, false }
+
+// Clusters is unsupported.
+func (c *Cloud) Clusters() (cloudprovider.Clusters, bool) { return nil, false }
+
+// ProviderName implements cloudprovider.Interface.
+func (c *Cloud) ProviderName() string { return Name }
+
+// HasClusterID is true because ownership rests on Service UIDs, which every cluster has.
+func (c *Cloud) HasClusterID() bool { return true }

@@ -1,0 +1,119 @@
+package provider
+
+import (
+	"context"
+	"runtime/debug"
+	"time"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	discoveryinformers "k8s.io/client-go/informers/discovery/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+
+	"oxide-ccm/go-shim/internal/core"
+)
+
+const (
+	probeRetry = time.Second
+	// accessRecheck is how soon a wider role takes effect without a restart.
+	accessRecheck = 5 * time.Minute
+)
+
+// feed keeps the core's view of the cluster up to date.
+type feed struct {
+	core             *core.Core
+	client           kubernetes.Interface
+	clusterUID       types.UID
+	followsEndpoints bool
+}
+
+// follow sends the informers' changes to the core. The results tell when it has had all existing objects.
+func (f *feed) follow(ctx context.Context, informers ...cache.SharedIndexInformer) []cache.InformerSynced {
+	observe := func(change core.Change) {
+		if err := f.core.Observe(ctx, change); err != nil && ctx.Err() == nil {
+			// The core would go on deciding from a view with a hole in it.
+			klog.ErrorS(err, "Cannot update the core's view of the cluster")
+			klog.FlushAndExit(klog.ExitFlushTimeout, 1)
+		}
+	}
+	handler := cache.ResourceEventHandlerFuncs{
+		AddFunc: func(object any) { observe(core.Seen(object)) },
+		UpdateFunc: func(oldObject, newObject any) {
+			before, after := oldObject.(metav1.Object), newObject.(metav1.Object)
+			if before.GetResourceVersion() == after.GetResourceVersion() {
+				return
+			}
+			const owner = discoveryv1.LabelServiceName
+			if before.GetUID() != after.GetUID() || before.GetLabels()[owner] != after.GetLabels()[owner] {
+				observe(core.Gone(oldObject))
+			}
+			observe(core.Seen(newObject))
+		},
+		DeleteFunc: func(object any) {
+			if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
+				object = missed.Obj
+			}
+			observe(core.Gone(object))
+		},
+	}
+	var synced []cache.InformerSynced
+	for _, informer := range informers {
+		// Only a stopped informer refuses a handler, and then the view is rightly never complete.
+		registration, err := informer.AddEventHandlerWithResyncPeriod(handler, 0)
+		synced = append(synced, func() bool { return err == nil && registration.HasSynced() })
+	}
+	return synced
+}
+
+// run tells the core when its view is complete, and again whenever we are allowed to see more.
+func (f *feed) run(ctx context.Context, synced []cache.InformerSynced) {
+	for {
+		pause := accessRecheck
+		if err := f.widen(ctx); err != nil {
+			klog.ErrorS(err, "Cannot find out what Kubernetes access we have")
+			pause = probeRetry
+		} else if cache.WaitForCacheSync(ctx.Done(), synced...) {
+			if err := f.core.Synced(ctx, f.clusterUID, f.followsEndpoints); err != nil {
+				return
+			}
+			// The first lists held every object whole.
+			debug.FreeOSMemory()
+			if f.followsEndpoints && f.clusterUID != "" {
+				return
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (f *feed) widen(ctx context.Context) error {
+	probe, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	var err error
+	if f.clusterUID == "" {
+		if f.clusterUID, err = clusterUID(probe, f.client); err != nil {
+			return err
+		}
+	}
+	if f.followsEndpoints {
+		return nil
+	}
+	if allowed, err := mayFollowEndpoints(probe, f.core, f.client); !allowed {
+		return err
+	}
+	slices := discoveryinformers.NewEndpointSliceInformer(f.client, metav1.NamespaceAll, 0, cache.Indexers{})
+	if err := slices.SetTransform(trim); err != nil {
+		return err
+	}
+	synced := f.follow(ctx, slices)
+	go slices.RunWithContext(ctx)
+	f.followsEndpoints = cache.WaitForCacheSync(ctx.Done(), synced...)
+	return nil
+}

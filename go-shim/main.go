@@ -1,0 +1,30 @@
+// Command oxide-cloud-controller-manager runs the Kubernetes cloud controllers for an Oxide rack.
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"k8s.io/component-base/cli"
+	_ "k8s.io/component-base/logs/json/register"
+	_ "k8s.io/component-base/metrics/prometheus/clientgo"
+	_ "k8s.io/component-base/metrics/prometheus/version"
+
+	"oxide-ccm/go-shim/internal/command"
+)
+
+func main() {
+	// A write to a closed socket on one of the core's threads would otherwise end the process.
+	signal.Ignore(syscall.SIGPIPE)
+
+	root, err := command.New()
+	if err == nil {
+		err = cli.RunNoErrOutput(root)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "Error:", err)
+		os.Exit(1)
+	}
+}

@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# Builds the Rust core and links it into the Go shim.
+# Usage: hack/build.sh dev|release OUTPUT
+set -euo pipefail
+
+profile=$1
+output=$(realpath -m "$2")
+cd "$(dirname "$0")/.."
+
+version=${VERSION:-$(sed -n 's/^version = "\(.*\)"$/\1/p' Cargo.toml)}
+commit=$(git describe --always --dirty --abbrev=12 --exclude='*' 2>/dev/null || true)
+
+# The shim's link flags name target/, so CARGO_TARGET_DIR must not apply.
+case $profile in
+release)
+  # Built alone, so that the simulator's dependencies add no features to it.
+  cargo build --locked --target-dir target --release --package oxide-ccm-core
+  archive=target/release/liboxide_ccm.a tags=release
+  ;;
+dev)
+  cargo build --locked --target-dir target --workspace
+  archive=target/debug/liboxide_ccm.a tags=
+  ;;
+*)
+  echo "usage: $0 dev|release OUTPUT" >&2
+  exit 2
+  ;;
+esac
+
+# Go's cache sees neither the archive nor a header outside the package. A header inside the
+# package makes it compile again, and a changed linker flag makes it link again.
+echo "/* $(cksum <include/oxide_ccm.h) */" >go-shim/internal/ffi/stamp.h
+about=k8s.io/component-base/version
+flags="-s -w -X main.archive=$(cksum <"$archive" | tr ' ' -)"
+flags+=" -X $about/verflag.programName=oxide-cloud-controller-manager"
+flags+=" -X $about.gitVersion=v${version#v}${commit:++$commit} -X $about.gitCommit=$commit"
+CGO_ENABLED=1 go build -C go-shim -tags "$tags" -ldflags "$flags -extldflags=-Wl,--gc-sections" -o "$output" .

@@ -1,0 +1,53 @@
+//! The reference page.
+
+use oxide_ccm::balancer::request;
+use oxide_ccm::config::credentials::VARIABLES;
+use oxide_ccm::config::settings::SETTINGS;
+use oxide_ccm::events::Reason;
+use oxide_ccm::metrics::Metrics;
+
+pub fn page() -> String {
+    let pair = |(name, help): &(&str, &str)| [code(name), help.to_string()];
+    let exclusive = request::EXCLUSIVE.map(code).join(", ");
+    let metrics = Metrics::default().catalogue.into_iter().map(|metric| {
+        let labels: Vec<_> = metric.labels.iter().map(|label| code(label)).collect();
+        [code(&metric.name), metric.kind.to_owned(), labels.join(", "), metric.help]
+    });
+    let events = Reason::ALL
+        .iter()
+        .map(|(reason, meaning)| [code(reason.name()), format!("{:?}", reason.severity()), meaning.to_string()]);
+    [
+        "<!-- Generated from the source by `make generate`. Do not edit. -->\n\n# Reference\n".to_owned(),
+        section("Environment", "", ["Variable", "Meaning"], VARIABLES.iter().map(pair)),
+        section(
+            "Settings",
+            "Keys of the `--cloud-config` file. A dot stands for one level of nesting.",
+            ["Key", "Default", "Meaning"],
+            SETTINGS.iter().map(|setting| [code(setting.key), code(setting.default), setting.help.to_owned()]),
+        ),
+        section(
+            "Service annotations",
+            &format!("A Service may have one of {exclusive}. Each takes one value, or for dual stack two with a comma between. A blank value counts as absent."),
+            ["Annotation", "Meaning"],
+            request::ANNOTATIONS.iter().map(pair),
+        ),
+        section("Metrics", "On the framework's `/metrics`, port 10258.", ["Name", "Type", "Labels", "Meaning"], metrics),
+        section("Event reasons", "", ["Reason", "Type", "Meaning and remedy"], events),
+    ]
+    .join("\n")
+}
+
+fn code(text: &str) -> String {
+    if text.is_empty() { String::new() } else { format!("`{text}`") }
+}
+
+fn section<const N: usize>(
+    title: &str,
+    introduction: &str,
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
+    let introduction = if introduction.is_empty() { String::new() } else { format!("{introduction}\n\n") };
+    let rows: String = rows.map(|row| format!("| {} |\n", row.join(" | "))).collect();
+    format!("## {title}\n\n{introduction}| {} |\n{}|\n{rows}", header.join(" | "), "|---".repeat(N))
+}
