@@ -1,0 +1,164 @@
+// Command bench measures a cloud controller manager for Oxide from outside, on
+// a real API server and the simulator. $CCM names the binary, which gets only
+// flags and variables that Oxide's own controller has too.
+package main
+
+import (
+	"context"
+	"debug/buildinfo"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"oxide-ccm/test/testbed"
+)
+
+// Ways to take the stock baseline.
+const (
+	stockOverlap = "overlap"
+	stockAlone   = "alone"
+	stockSkip    = "skip"
+)
+
+// scenarios run in this order. Those that keep the machine busy come first.
+var scenarios = []struct {
+	name string
+	run  func(*bench, context.Context) error
+}{
+	{"join", (*bench).join},
+	{"services", (*bench).serviceBurst},
+	{"growth", (*bench).growth},
+	{"failover", (*bench).failover},
+	{"failover-join", (*bench).failoverDuringJoin},
+	{"stop", (*bench).instanceStop},
+	{"core", (*bench).coreCall},
+	{"rest", (*bench).rest},
+	{"churn", (*bench).churn},
+	{"stock", (*bench).stock},
+}
+
+// config is the command line.
+type config struct {
+	only                          []string
+	runs, stops                   int
+	nodes, services, serviceNodes int
+	addresses, workers, requests  int
+	latency, patience             time.Duration
+	restWindow, churnTime         time.Duration
+	stockMode, coreTags, jsonPath string
+	controllerFlags               []string
+}
+
+// bench is one invocation: its settings, the results that scenarios share, and the report.
+type bench struct {
+	config
+	binary string
+	ours   bool
+	report report
+
+	joins, bursts []sample
+	// stockJoins is set once the stock runs have begun, and waits for them.
+	stockJoins func() ([]sample, error)
+}
+
+func main() {
+	log.SetFlags(log.Ltime)
+	if err := run(); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func parseFlags() (config, error) {
+	var c config
+	var names []string
+	for _, scenario := range scenarios {
+		names = append(names, scenario.name)
+	}
+	only := flag.String("only", strings.Join(names, ","), "the scenarios to run")
+	flag.IntVar(&c.runs, "runs", 3, "runs behind each median")
+	flag.IntVar(&c.stops, "stops", 8, "runs of the stop scenario, each at a random moment")
+	flag.IntVar(&c.nodes, "nodes", 1000, "Nodes that join, and at rest, where a fifth are NotReady; growth starts from a tenth")
+	flag.IntVar(&c.services, "services", 200, "Services created at once, and at rest; growth starts from a tenth")
+	flag.IntVar(&c.serviceNodes, "service-nodes", 50, "Nodes in the services, failover and stop scenarios")
+	flag.IntVar(&c.addresses, "addresses", addressesPerInstance, "addresses on the holder that fails")
+	flag.IntVar(&c.workers, "workers", 32, "the floor's workers, for Nodes and for Services each")
+	flag.IntVar(&c.requests, "requests", 32, "the floor's Oxide requests in flight; external-IP lists and creates may use three quarters")
+	flag.DurationVar(&c.latency, "latency", 20*time.Millisecond, "added to each Oxide call")
+	flag.DurationVar(&c.patience, "patience", 30*time.Second, "give up on a controller that makes no progress for this long")
+	flag.DurationVar(&c.restWindow, "rest", 30*time.Second, "length of each run at rest")
+	flag.DurationVar(&c.churnTime, "churn", 10*time.Minute, "length of the churn")
+	flag.StringVar(&c.stockMode, "stock", stockOverlap,
+		"overlap: in turn during the churn, or without churn side by side; alone: in turn, with nothing else running; skip")
+	flag.StringVar(&c.coreTags, "core-tags", "release", "build tags for the core scenario; empty links the dev build")
+	flag.StringVar(&c.jsonPath, "json", "", "write the JSON to this file instead of after the table")
+	extra := flag.String("controller-flags", "", "more flags for the controller, with spaces between")
+	flag.Parse()
+
+	c.only, c.controllerFlags = strings.Split(*only, ","), strings.Fields(*extra)
+	for _, name := range c.only {
+		if !slices.Contains(names, name) {
+			return c, fmt.Errorf("no scenario is called %q; there are %s", name, strings.Join(names, ", "))
+		}
+	}
+	if c.stockMode == stockSkip {
+		c.only = slices.DeleteFunc(c.only, func(name string) bool { return name == "stock" })
+	}
+	switch {
+	case !slices.Contains([]string{stockOverlap, stockAlone, stockSkip}, c.stockMode):
+		return c, errors.New("-stock is overlap, alone or skip")
+	case min(c.runs, c.stops, c.workers, c.requests, c.addresses) < 1 || c.addresses > addressesPerInstance:
+		return c, fmt.Errorf("counts must be positive, and -addresses at most %d", addressesPerInstance)
+	case min(c.nodes, c.services) < growthFactor || c.serviceNodes < 2:
+		return c, fmt.Errorf("-nodes and -services must be at least %d, and -service-nodes 2", growthFactor)
+	case c.restWindow < time.Second || c.restWindow > 3*time.Minute:
+		return c, errors.New("-rest is from 1s to 3m, so that it ends before the 5-minute address refresh")
+	case c.churnTime < 6*churnTick:
+		return c, fmt.Errorf("-churn must be at least %s", 6*churnTick)
+	}
+	return c, nil
+}
+
+func run() error {
+	c, err := parseFlags()
+	if err != nil {
+		return err
+	}
+	b := &bench{config: c}
+	if b.binary, err = testbed.ControllerBinary(); err != nil {
+		return err
+	}
+	info, err := buildinfo.ReadFile(b.binary)
+	b.ours = err == nil && info.Main.Path == "oxide-ccm/go-shim"
+	b.report = newReport(b.binary)
+
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	var failures []error
+	for _, scenario := range scenarios {
+		if !b.wants(scenario.name) || ctx.Err() != nil {
+			continue
+		}
+		began := time.Now()
+		if err := scenario.run(b, ctx); errors.Is(err, errUnable) {
+			b.report.add(row{Work: scenario.name, Verdict: unable})
+			b.report.note("%s: %v", scenario.name, err)
+		} else if err != nil {
+			b.report.add(row{Work: scenario.name, Verdict: failed})
+			failures = append(failures, fmt.Errorf("%s: %w", scenario.name, err))
+		}
+		log.Printf("%s took %s", scenario.name, time.Since(began).Round(time.Second))
+	}
+	if b.stockJoins != nil {
+		_, _ = b.stockJoins() // After an interrupt, their control planes are still stopping.
+	}
+	return errors.Join(append(failures, b.report.write(os.Stdout, b.jsonPath))...)
+}
+
+func (b *bench) wants(scenario string) bool { return slices.Contains(b.only, scenario) }

@@ -1,0 +1,112 @@
+package scale_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+
+	"oxide-ccm/test/simctl"
+	"oxide-ccm/test/testbed"
+	"oxide-ccm/test/testbed/fixture"
+)
+
+func TestABurstOfNodesCostsOneCallEachAndSharedLists(t *testing.T) {
+	t.Parallel()
+	const (
+		nodes = 300
+		// The first lists of a burst come close together, and the first few Nodes read their own NICs.
+		firstReads     = 30
+		listsPerSecond = 3
+		// An informer resync can repeat the Nodes that the workers have in hand.
+		workers, resyncSeconds = 32, 30
+	)
+	env := fixture.Standard(t)
+	meter := startMeter(env)
+	joinNodes(env, "node", nodes)
+
+	counters, seconds := meter.read()
+	own := counters.ByOperation[simctl.InstanceExternalIPList].Calls
+	assert.GreaterOrEqual(t, own, nodes, "each Node's external IPs are read")
+	assert.LessOrEqual(t, own, nodes+workers*(1+seconds/resyncSeconds), "external-IP calls")
+	assert.LessOrEqual(t, counters.Calls-own, firstReads+listsPerSecond*seconds, "all other calls")
+	assert.Zero(t, counters.Writes)
+}
+
+func TestAServiceCostsAtMostThreeCalls(t *testing.T) {
+	t.Parallel()
+	const services = 80
+	env := fixture.Served(t)
+	env.AwaitInitialised(env.AddNode("w3").Name)
+	meter := startMeter(env)
+	serveServices(env, services)
+
+	counters, seconds := meter.read()
+	assert.Equal(t, services, counters.ByOperation[simctl.FloatingIPCreate].Calls)
+	assert.Equal(t, services, counters.ByOperation[simctl.FloatingIPAttach].Calls)
+	assert.Equal(t, 2*services, counters.Writes)
+	assert.LessOrEqual(t, counters.Calls, 3*services+idleCallsPerSecond*seconds)
+}
+
+func TestCallsAtRestDoNotGrowWithTheCluster(t *testing.T) {
+	t.Parallel()
+	// Many passes over the NotReady Nodes fit in a short rest.
+	env := fixture.Served(t, fixture.Flags("--node-monitor-period=200ms"))
+	assertRests(env, "2 Nodes and a Service")
+
+	for i := range 4 {
+		env.AddNode(fmt.Sprintf("holder-%d", i))
+	}
+	joinNodes(env, "ready", 60)
+	joinNodes(env, "not-ready", 60, testbed.Ready(corev1.ConditionFalse))
+	serveServices(env, 60)
+	assertRests(env, "126 Nodes, 60 of them NotReady, and 61 Services")
+}
+
+// assertRests holds any cluster to one limit, far below a call for each Node or Service.
+func assertRests(env *fixture.Env, cluster string) {
+	env.T.Helper()
+	const (
+		quiet, window = 2 * time.Second, 6 * time.Second
+		// Any window may contain one round of the slow timers.
+		slowTimers = 4
+	)
+	// Events trail the work that they describe.
+	writes, changed := -1, time.Now()
+	fixture.Await(env, "the writes to end", func() (time.Duration, error) {
+		if now := len(env.KubernetesWrites()); now != writes {
+			writes, changed = now, time.Now()
+		}
+		return time.Since(changed), nil
+	}, func(since time.Duration) bool { return since > quiet })
+
+	meter := startMeter(env)
+	fixture.Hold(env, "nothing is written to Kubernetes", window,
+		func() ([]testbed.Request, error) { return env.Cluster.Writes() },
+		func(writes []testbed.Request) bool { return len(writes) == 0 })
+	counters, seconds := meter.read()
+	assert.LessOrEqual(env.T, counters.Calls, slowTimers+idleCallsPerSecond*seconds, "calls with "+cluster)
+	assert.Positive(env.T, counters.Calls, "the holders are still watched with "+cluster)
+	assert.Empty(env.T, env.OxideWrites(), cluster)
+}
+
+func TestRequestsInFlightStayWithinTheSetting(t *testing.T) {
+	t.Parallel()
+	const limit = 4
+	env := fixture.Standard(t, fixture.Settings(fmt.Sprintf("oxide: {maxConcurrentRequests: %d}", limit)))
+	// Slow calls overlap if anything lets them.
+	env.OK(env.Sim.SetLatency(100 * time.Millisecond))
+	keys := serveServices(env, 16)
+
+	// Failover goes ahead of bulk work, but not past the limit.
+	env.EditNode("w1", testbed.Ready(corev1.ConditionFalse))
+	joinNodes(env, "x", 40)
+	for _, key := range keys {
+		env.AwaitServed(key, "w2")
+	}
+	peak := fixture.Must(env.Sim.Counters())(t).PeakInFlight
+	assert.LessOrEqual(t, peak, limit)
+	assert.Greater(t, peak, 1, "calls never overlapped, so the limit was not tested")
+}
