@@ -1,0 +1,127 @@
+package networking
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"oxide-ccm/test/simctl"
+	"oxide-ccm/test/testbed"
+	"oxide-ccm/test/testbed/fixture"
+)
+
+func TestABrokenFirewallStopsNoFailoverAndIsReported(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string]simctl.Fault{
+		"write hangs":        {Operation: simctl.FirewallRulesUpdate, Hang: true, Status: 500},
+		"write fails":        {Operation: simctl.FirewallRulesUpdate, Status: 500},
+		"read fails":         {Operation: simctl.FirewallRulesView, Status: 503},
+		"read finds nothing": {Operation: simctl.FirewallRulesView, Status: 404},
+		"read is not JSON":   {Operation: simctl.FirewallRulesView, Status: 200, HTML: true},
+		"read is cut off":    {Operation: simctl.FirewallRulesView, DropConnection: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			env := opened(t)
+			env.OK(env.Sim.Inject(fault))
+			env.EditNode("w1", testbed.Ready(corev1.ConditionFalse))
+			env.AwaitServed(app, "w2")
+			if fault.Hang {
+				require.Equal(t, 1, fixture.Must(env.Sim.Calls(fault.Operation))(t), "the failover waited for the write to time out")
+			}
+			env.AwaitEvent(app, "FirewallFailed")
+			if fault.Operation == simctl.FirewallRulesView {
+				require.Empty(t, ruleWrites(env))
+			}
+
+			env.OK(env.Sim.ClearFaults())
+			awaitOpenings(env, appOnW2)
+		})
+	}
+}
+
+func TestAWriteWhoseReplyIsLostIsNotRepeated(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string]simctl.Fault{"dropped": {DropConnection: true}, "500": {Status: 500}, "503": {Status: 503}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			env := opened(t)
+			fault.Operation, fault.AfterEffect = simctl.FirewallRulesUpdate, true
+			env.OK(env.Sim.Inject(fault))
+			env.EditService(app, testbed.Ports(testbed.TCP(80)))
+			awaitOpenings(env, "web/app tcp 80 on w1 from anywhere")
+			awaitCalls(env, simctl.FirewallRulesView, 2)
+			require.Len(t, ruleWrites(env), 1)
+			require.Empty(t, env.Events(testbed.EventFilter{Reason: "FirewallFailed"}))
+		})
+	}
+}
+
+func TestARefusedWriteIsRetriedOnlyAfterAFreshRead(t *testing.T) {
+	t.Parallel()
+	env := opened(t)
+	release := hang(env, simctl.Fault{Operation: simctl.FirewallRulesUpdate, Status: 503})
+	env.EditService(app, testbed.Ports(testbed.TCP(80)))
+	awaitFault(env)
+	env.OK(env.Sim.AddFirewallRules(simctl.DefaultVPC, foreignRule("db")))
+	release()
+
+	awaitOpenings(env, "web/app tcp 80 on w1 from anywhere")
+	require.Contains(t, rules(env), foreignRule("db"))
+}
+
+func TestAWriteThatSomeoneOverwroteIsNoticed(t *testing.T) {
+	t.Parallel()
+	env := managed(t)
+	theirs := append(rules(env), foreignRule("db"))
+	release := hang(env, simctl.Fault{Operation: simctl.FirewallRulesUpdate, AfterEffect: true})
+	env.CreateService(app)
+	awaitOpenings(env, appOnW1)
+	env.AwaitServed(app, "w1")
+	env.OK(env.Sim.SetFirewallRules(simctl.DefaultVPC, theirs...))
+	// Holding the second write keeps the first one's verdict in view.
+	releaseSecond := hang(env, simctl.Fault{Operation: simctl.FirewallRulesUpdate})
+	release()
+
+	env.AwaitEvent(app, "FirewallFailed", "another program")
+	releaseSecond()
+	awaitOpenings(env, appOnW1)
+	require.Subset(t, rules(env), theirs)
+}
+
+func TestChangesDuringAWriteShareTheNext(t *testing.T) {
+	t.Parallel()
+	env := managed(t)
+	release := hang(env, simctl.Fault{Operation: simctl.FirewallRulesUpdate})
+	var keys, wanted []string
+	for port := int32(8000); port < 8010; port++ {
+		key := fmt.Sprintf("web/s%d", port)
+		env.CreateService(key, testbed.Ports(testbed.TCP(port)))
+		keys, wanted = append(keys, key), append(wanted, fmt.Sprintf("%s tcp %d on w1 from anywhere", key, port))
+	}
+	for _, key := range keys {
+		env.AwaitServed(key, "w1")
+	}
+	release()
+
+	awaitOpenings(env, wanted...)
+	require.LessOrEqual(t, len(ruleWrites(env)), 2)
+}
+
+func TestAWeakRoleIsNamedAndBlocksNothingElse(t *testing.T) {
+	t.Parallel()
+	env := managed(t)
+	setRole(env, simctl.LimitedCollaborator)
+	env.CreateService("web/brief", testbed.Ports(testbed.TCP(80)))
+	env.CreateService(app)
+	env.AwaitServed(app, "w1")
+	env.AwaitEvent(app, "FirewallFailed", "role", "need collaborator")
+	env.AwaitServed("web/brief", "w1")
+	env.DeleteService("web/brief")
+	env.AwaitServiceGone("web/brief")
+
+	setRole(env, simctl.Collaborator)
+	awaitOpenings(env, appOnW1)
+}

@@ -1,0 +1,184 @@
+package networking
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"oxide-ccm/test/simctl"
+	"oxide-ccm/test/testbed"
+	"oxide-ccm/test/testbed/fixture"
+)
+
+func TestAMoveOpensBeforeTheAttachAndClosesAfterIt(t *testing.T) {
+	t.Parallel()
+	env := opened(t)
+	const both = "web/app tcp 443 on w1,w2 from anywhere"
+	release := hang(env, simctl.Fault{Operation: simctl.FloatingIPAttach})
+	env.EditNode("w1", testbed.Cordoned(true))
+	awaitFault(env)
+	requireRulesAtRest(env, both)
+	release()
+	env.AwaitServed(app, "w2")
+	awaitOpenings(env, appOnW2)
+
+	var steps []string
+	for _, write := range fixture.Must(env.Sim.Writes())(t) {
+		if write.Operation != simctl.FloatingIPDetach {
+			steps = append(steps, write.Instance+strings.Join(openings(write.Rules), "; "))
+		}
+	}
+	require.Equal(t, []string{both, "w2", appOnW2}, steps)
+}
+
+func TestAMoveThatCannotDetachKeepsTheHolderOpen(t *testing.T) {
+	t.Parallel()
+	env := opened(t)
+	env.OK(env.Sim.Fail(simctl.FloatingIPDetach, 500))
+	env.EditNode("w1", testbed.Cordoned(true))
+	awaitCalls(env, simctl.FloatingIPDetach, 2)
+	env.EditNode("w1", testbed.Cordoned(false))
+	awaitOpenings(env, appOnW1)
+	for _, write := range ruleWrites(env) {
+		requireLine(t, openings(write.Rules), "on w1")
+	}
+}
+
+func TestRulesGoBeforeTheFinalizer(t *testing.T) {
+	t.Parallel()
+	env := opened(t)
+	env.OK(env.Sim.Fail(simctl.FirewallRulesUpdate, 500))
+	env.DeleteService(app)
+	env.AwaitWarning(app, "firewall")
+	awaitCalls(env, simctl.FirewallRulesUpdate, 2)
+	require.NotEmpty(t, env.Service(app).Finalizers)
+
+	env.OK(env.Sim.ClearFaults())
+	env.AwaitServiceGone(app)
+	require.Empty(t, openings(rules(env)))
+}
+
+func TestRulesGoHoweverTheServiceEnds(t *testing.T) {
+	t.Parallel()
+	for name, end := range map[string]func(*fixture.Env){
+		"changed to ClusterIP": func(env *fixture.Env) {
+			env.EditService(app, testbed.ServiceType(corev1.ServiceTypeClusterIP))
+		},
+		"deleted with its address retained": func(env *fixture.Env) {
+			env.EditService(app, testbed.Annotation("floating-ip-retain", "true"))
+			env.DeleteService(app)
+		},
+		"deleted by force while the controller is down": func(env *fixture.Env) {
+			env.Controller.Kill()
+			env.OK(env.Cluster.ForceDeleteService(env.T.Context(), app))
+			env.OK(env.Controller.Restart())
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			env := opened(t)
+			end(env)
+			awaitOpenings(env)
+		})
+	}
+}
+
+func TestDriftIsRepaired(t *testing.T) {
+	t.Parallel()
+	env := opened(t)
+	right := rules(env)
+	for name, edit := range map[string]func(*simctl.FirewallRule){
+		"disabled":       func(rule *simctl.FirewallRule) { rule.Status = "disabled" },
+		"on every NIC":   func(rule *simctl.FirewallRule) { rule.Targets = nil },
+		"on every port":  func(rule *simctl.FirewallRule) { rule.Filters.Ports = nil },
+		"renamed":        func(rule *simctl.FirewallRule) { rule.Name = "renamed" },
+		"given priority": func(rule *simctl.FirewallRule) { rule.Priority = 0 },
+	} {
+		editOurRules(env, edit)
+		awaitOpenings(env, appOnW1)
+		fixture.Await(env, "the repair of a rule that was "+name,
+			func() ([]simctl.FirewallRule, error) { return rules(env), nil },
+			func(now []simctl.FirewallRule) bool {
+				return slices.EqualFunc(now, right, func(a, b simctl.FirewallRule) bool { return a.Name == b.Name && a.Priority == b.Priority })
+			})
+		require.Equal(t, right, rules(env), name)
+	}
+
+	// Terraform writes the rules that it knows of.
+	theirs := append(slices.DeleteFunc(right, func(rule simctl.FirewallRule) bool { return !isForeign(rule) }), foreignRule("db"))
+	env.OK(env.Sim.SetFirewallRules(simctl.DefaultVPC, theirs...))
+	awaitOpenings(env, appOnW1)
+	require.Subset(t, rules(env), theirs)
+}
+
+func TestARuleWhoseMarkWasErasedIsTheUsers(t *testing.T) {
+	t.Parallel()
+	env := opened(t)
+	editOurRules(env, func(rule *simctl.FirewallRule) { rule.Description = "mine now" })
+	theirs := slices.DeleteFunc(rules(env), func(rule simctl.FirewallRule) bool { return !isForeign(rule) })
+	awaitOpenings(env, appOnW1)
+	requireRulesAtRest(env, appOnW1)
+
+	env.DeleteService(app)
+	env.AwaitServiceGone(app)
+	require.Equal(t, theirs, rules(env))
+}
+
+func TestTheFirewallIsOffByDefaultAndSwitchingOffLeavesTheRules(t *testing.T) {
+	t.Parallel()
+	env := opened(t)
+	env.Controller.Stop()
+	env.ResetCounts()
+	env.StartController(fixture.Settings(quickResync))
+
+	env.EditNode("w1", testbed.Ready(corev1.ConditionFalse))
+	env.AwaitServed(app, "w2")
+	env.DeleteService(app)
+	env.AwaitServiceGone(app)
+	require.Zero(t, fixture.Must(env.Sim.Calls(simctl.FirewallRulesView, simctl.FirewallRulesUpdate))(t))
+	require.Equal(t, []string{appOnW1}, openings(rules(env)))
+
+	env.Controller.Stop()
+	env.StartController(firewallOn)
+	awaitOpenings(env)
+}
+
+func TestRightRulesAreNeverWritten(t *testing.T) {
+	t.Parallel()
+	env := opened(t)
+	env.OK(env.Sim.AddFirewallRules(simctl.DefaultVPC, foreignRule("db")))
+	env.EditService(app, testbed.Annotation("example.com/note", "unrelated"))
+	env.AddNode("w3")
+	requireRulesAtRest(env, appOnW1)
+	env.OK(env.Controller.Restart())
+	requireRulesAtRest(env, appOnW1)
+	require.Empty(t, env.OxideWrites())
+}
+
+// A controller that cannot see the holder yet must not conclude that there is none.
+func TestARestartWithPartOfOxideUnreadableClosesNothing(t *testing.T) {
+	t.Parallel()
+	for name, operations := range map[string][]simctl.Operation{
+		"floating IPs": {simctl.FloatingIPList},
+		"instances":    {simctl.InstanceList},
+		"NICs":         {simctl.InstanceNICList, simctl.SubnetNICList},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			env := opened(t)
+			env.Controller.Kill()
+			for _, operation := range operations {
+				env.OK(env.Sim.Fail(operation, 500))
+			}
+			env.OK(env.Controller.Restart())
+			awaitFault(env)
+			awaitCalls(env, simctl.ProjectView, 2)
+			env.OK(env.Sim.ClearFaults())
+			requireRulesAtRest(env, appOnW1)
+			require.Empty(t, env.OxideWrites())
+		})
+	}
+}
