@@ -1,0 +1,131 @@
+package failover_test
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"oxide-ccm/test/simctl"
+	"oxide-ccm/test/testbed/fixture"
+)
+
+func (s scene) refuseAttach(instance string, status int) {
+	s.T.Helper()
+	s.OK(s.Sim.Inject(simctl.Fault{Operation: simctl.FloatingIPAttach, Instance: instance, Status: status}))
+}
+
+func TestF4ARefusedAttachGoesToTheNextNode(t *testing.T) {
+	t.Parallel()
+	for _, status := range []int{http.StatusBadRequest, http.StatusServiceUnavailable} {
+		t.Run(http.StatusText(status), func(t *testing.T) {
+			t.Parallel()
+			s := newScene(t, noTimers)
+			s.refuseAttach("w2", status)
+			s.EditNode("w1", notReady)
+			s.awaitMove("w1", "w3", "NodeNotReady")
+			s.AwaitEvent(app, "OxideWriteFailed")
+			require.Contains(t, s.OxideWrites(), "floating_ip_attach "+s.address.Name+" w2 (refused)")
+		})
+	}
+}
+
+func TestF4ARefusedAttachGoesBackToTheOldNode(t *testing.T) {
+	t.Parallel()
+	s := serve(fixture.WithWorkers(t, "w1", "w2"), noTimers)
+	s.refuseAttach("w2", http.StatusBadRequest)
+	s.EditNode("w1", cordoned)
+	s.AwaitEvent(app, "FloatingIPAttached", "w1 again")
+	s.AwaitHolder(app, "w1")
+
+	// Each further try would reset the connections of a Service that works.
+	s.ResetCounts()
+	s.HoldOxideWrites()
+}
+
+func TestF4AnAddressThatEveryNodeRefusedIsAttachedOnceOneAccepts(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, noTimers)
+	s.refuseAttach("", http.StatusServiceUnavailable)
+	s.EditNode("w1", notReady)
+	s.awaitFaults(4)
+	s.OK(s.Sim.ClearFaults())
+	require.Equal(t, s.address.ID, s.AwaitServed(app, "w2", "w3").FloatingIPs[0].ID)
+}
+
+func TestF8AStoppingHolderLosesItsAddressOnceStopped(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, noTimers)
+	s.OK(s.Sim.SetState("w1", simctl.Stopping))
+	s.AwaitNotServed(app, "OxideWriteFailed", "w1", "stopping")
+	s.OK(s.Sim.SetState("w1", simctl.Stopped))
+	s.awaitMove("w1", "w2", "InstanceStopped")
+}
+
+func TestF8ARefusedDetachIsRetriedWithoutTheFrameworksBackOff(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, noTimers)
+	// The framework would take 155 s over five failures, longer than any wait here.
+	s.OK(s.Sim.Inject(simctl.Fault{Operation: simctl.FloatingIPDetach, Status: http.StatusServiceUnavailable, Times: 5}))
+	s.EditNode("w1", notReady)
+	s.awaitMove("w1", "w2", "NodeNotReady")
+	s.awaitFaults(5)
+}
+
+func TestF8AFailedHolderGetsAWarningAndLosesItsAddressOnceStopped(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, noTimers)
+	s.OK(s.Sim.SetCrashing("w1"))
+	s.AwaitNotServed(app, "OxideWriteFailed", "stopping")
+	s.OK(s.Sim.SetState("w1", simctl.Failed))
+	s.AwaitNotServed(app, "HolderFailed", "oxide instance stop --instance "+s.address.HolderID, "recoverFailedHolders")
+	s.HoldOxideWrites()
+
+	s.OK(s.Sim.SetState("w1", simctl.Stopped))
+	s.AwaitHolder(app, "w2")
+	require.Equal(t, s.moves("w1", "w2"), s.OxideWrites())
+}
+
+func TestF8AFailedHolderThatRestartsByItselfServesAgain(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, noTimers)
+	s.OK(s.Sim.SetState("w1", simctl.Failed))
+	s.AwaitNotServed(app, "HolderFailed")
+	s.OK(s.Sim.SetState("w1", simctl.Running))
+	s.AwaitHolder(app, "w1")
+	require.Empty(t, s.OxideWrites())
+}
+
+func TestAMoveSurvivesALostReplyOrACrash(t *testing.T) {
+	t.Parallel()
+	for _, operation := range []simctl.Operation{simctl.FloatingIPDetach, simctl.FloatingIPAttach} {
+		t.Run("lost reply to "+string(operation), func(t *testing.T) {
+			t.Parallel()
+			s := newScene(t, noTimers)
+			s.OK(s.Sim.LoseReply(operation))
+			s.EditNode("w1", notReady)
+			s.awaitMove("w1", "w2", "NodeNotReady")
+			require.Equal(t, s.moves("w1", "w2"), s.OxideWrites())
+		})
+		t.Run("killed after "+string(operation), func(t *testing.T) {
+			t.Parallel()
+			s := newScene(t, noTimers)
+			s.crashAt(simctl.Fault{Operation: operation, AfterEffect: true}, func() { s.EditNode("w1", notReady) })
+			s.OK(s.Controller.Restart())
+			s.AwaitHolder(app, "w2")
+			require.Equal(t, s.moves("w1", "w2"), s.OxideWrites())
+		})
+	}
+}
+
+// crashAt kills the controller during the call that the trigger leads to.
+// That call takes effect only if the fault has AfterEffect.
+func (s scene) crashAt(call simctl.Fault, trigger func()) {
+	s.T.Helper()
+	call.Hang, call.DropConnection = true, true
+	s.OK(s.Sim.Inject(call))
+	trigger()
+	s.awaitFaults(1)
+	s.Controller.Kill()
+	s.OK(s.Sim.ClearFaults())
+}
