@@ -1,0 +1,71 @@
+// Package echo is a backend that tells each client who answered and who asked.
+package echo
+
+import (
+	"encoding/json"
+	"net"
+)
+
+// Port is where a backend listens, on TCP and UDP.
+const Port = 8080
+
+// Reply is a backend's answer to a connection or a datagram.
+type Reply struct {
+	// Backend is its name, and Client the source address that it saw.
+	Backend, Client string
+}
+
+func reply(backend string, client net.IP) []byte {
+	message, _ := json.Marshal(Reply{Backend: backend, Client: client.String()}) // Strings always encode.
+	return message
+}
+
+// Server is a running backend.
+type Server struct {
+	tcp *net.TCPListener
+	udp *net.UDPConn
+}
+
+// Start listens in the calling thread's network namespace and serves until Close.
+func Start(name string) (*Server, error) {
+	tcp, err := net.ListenTCP("tcp4", &net.TCPAddr{Port: Port})
+	if err != nil {
+		return nil, err
+	}
+	udp, err := net.ListenUDP("udp4", &net.UDPAddr{Port: Port})
+	if err != nil {
+		_ = tcp.Close()
+		return nil, err
+	}
+	server := &Server{tcp: tcp, udp: udp}
+	go server.serveTCP(name)
+	go server.serveUDP(name)
+	return server, nil
+}
+
+// Close stops the server.
+func (s *Server) Close() {
+	_ = s.tcp.Close()
+	_ = s.udp.Close()
+}
+
+func (s *Server) serveTCP(name string) {
+	for {
+		conn, err := s.tcp.Accept()
+		if err != nil {
+			return
+		}
+		_, _ = conn.Write(reply(name, conn.RemoteAddr().(*net.TCPAddr).IP))
+		_ = conn.Close()
+	}
+}
+
+func (s *Server) serveUDP(name string) {
+	for {
+		_, client, err := s.udp.ReadFromUDP(make([]byte, 1))
+		if err != nil {
+			return
+		}
+		_, _ = s.udp.WriteToUDP(reply(name, client.IP), client)
+	}
+}

@@ -1,0 +1,81 @@
+package netlab
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"oxide-ccm/test/simctl"
+	"oxide-ccm/test/testbed"
+	"oxide-ccm/test/testbed/fixture"
+)
+
+const (
+	// Gateway is the rack's address, in the simulator's default subnet.
+	Gateway = "172.30.0.1"
+
+	proxyUser, proxyToken = "system:kube-proxy", "kube-proxy-token"
+)
+
+// Rack is the router between all other hosts. The control plane runs on it,
+// out of the firewall's way.
+type Rack struct {
+	*Host
+	Cluster *testbed.Cluster
+}
+
+// NewRack starts a rack and its control plane. It sets the Network and BindAddress of options.
+func NewRack(t testing.TB, options testbed.ClusterOptions) *Rack {
+	t.Helper()
+	host := newHost(t, Gateway)
+	host.configure(t, "address add "+Gateway+"/32 dev lo")
+	options.Network, options.BindAddress = host.Network, Gateway
+	options.Users = append(options.Users, testbed.User{Name: proxyUser, Token: proxyToken})
+	return &Rack{Host: host, Cluster: fixture.NewCluster(t, options)}
+}
+
+// Lab is one test's simulator, nodes and clients on a Rack, which has one Lab at a time.
+type Lab struct {
+	*fixture.Env
+	Rack *Rack
+
+	nodes   []*Node
+	clients int
+	// ruleset is what the rack's nftables hold.
+	ruleset string
+}
+
+// NewLab starts a simulator on the rack. account is who controllers run as.
+func (r *Rack) NewLab(t testing.TB, account testbed.Account, sim simctl.Options) *Lab {
+	t.Helper()
+	lab := &Lab{Env: fixture.Attach(t, r.Cluster, account, sim), Rack: r}
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log("--- the rack's nftables ---\n" + lab.ruleset)
+		}
+	})
+	return lab
+}
+
+// sync makes the rack's NAT and firewall match the simulator, in one transaction.
+func (l *Lab) sync() error {
+	state, err := l.Sim.State()
+	if err != nil {
+		return err
+	}
+	ruleset, err := translate(state)
+	if err != nil || ruleset == l.ruleset {
+		return err
+	}
+	if _, err := l.Rack.run(ruleset, "nft", "--file", "-"); err != nil {
+		return fmt.Errorf("%w\n%s", err, ruleset)
+	}
+	l.ruleset = ruleset
+	return nil
+}
+
+// dropped reports whether the VPC firewall has dropped a packet from this source.
+func (r *Rack) dropped(ip string, port int) (bool, error) {
+	listing, err := r.run("", "nft", "--json", "list", "set", "ip", "rack", "dropped")
+	return strings.Contains(listing, fmt.Sprintf("[%q, %d]", ip, port)), err
+}
