@@ -30,8 +30,9 @@ esac
 # Go's cache sees neither the archive nor a header outside the package. A header inside the
 # package makes it compile again, and a changed linker flag makes it link again.
 echo "/* $(cksum <include/oxide_ccm.h) */" >go-shim/internal/ffi/stamp.h
-about=k8s.io/component-base/version
 flags="-s -w -X main.archive=$(cksum <"$archive" | tr ' ' -)"
-flags+=" -X $about/verflag.programName=oxide-cloud-controller-manager"
-flags+=" -X $about.gitVersion=v${version#v}${commit:++$commit} -X $about.gitCommit=$commit"
+flags+=" -X oxide-ccm/go-shim/internal/core.Version=v${version#v}${commit:++$commit}"
+# The framework's feature gates go by this version, so it is that of the libraries and not ours.
+libraries=$(go list -C go-shim -m -f '{{.Version}}' k8s.io/component-base)
+flags+=" -X k8s.io/component-base/version.gitVersion=v1.${libraries#v0.}"
 CGO_ENABLED=1 go build -C go-shim -tags "$tags" -ldflags "$flags -extldflags=-Wl,--gc-sections" -o "$output" .

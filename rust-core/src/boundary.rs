@@ -82,7 +82,7 @@ pub fn call(handle: u64, call: u64, timeout: Duration, input: &[u8]) -> Result<V
     let task = runtime.spawn(async move {
         tokio::select! {
             biased;
-            () = controller.closed.cancelled() => Err(closed()),
+            () = controller.closed() => Err(closed()),
             result = protocol::answer(&controller, request) => result,
             () = cancelled.cancelled() => Err(Error::new(ErrorKind::Cancelled, "the call was cancelled")),
             () = tokio::time::sleep(timeout) => Err(Error::new(ErrorKind::Deadline, format!("the core gave no answer within {timeout:?}"))),

@@ -33,7 +33,7 @@ pub struct Controller {
     pub(crate) firewall: Firewall,
     pub(crate) routes: Routes,
     pub(crate) node_warnings: Mutex<Reported>,
-    pub(crate) closed: CancellationToken,
+    closed: CancellationToken,
     /// Or why there is none.
     pub(crate) site: watch::Sender<Result<Arc<Site>>>,
     synced: watch::Sender<bool>,
@@ -105,6 +105,10 @@ impl Controller {
     /// Ends every loop and step, wherever it is.
     pub fn close(&self) {
         self.closed.cancel();
+    }
+
+    pub async fn closed(&self) {
+        self.closed.cancelled().await;
     }
 
     pub(crate) fn record(&self, event: Event) {

@@ -26,6 +26,7 @@ pub enum Request {
         follows_endpoints: bool,
     },
     StartLoadBalancers {},
+    Drain {},
 
     InstanceExists(NodeRecord),
     InstanceShutdown(NodeRecord),
@@ -117,6 +118,7 @@ pub async fn answer(controller: &Arc<Controller>, request: Request) -> Result<Va
             controller.start_load_balancers();
             Value::Null
         }
+        Request::Drain {} => json!(balancer::drain(controller).await),
         Request::InstanceExists(node) => json!(nodes::exists(controller, node).await?),
         Request::InstanceShutdown(node) => json!(nodes::is_shut_down(controller, node).await?),
         Request::InstanceMetadata(node) => json!(nodes::metadata(controller, node).await?),

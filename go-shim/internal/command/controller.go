@@ -20,9 +20,11 @@ import (
 	"k8s.io/cloud-provider/names"
 	"k8s.io/cloud-provider/options"
 	cliflag "k8s.io/component-base/cli/flag"
+	"k8s.io/component-base/version"
 	"k8s.io/component-base/version/verflag"
 	controllermanager "k8s.io/controller-manager/app"
 	"k8s.io/controller-manager/controller"
+	"k8s.io/klog/v2"
 
 	"oxide-ccm/go-shim/internal/core"
 	"oxide-ccm/go-shim/internal/provider"
@@ -50,6 +52,7 @@ func New() (*cobra.Command, error) {
 	var background sync.WaitGroup
 	// The framework calls this once logging is configured.
 	newCloud := func(framework *config.CompletedConfig) cloudprovider.Interface {
+		klog.InfoS("Starting the Oxide cloud controller manager", "version", core.Version)
 		background.Go(func() { telemetry.ForwardLogs(ctx, opened) })
 		return provider.New(opened, framework)
 	}
@@ -61,6 +64,11 @@ func New() (*cobra.Command, error) {
 	runFramework := root.RunE
 	root.RunE = func(cmd *cobra.Command, args []string) error {
 		defer stop()
+		// The framework would print only its own version, as it still does for --version=raw.
+		if cmd.Flags().Lookup("version").Value.String() == string(verflag.VersionTrue) {
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s %s (Kubernetes libraries %s)\n", root.Use, core.Version, version.Get().GitVersion)
+			return err
+		}
 		verflag.PrintAndExitIfRequested()
 		if opened, err = open(flags); err != nil {
 			return err
@@ -74,8 +82,14 @@ func New() (*cobra.Command, error) {
 			return err
 		}
 		signalled, release := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
-		// A second signal ends the process at once.
-		context.AfterFunc(signalled, func() { release(); stop() })
+		context.AfterFunc(signalled, func() {
+			// A second signal ends the process at once.
+			release()
+			if err := opened.Drain(ctx); err != nil && ctx.Err() == nil {
+				klog.ErrorS(err, "Cannot wait for moves under way")
+			}
+			stop()
+		})
 		return runFramework(cmd, args)
 	}
 	return root, nil

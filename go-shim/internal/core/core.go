@@ -7,10 +7,11 @@ import (
 	"os"
 	"strings"
 
-	"k8s.io/component-base/version"
-
 	"oxide-ccm/go-shim/internal/ffi"
 )
+
+// Version is the product's. hack/build.sh sets it.
+var Version = "unknown"
 
 // Options are the flags that the core needs.
 type Options struct {
@@ -42,7 +43,7 @@ func Open(options Options) (*Core, error) {
 		Options
 		Version     string            `json:"version"`
 		Environment map[string]string `json:"environment"`
-	}{options, version.Get().GitVersion, environment})
+	}{options, Version, environment})
 	if err != nil {
 		return nil, err
 	}

@@ -41,6 +41,11 @@ func (c *Core) StartLoadBalancers(ctx context.Context) error {
 	return tell(ctx, c, "startLoadBalancers", fields{})
 }
 
+// Drain waits a few seconds for moves under way, and starts no new ones.
+func (c *Core) Drain(ctx context.Context) error {
+	return tell(ctx, c, "drain", fields{})
+}
+
 // InstanceExists is false only when the Node's instance is proven gone.
 func (c *Core) InstanceExists(ctx context.Context, node *corev1.Node) (bool, error) {
 	return ask[bool](ctx, c, "instanceExists", nodeIdentity(node))

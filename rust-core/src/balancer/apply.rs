@@ -213,12 +213,16 @@ impl Executor<'_> {
             Outcome::Conflict | Outcome::Absent => false,
             Outcome::Failed(error) => {
                 tracing::warn!(service = %self.key(), error, "Cannot write a Service's status");
-                self.with_notes(|notes| {
-                    if let Some(sent) = notes.sent.as_mut().filter(|sent| sent.resource_version == resource_version) {
-                        sent.failed = Some(Moment::now());
-                        sent.failures += 1;
-                    }
+                let failures = self.with_notes(|notes| {
+                    let sent = notes.sent.as_mut().filter(|sent| sent.resource_version == resource_version)?;
+                    sent.failed = Some(Moment::now());
+                    sent.failures += 1;
+                    Some(sent.failures)
                 });
+                // Once is a hiccup.
+                if failures == Some(2) {
+                    self.announce(Reason::StatusWriteFailed, format!("cannot write the Service's status: {error}"));
+                }
                 false
             }
         }

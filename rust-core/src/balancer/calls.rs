@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 
 /// The loop goes on after this. The framework only gets its worker back.
 const PATIENCE: Duration = Duration::from_secs(20);
+const DRAIN_PATIENCE: Duration = Duration::from_secs(5);
 
 pub async fn ensure(controller: &Controller, service: ServiceRecord) -> Result<()> {
     {
@@ -42,6 +43,20 @@ pub async fn release(controller: &Controller, service: ServiceRecord) -> Result<
         _ => (!controller.balancer.memory.lock().releasing.contains_key(&uid)).then_some(Ok(())),
     })
     .await
+}
+
+/// Lets moves under way finish before the process exits. Draining the controller's
+/// own node starts moves and evicts it within moments.
+pub async fn drain(controller: &Controller) {
+    let mut verdicts = controller.balancer.verdicts.subscribe();
+    controller.balancer.memory.lock().draining = true;
+    let is_running = verdicts.borrow_and_update().planned.is_some();
+    controller.balancer.wake();
+    // Judged after a plan, since one step has ended before the next is ordered.
+    let idle = async {
+        while is_running && verdicts.changed().await.is_ok() && !controller.balancer.memory.lock().is_idle() {}
+    };
+    let _ = tokio::time::timeout(DRAIN_PATIENCE, idle).await;
 }
 
 async fn verdict(

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
+use super::plan::Orphan;
 use super::step::{Departure, Order, Step, Task};
 use crate::clock::Moment;
 use crate::cluster::{Service, ServiceRecord, Status, View};
@@ -21,6 +22,8 @@ pub struct Memory {
     pub(super) releasing: BTreeMap<String, (Moment, Service)>,
     /// Cleaned up. The view may lag, so these get nothing until they are ensured again.
     pub(super) released: HashSet<String>,
+    /// The process is about to exit, so nothing more is taken apart.
+    pub(super) draining: bool,
     /// When each orphan was first seen.
     pub(super) orphans: HashMap<Uuid, Moment>,
 }
@@ -72,11 +75,16 @@ impl Notes {
 impl Memory {
     pub fn release(&mut self, service: ServiceRecord, since: Moment) {
         self.released.remove(&service.uid);
-        self.releasing.insert(service.uid.clone(), (since, Service::new(service)));
+        self.releasing.insert(service.uid.clone(), (since, Service::new(service, None)));
     }
 
     pub(super) fn notes_mut(&mut self, uid: &str) -> &mut Notes {
         self.notes.entry(uid.to_owned()).or_default()
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        let is_publishing = |notes: &Notes| notes.sent.as_ref().is_some_and(|sent| sent.failed.is_none());
+        self.notes.values().all(|notes| notes.running.is_none() && notes.departures.is_empty() && !is_publishing(notes))
     }
 
     pub(super) fn begin(&mut self, order: &Order) {
@@ -96,8 +104,9 @@ impl Memory {
     }
 
     /// Starts an orphan's grace, and drops what no longer matters.
-    pub(super) fn tidy(&mut self, view: &View, orphans: &[(Uuid, String)], now: Moment) {
-        self.orphans = orphans.iter().map(|(id, _)| (*id, self.orphans.get(id).copied().unwrap_or(now))).collect();
+    pub(super) fn tidy(&mut self, view: &View, orphans: &[Orphan], now: Moment) {
+        self.orphans =
+            orphans.iter().map(|o| (o.address, self.orphans.get(&o.address).copied().unwrap_or(now))).collect();
         self.released.retain(|uid| view.service(uid).is_some());
         self.notes.retain(|uid, notes| {
             notes.setbacks.retain(|_, setback| setback.at.plus(SETBACKS_LAST) > now);
@@ -106,7 +115,7 @@ impl Memory {
             version.is_some()
                 || notes.running.is_some()
                 || self.releasing.contains_key(uid)
-                || orphans.iter().any(|(_, owner)| owner == uid)
+                || orphans.iter().any(|orphan| orphan.uid == *uid)
         });
     }
 }

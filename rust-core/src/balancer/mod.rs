@@ -9,7 +9,7 @@ pub mod request;
 mod runner;
 mod step;
 
-pub use calls::{ensure, exists, release};
+pub use calls::{drain, ensure, exists, release};
 pub use claim::Claim;
 pub use memory::Memory;
 pub use request::Request;

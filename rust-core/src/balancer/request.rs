@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use crate::cluster::ServiceRecord;
+use crate::inventory::Address;
 use crate::net::Family;
 use crate::selector::Selector;
 use crate::{naming, text};
@@ -58,7 +59,8 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn of(service: &ServiceRecord) -> Self {
+    /// `earlier` is its previous request, which stands in for a selector or flag that cannot be read.
+    pub fn of(service: &ServiceRecord, earlier: Option<&Self>) -> Self {
         let mut reader = Reader { service, problems: Vec::new() };
         reader.check_keys();
         let choice = [
@@ -70,9 +72,12 @@ impl Request {
         let choice = choice.into_iter().flatten().next().unwrap_or(Choice::Automatic);
         // An unreadable value takes the side that loses nothing and opens nothing.
         let retain = reader.one(RETAIN, text::parse_bool).unwrap_or(reader.value(RETAIN).is_some());
-        let manage_firewall =
-            reader.one(MANAGE_FIREWALL, text::parse_bool).unwrap_or(reader.value(MANAGE_FIREWALL).is_none());
-        let node_selector = reader.one(NODE_SELECTOR, str::parse).unwrap_or_default();
+        let manage_firewall = (reader.one(MANAGE_FIREWALL, text::parse_bool)).unwrap_or(
+            reader.value(MANAGE_FIREWALL).is_none() || earlier.is_some_and(|earlier| earlier.manage_firewall),
+        );
+        let node_selector = (reader.one(NODE_SELECTOR, str::parse))
+            .or_else(|| reader.value(NODE_SELECTOR).and(earlier).map(|earlier| earlier.node_selector.clone()))
+            .unwrap_or_default();
         let families = text::join(&service.ip_families, ",");
         Self {
             choice: if reader.problems.is_empty() { Ok(choice) } else { Err(reader.problems.join("; ")) },
@@ -84,6 +89,16 @@ impl Request {
                 service.ip_family_policy, service.load_balancer_ip
             )),
         }
+    }
+
+    /// Whether it asks for this address by name or ID. Such an address is never deleted.
+    pub fn names(&self, address: &Address) -> bool {
+        let is_it = |name: &String| *name == address.name || name.parse() == Ok(address.id);
+        matches!(&self.choice, Ok(Choice::Names(names)) if names.iter().any(is_it))
+    }
+
+    pub fn retains(&self, address: &Address) -> bool {
+        self.retain || self.names(address)
     }
 }
 
@@ -153,7 +168,7 @@ mod tests {
 
     fn request(annotations: &[(&str, &str)]) -> Request {
         let annotations = annotations.iter().map(|(k, v)| (k.to_string(), v.to_string())).collect();
-        Request::of(&ServiceRecord { annotations, ..ServiceRecord::default() })
+        Request::of(&ServiceRecord { annotations, ..ServiceRecord::default() }, None)
     }
 
     #[test]
@@ -183,6 +198,15 @@ mod tests {
     fn unreadable_flags_lose_nothing_and_open_nothing() {
         let request = request(&[(RETAIN, "ture"), (MANAGE_FIREWALL, "flase")]);
         assert!(request.retain && !request.manage_firewall && request.choice.is_err());
+    }
+
+    #[test]
+    fn a_typo_keeps_the_earlier_selector() {
+        let earlier = request(&[(NODE_SELECTOR, "role=edge")]);
+        let annotations = [(NODE_SELECTOR.to_owned(), "role: core".to_owned())].into();
+        let edited = Request::of(&ServiceRecord { annotations, ..ServiceRecord::default() }, Some(&earlier));
+        assert_eq!(edited.node_selector, earlier.node_selector);
+        assert_eq!(Request::of(&ServiceRecord::default(), Some(&earlier)).node_selector, Selector::default());
     }
 
     #[test]

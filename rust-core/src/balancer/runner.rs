@@ -51,7 +51,7 @@ pub async fn run(controller: Arc<Controller>) {
     controller.synced().await;
     let mut reported = Reported::default();
     loop {
-        let began = std::time::Instant::now();
+        let began = Moment::now();
         let alarm = turn(&controller, &mut reported);
         let rest = began.elapsed() * REST_FACTOR;
         // A timer takes a millisecond at least, which a small cluster need not wait.
@@ -111,7 +111,7 @@ fn decide(controller: &Controller, site: Result<&Site, &str>) -> (Moment, Plan) 
     inventory.confirm(&view);
     let mut memory = controller.balancer.memory.lock();
     let now = Moment::now();
-    let plan = plan::plan(&World {
+    let mut plan = plan::plan(&World {
         config: &controller.config,
         view: &view,
         inventory: &inventory,
@@ -130,6 +130,7 @@ fn decide(controller: &Controller, site: Result<&Site, &str>) -> (Moment, Plan) 
         notes.departures.clear();
     }
     memory.tidy(&view, &plan.orphans, now);
+    plan.orders.retain(|order| !memory.draining || order.step.finishes_something());
     plan.orders.iter().for_each(|order| memory.begin(order));
     (now, plan)
 }

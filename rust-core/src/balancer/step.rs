@@ -63,6 +63,16 @@ pub enum Step {
     },
 }
 
+impl Step {
+    /// Whether it completes what an earlier step began, and begins nothing itself.
+    pub fn finishes_something(&self) -> bool {
+        match self {
+            Self::Move { address, .. } => address.instance.is_none(),
+            other => matches!(other, Self::Publish { .. } | Self::Start { .. }),
+        }
+    }
+}
+
 /// Where an address left, and why.
 #[derive(Clone, Debug)]
 pub struct Departure {

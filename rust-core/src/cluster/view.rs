@@ -49,11 +49,15 @@ pub struct Service {
 }
 
 impl Service {
-    pub fn new(record: ServiceRecord) -> Self {
+    pub fn new(record: ServiceRecord, earlier: Option<&Self>) -> Self {
+        let request = Request::of(&record, earlier.map(|earlier| &earlier.request));
+        let unchanged = earlier.filter(|earlier| {
+            (&earlier.request.choice, &earlier.record.load_balancer_ip) == (&request.choice, &record.load_balancer_ip)
+        });
         Self {
             key: format!("{}/{}", record.namespace, record.name),
-            request: Request::of(&record),
-            requested: Moment::now(),
+            request,
+            requested: unchanged.map_or_else(Moment::now, |earlier| earlier.requested),
             claim: Claim::of(&record.status),
             listed: record.status.ips().collect(),
             record,
@@ -159,12 +163,8 @@ impl View {
         if record.kind != "LoadBalancer" && !record.has_finalizer() {
             return self.services.remove(&record.uid).is_some();
         }
-        let mut service = Service::new(record);
-        if let Some(known) = self.services.get(&service.record.uid)
-            && known.request.choice == service.request.choice
-        {
-            service.requested = known.requested;
-        }
+        let earlier = self.services.get(&record.uid);
+        let service = Service::new(record, earlier);
         self.services.insert(service.record.uid.clone(), service);
         true
     }

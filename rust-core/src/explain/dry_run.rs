@@ -52,6 +52,12 @@ pub async fn run(controller: &Controller) -> Result<Answer> {
         plan = run.rehearsal.plan().await;
     }
     run.rows.sort_by(|a, b| a.object.cmp(&b.object));
+    let initialised = run.rehearsal.initialised.iter().map(|(node, instance)| Row {
+        action: "initialise",
+        object: node.clone(),
+        detail: format!("as instance {instance}"),
+    });
+    run.rows.splice(..0, initialised);
     run.add_orphans(&plan);
     run.add_firewall(&plan).await?;
     let name = |event: &crate::events::Event| {
@@ -194,8 +200,8 @@ impl DryRun<'_> {
 
     fn add_orphans(&mut self, plan: &Plan) {
         let inventory = self.rehearsal.site.inventory.lock();
-        let released = plan.orphans.iter().filter(|_| self.rehearsal.controller.config.settings.release_orphans);
-        self.rows.extend(released.filter_map(|(id, _)| inventory.addresses.get(*id)).map(|address| Row {
+        let released = plan.orphans.iter().filter(|orphan| orphan.is_releasable);
+        self.rows.extend(released.filter_map(|orphan| inventory.addresses.get(orphan.address)).map(|address| Row {
             action: "release",
             object: address.mark.as_ref().map(|mark| mark.service.clone()).unwrap_or_default(),
             detail: format!("the orphan {} ({}), after its grace period", address.ip, address.name),

@@ -75,6 +75,7 @@ pub fn merge(current: Vec<sdk::VpcFirewallRule>, desired: &Desired, vpc: Uuid) -
     for (uid, before, mut after) in wanted {
         let room = (MAX_RULES + before.len()).saturating_sub(count).max(before.len());
         if after.len() > room {
+            after.sort_by_key(|rule| !before.iter().any(|existing| existing.name == rule.name));
             after.truncate(room);
             merged.overflow.insert(uid.clone());
         }

@@ -38,7 +38,7 @@ impl Report {
             return Some((Reason::FirewallFailed, format!("cannot bring the VPC firewall up to date: {error}")));
         }
         self.overflow.contains(uid).then(|| {
-            let message = format!("the VPC has Oxide's limit of {MAX_RULES} firewall rules, so this Service's ports are not opened; remove some rules");
+            let message = format!("the VPC has Oxide's limit of {MAX_RULES} firewall rules, so not all of this Service's ports are opened; remove some rules");
             (Reason::FirewallIncomplete, message)
         })
     }

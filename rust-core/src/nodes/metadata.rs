@@ -77,7 +77,8 @@ pub async fn metadata(controller: &Controller, node: NodeRecord) -> Result<Metad
         return Err(refuse(controller, &node, Reason::InvalidNodeIP, message));
     };
     // The framework would patch a Node with two addresses of one type at every refresh.
-    if narrowed == node.addresses {
+    // To initialise one it needs the addresses, to check --node-ip against.
+    if !node.is_uninitialized() && narrowed == node.addresses {
         addresses.clear();
     }
     let settings = &controller.config.settings;

@@ -27,7 +27,7 @@ fn fresh_enough(view: &View, node: &NodeRecord) -> Moment {
 }
 
 /// Ready Nodes have live instances. If none of them can be seen, we are looking in the wrong place.
-fn ready_nodes_are_hidden(view: &View, inventory: &Inventory) -> bool {
+pub fn ready_nodes_are_hidden(view: &View, inventory: &Inventory) -> bool {
     let mut ready =
         view.nodes().filter(|node| node.record.ready == Readiness::True).filter_map(|node| node.instance).peekable();
     ready.peek().is_some() && ready.all(|id| inventory.instances.get(id).is_none())

@@ -70,8 +70,20 @@ impl Fault {
         self.is_ambiguous() || matches!(self, Self::Unavailable | Self::Unreachable)
     }
 
-    pub fn remedy(self) -> Option<&'static str> {
+    fn remedy(self, message: &str) -> Option<&'static str> {
         Some(match self {
+            Self::Tls if message.contains("expired") || message.contains("not valid yet") => {
+                "renew the silo's certificate, or correct this machine's clock"
+            }
+            Self::Tls if message.contains("corrupt message") => {
+                "that port does not speak TLS: correct it, or write http:// in OXIDE_HOST"
+            }
+            Self::Tls if message.contains("not valid for name") => {
+                "use the silo's DNS name, which its certificate is for"
+            }
+            Self::Tls if message.contains("CaUsedAsEndEntity") => {
+                "the silo serves a CA certificate as its own: give it one that the CA has signed"
+            }
             Self::Unauthorized => "the token is wrong, expired or revoked: replace it",
             Self::Forbidden => {
                 "the token's role is too weak: addresses need limited_collaborator on the project, firewall rules and routes need collaborator"
@@ -150,7 +162,7 @@ impl fmt::Display for RackError {
         if let Some(id) = &self.request_id {
             write!(f, " (request {id})")?;
         }
-        self.fault.remedy().map_or(Ok(()), |remedy| write!(f, "; {remedy}"))
+        self.fault.remedy(&self.message).map_or(Ok(()), |remedy| write!(f, "; {remedy}"))
     }
 }
 

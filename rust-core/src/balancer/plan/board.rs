@@ -146,8 +146,7 @@ impl<'a> Board<'a> {
                     _ => Footing::Published,
                 });
             }
-            let sent: Vec<_> = party.sent_statuses().iter().flat_map(|status| self.published_hosts(status)).collect();
-            sent.into_iter().for_each(|host| self.occupy(party, host.id, |_| Footing::Published));
+            party.sent_statuses().iter().for_each(|status| self.occupy_published(party, status));
             for instance in party.held.iter().filter_map(|held| held.address.instance) {
                 self.holders.insert(instance);
                 self.occupy(party, instance, |_| Footing::Attached);
@@ -159,8 +158,10 @@ impl<'a> Board<'a> {
     }
 
     pub fn reserve(&mut self, party: &Party<'a>, order: &Order) {
-        if let Step::Stop { instance, .. } | Step::Start { instance } = order.step {
-            self.recovering.insert(instance);
+        match &order.step {
+            Step::Stop { instance, .. } | Step::Start { instance } => drop(self.recovering.insert(*instance)),
+            Step::Publish { status, .. } => self.occupy_published(party, status),
+            _ => {}
         }
         if let Some(reservation) = order.reservation {
             *self.load.entry(reservation.instance).or_default() += reservation.slots;
@@ -169,6 +170,11 @@ impl<'a> Board<'a> {
                 self.pools.entry(reservation.instance).or_default().insert((address.family(), address.pool));
             }
         }
+    }
+
+    fn occupy_published(&mut self, party: &Party<'a>, status: &Status) {
+        let hosts: Vec<_> = self.published_hosts(status).collect();
+        hosts.into_iter().for_each(|host| self.occupy(party, host.id, |_| Footing::Published));
     }
 
     fn occupy(&mut self, party: &Party<'a>, instance: Uuid, footing: impl Fn(Port) -> Footing) {

@@ -114,16 +114,20 @@ impl Demand<'_, '_> {
     /// Why the addresses should leave this node.
     pub fn ailment(&self, host: Host) -> Option<Obstacle> {
         let settings = self.cx.settings;
+        // A control-plane outage turns all Nodes Unknown, a few seconds apart. The wait is for
+        // traffic that may still flow, so a restart does not begin it anew for an unserved Service.
+        let is_settling =
+            || self.party.is_served() && self.cx.is_before(host.node.readiness_since.plus(settings.settle_time));
         let readiness = || match host.node.record.ready {
             Readiness::False => Some(Obstacle::NodeNotReady),
-            // A control-plane outage turns all Nodes Unknown, a few seconds apart.
-            Readiness::Unknown if !self.cx.is_before(host.node.readiness_since.plus(settings.settle_time)) => {
-                Some(Obstacle::NodeUnreachable)
-            }
+            Readiness::Unknown if !is_settling() => Some(Obstacle::NodeUnreachable),
             _ => None,
         };
         // kube-proxy uses a draining pod until its successor on the same node is ready.
-        let serves = |e: Endpoints| e.ready_since.is_some() || (e.draining && e.starting);
+        // The pods of an Unknown node are marked unready with it, which is no news of their own.
+        let serves = |e: Endpoints| {
+            e.ready_since.is_some() || (e.draining && e.starting) || host.node.record.ready == Readiness::Unknown
+        };
         let endpoint = || self.endpoints_on(host).filter(|&e| !serves(e)).map(|_| Obstacle::NoReadyEndpoint);
         let cordon = || (settings.move_on_cordon && host.node.record.unschedulable).then_some(Obstacle::NodeCordoned);
         instance_trouble(host)
@@ -205,7 +209,7 @@ pub fn reserved_port(party: &Party, host: Host) -> Option<Port> {
     party.service.record.ports.iter().copied().find(|&port| port == Port::tcp(port.port) && is_reserved(port.port))
 }
 
-fn is_control_plane(node: &NodeRecord) -> bool {
+pub fn is_control_plane(node: &NodeRecord) -> bool {
     CONTROL_PLANE_ROLES
         .iter()
         .any(|&role| node.labels.contains_key(role) || node.taints.iter().any(|taint| taint == role))

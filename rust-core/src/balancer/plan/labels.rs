@@ -51,7 +51,7 @@ pub fn relabel(cx: &Context, register: &Register, party: &Party, held: Held) -> 
         Tenure::Adopted => known.adopted = party.service.request.spec_digest.clone(),
         _ => {}
     }
-    let mut mark = mark(cx, party, known);
+    let mut mark = Mark { retain: party.service.request.retains(address), ..mark(cx, party, known) };
     let mut name = None;
     if mark.successor {
         let plain = plain_name(cx, party.service);

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::Need;
 use super::board::Board;
 use super::context::Context;
+use super::eligibility::is_control_plane;
 use super::ownership::{Register, is_outside, plain_name};
 use super::party::{Findings, Held, Party, Tenure};
 use super::wants::{self, Unclear, Want};
@@ -85,8 +86,14 @@ impl<'a> Lineup<'a> {
         for held in rest {
             let family = held.address.family();
             let want = wants.iter().find(|want| want.family == family);
-            if lineup.kept(family).is_none() && (want.is_some() || !is_complete) {
-                lineup.keep.push(Kept { held, optional: want.is_some_and(|want| want.optional) });
+            // An annotation that leaves out one of the spec's families does not give up that family's address.
+            let families = &party.service.record.ip_families;
+            let is_still_used =
+                held.tenure != Tenure::Borrowed && families.contains(&family) && party.lists(held.address.ip);
+            if lineup.kept(family).is_none() && (want.is_some() || is_still_used || !is_complete) {
+                let is_second =
+                    party.service.record.ip_family_policy == "PreferDualStack" && families.get(1) == Some(&family);
+                lineup.keep.push(Kept { held, optional: want.map_or(is_second, |want| want.optional) });
             } else {
                 lineup.surplus.push(held);
             }
@@ -152,10 +159,16 @@ fn acquire<'a>(
         format!("serves Service {}", rival.key)
     } else if is_outside(board, service, address) {
         "is attached to an instance outside the cluster".to_owned()
+    } else if board.holder_of(address).is_some_and(|host| is_control_plane(&host.node.record))
+        && !party.lists(address.ip)
+    {
+        // Any tenant can ask, and this may well be the API server's own address.
+        "is attached to a control-plane node".to_owned()
     } else if is_in_use_elsewhere {
         "is marked as another cluster's".to_owned()
     } else {
-        let tenure = if is_predecessors(address) { Tenure::Reclaimed } else { Tenure::Borrowed };
+        let is_reclaimed = is_predecessors(address) && !service.request.names(address);
+        let tenure = if is_reclaimed { Tenure::Reclaimed } else { Tenure::Borrowed };
         return Ok(Some(Held { address, tenure }));
     };
     let message = format!("floating IP {} ({}) {refusal}; free it there, or ask for another", address.name, address.ip);
@@ -175,11 +188,17 @@ fn missing(
             .is_some_and(|setback| matches!(setback.error.fault, Fault::Invalid | Fault::NotFound | Fault::NoCapacity))
     };
     let has_family = party.held.iter().any(|held| held.address.family() == want.family);
-    let deleted = party.status().proxy_ips().find(|&ip| {
+    let mut deleted = party.status().proxy_ips().find(|&ip| {
         let is_wanted =
             Family::of(ip) == want.family && (!want.is_specific() || want.source == wants::Source::Exact(ip));
-        is_wanted && !has_family && register.with_ip(ip).is_none() && !is_refused(ip)
+        is_wanted && !has_family && register.with_ip(ip).is_none()
     });
+    if let Some(lost) = deleted.take_if(|ip| is_refused(*ip)).filter(|_| !want.is_specific()) {
+        let message = format!(
+            "{lost} was deleted in Oxide and is no longer free, so the Service gets another address; update DNS"
+        );
+        findings.warn(Reason::FloatingIPLost, message);
+    }
     let allocator = deleted.map_or_else(|| want.allocator(cx), |ip| Ok(Allocator::Exact(ip)))?;
 
     let setback = party.setback(Task::Allocate(allocator));

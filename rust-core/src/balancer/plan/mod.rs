@@ -31,9 +31,9 @@ use crate::events::{Event, Reason};
 use crate::firewall;
 use crate::inventory::Inventory;
 use board::Board;
-use context::Context;
+use context::{Blindness, Context};
 pub use eligibility::Obstacle;
-pub use orphans::{AddressState, Census, Counted};
+pub use orphans::{AddressState, Census, Counted, Orphan};
 use ownership::Register;
 use party::{Decision, Party, Role};
 pub use status::SERVED;
@@ -82,8 +82,7 @@ pub struct Plan {
     /// Services that have finished a move, whose notes on it can go.
     pub settled: Vec<String>,
     pub firewall: Option<firewall::Desired>,
-    /// Address IDs, each with the UID of the Service that left it.
-    pub orphans: Vec<(Uuid, String)>,
+    pub orphans: Vec<Orphan>,
     pub census: Option<Census>,
     pub unserved: usize,
     pub wake_at: Moment,
@@ -106,15 +105,27 @@ pub fn plan(world: &World) -> Plan {
     };
     cx.keep_inventory_fresh();
     match cx.blindness(&parties) {
-        Some(blindness) => parties.iter().for_each(|party| plan.add(party, blindness.decide(&cx, party))),
+        Some(blindness) => plan_blind(&cx, &blindness, &parties, &mut plan),
         None => plan_with_inventory(&cx, &mut parties, &mut plan),
     }
     (plan.needs, plan.wake_at) = cx.finish();
     plan
 }
 
+/// A port clash can be seen and undone from Kubernetes alone.
+fn plan_blind<'a>(cx: &Context<'a>, blindness: &Blindness, parties: &[Party<'a>], plan: &mut Plan) {
+    let mut board = Board::new(cx, matches!(blindness, Blindness::Cause(..)) && !parties.is_empty());
+    board.seat(cx, parties);
+    for party in parties {
+        let withdrawal = status::withdrawal(cx, &board, party).filter(|_| party.role == Role::Managed);
+        plan.add(party, withdrawal.map_or_else(|| blindness.decide(cx, party), Decision::step));
+    }
+}
+
 fn plan_with_inventory<'a>(cx: &Context<'a>, parties: &mut [Party<'a>], plan: &mut Plan) {
-    let in_use = cx.settings.firewall || parties.iter().any(|party| party.role != Role::Bystander);
+    let in_use = cx.settings.firewall
+        || cx.settings.release_orphans
+        || parties.iter().any(|party| party.role != Role::Bystander);
     let mut board = Board::new(cx, in_use);
     let mut register = Register::new(cx, &board, parties);
     board.seat(cx, parties);
@@ -140,7 +151,7 @@ fn plan_with_inventory<'a>(cx: &Context<'a>, parties: &mut [Party<'a>], plan: &m
         plan.add(party, decision);
     }
     plan.firewall = desired.filter(|_| cx.inventory.confirmed);
-    orphans::review(cx, &register, parties, plan);
+    orphans::review(cx, &board, &register, parties, plan);
 }
 
 impl Plan {

@@ -4,6 +4,7 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::Plan;
+use super::board::Board;
 use super::context::Context;
 use super::ownership::Register;
 use super::party::{Party, Tenure};
@@ -47,6 +48,13 @@ pub struct Counted {
     pub is_borrowed: bool,
 }
 
+pub struct Orphan {
+    pub address: Uuid,
+    /// Of the Service that left it.
+    pub uid: String,
+    pub is_releasable: bool,
+}
+
 #[derive(Default)]
 pub struct Census(pub Vec<Counted>);
 
@@ -58,7 +66,7 @@ impl Census {
     }
 }
 
-pub fn review(cx: &Context, register: &Register, parties: &[Party], plan: &mut Plan) {
+pub fn review(cx: &Context, board: &Board, register: &Register, parties: &[Party], plan: &mut Plan) {
     let mut census = Census::default();
     for (party, held) in parties.iter().flat_map(|party| party.held.iter().map(move |held| (party, held))) {
         let state = match held.address.instance {
@@ -79,15 +87,21 @@ pub fn review(cx: &Context, register: &Register, parties: &[Party], plan: &mut P
         };
         census.0.push(Counted { address: address.id, state, service: mark.service.clone(), is_borrowed: false });
         if state == AddressState::Orphaned {
-            handle_orphan(cx, address, mark, plan);
+            handle_orphan(cx, board, address, mark, plan);
         }
     }
     plan.census = Some(census);
 }
 
-fn handle_orphan(cx: &Context, address: &Address, mark: &Mark, plan: &mut Plan) {
+fn handle_orphan(cx: &Context, board: &Board, address: &Address, mark: &Mark, plan: &mut Plan) {
     let which = format!("floating IP {} ({}) of the deleted Service {}", address.name, address.ip, mark.service);
-    let fate = match cx.settings.release_orphans {
+    // Someone may have found another use for it and left the description.
+    let is_outside = cx.settings.release_orphans && address.instance.is_some_and(|id| board.host(id).is_none());
+    let is_releasable = cx.settings.release_orphans && !is_outside;
+    let fate = match is_releasable {
+        false if is_outside => {
+            "it is attached outside the cluster, so it is left alone; delete it, or change its description"
+        }
         true => "it will be released after a grace period",
         false => "delete it, or set loadBalancers.orphans to release",
     };
@@ -96,7 +110,7 @@ fn handle_orphan(cx: &Context, address: &Address, mark: &Mark, plan: &mut Plan) 
         Reason::FloatingIPOrphaned,
         format!("{which} is an orphan; {fate}"),
     ));
-    plan.orphans.push((address.id, mark.uid.clone()));
+    plan.orphans.push(Orphan { address: address.id, uid: mark.uid.clone(), is_releasable });
 
     let period = cx.settings.resync_period;
     let first_seen = cx.memory.orphans.get(&address.id).copied().unwrap_or(cx.now);
@@ -104,7 +118,7 @@ fn handle_orphan(cx: &Context, address: &Address, mark: &Mark, plan: &mut Plan) 
     let is_busy = notes.is_some_and(|notes| {
         notes.running.is_some() || cx.is_resting(notes.setbacks.get(&Task::Release), period, period)
     }) || plan.orders.iter().any(|order| order.service.uid == mark.uid);
-    if cx.settings.release_orphans && !cx.is_before(first_seen.plus(period * GRACE_PERIODS)) && !is_busy {
+    if is_releasable && !cx.is_before(first_seen.plus(period * GRACE_PERIODS)) && !is_busy {
         let (namespace, name) = mark.service.split_once('/').unwrap_or_default();
         let service = ObjectRef {
             kind: "Service",

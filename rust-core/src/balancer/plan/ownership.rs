@@ -88,13 +88,8 @@ impl<'a> Register<'a> {
         let owned = service.claim.owned.iter().filter_map(|&id| cx.inventory.addresses.get(id));
         for address in owned.filter(|address| address.mark.is_none() && !is_outside(board, service, address)) {
             // Whoever rewrites the description and then asks for the address by name has taken it over.
-            let is_named = match &service.request.choice {
-                Ok(Choice::Names(names)) => {
-                    names.iter().any(|name| self.named(cx, name).is_some_and(|a| a.id == address.id))
-                }
-                Ok(Choice::Addresses(ips)) => ips.contains(&address.ip),
-                _ => false,
-            };
+            let is_named = service.request.names(address)
+                || matches!(&service.request.choice, Ok(Choice::Addresses(ips)) if ips.contains(&address.ip));
             self.grant(party, address, if is_named { Tenure::Borrowed } else { Tenure::Erased });
         }
     }

@@ -40,7 +40,7 @@ pub fn decide(cx: &Context, board: &Board, register: &Register, party: &Party, s
 
     let mut obstruction = None;
     for &held in &party.held {
-        match give_up(cx, board, register, party, held, party.service.request.retain) {
+        match give_up(cx, board, register, party, held, party.service.request.retains(held.address)) {
             Ok(Some(order)) => return Decision::step(order),
             Ok(None) => {}
             Err(problem) => obstruction = Some(problem),

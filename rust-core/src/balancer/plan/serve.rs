@@ -62,7 +62,16 @@ impl<'a> Turn<'a, '_> {
             true => self.relocate().or_else(|| self.allocate()),
             false => self.allocate().or_else(|| self.relocate()),
         });
-        if order.is_some() || self.placement.is_waiting || (self.lineup.is_waiting && !is_serving) {
+        let unread = self.holder().filter(|host| host.is_loading);
+        if let Some(host) = unread.filter(|host| order.is_none() && !host.is_worth_waiting_for(self.cx)) {
+            let message = format!(
+                "the instance or NICs of holder {} cannot be read from Oxide; run the check subcommand",
+                host.name()
+            );
+            return Decision::blocked(Reason::OxideUnavailable, message);
+        }
+        let is_waiting = self.placement.is_waiting || unread.is_some() || (self.lineup.is_waiting && !is_serving);
+        if order.is_some() || is_waiting {
             return Decision { order, notices: self.findings.notices, ..Decision::working() };
         }
 
@@ -83,6 +92,7 @@ impl<'a> Turn<'a, '_> {
         let (cx, board, target) = (self.cx, self.board, self.placement.target);
         let has_a_place = |missing: &Missing| match missing.optional {
             true => target
+                .filter(|_| self.stuck.is_none())
                 .is_some_and(|host| host.ip(missing.family).is_some() && board.room(cx, host) > self.placement.slots),
             false => target.is_some() || !self.lineup.keep.is_empty(),
         };
@@ -185,7 +195,7 @@ impl<'a> Turn<'a, '_> {
     /// The status for things as they stand, when no step can improve them.
     fn conclude(&mut self) -> (Status, Verdict) {
         let entries = status::entries(self.board, self.register, self.party, &self.lineup, self.holder());
-        let claim = status::claim(self.cx, self.party, &self.lineup, entries.node.is_some());
+        let claim = status::claim(self.cx, self.party, &self.lineup, self.placement.target, entries.node.is_some());
         let status = claim.stored_in(Status { ingress: entries.ingress, conditions: Vec::new() });
         let ailment = self.placement.seat().and_then(|(host, ailment)| Some((host, ailment?)));
 
@@ -216,7 +226,9 @@ impl<'a> Turn<'a, '_> {
         let still_serves = |a: Obstacle| {
             a.is_mild() || matches!(a, Obstacle::NoRoom | Obstacle::AttachRefused | Obstacle::NoAddressFamily)
         };
-        if let Some(node) = entries.node.filter(|_| ailment.is_none_or(|(_, ailment)| still_serves(ailment))) {
+        if let Some(node) =
+            entries.node.filter(|_| entries.has_main_family && ailment.is_none_or(|(_, ailment)| still_serves(ailment)))
+        {
             self.warn_of_side_effects(node);
             let message = format!("Served by node {}", node.name());
             return match unmet {

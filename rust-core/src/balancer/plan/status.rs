@@ -65,6 +65,8 @@ pub struct Entries<'a> {
     pub ingress: Vec<Ingress>,
     /// The node that is published.
     pub node: Option<Host<'a>>,
+    /// Whether that node has an address of the first entry's family.
+    pub has_main_family: bool,
 }
 
 /// The floating IPs, then the holder's own addresses, which are the ones kube-proxy programs.
@@ -101,6 +103,7 @@ pub fn entries<'a>(
         }
     }
 
+    families.sort_by_key(|&family| floating.first().is_none_or(|&main| Family::of(main) != family));
     families.dedup();
     let node = node.filter(|&host| port_conflict(board, party, host).is_none());
     let internal: Vec<_> = families.into_iter().filter_map(|family| node?.ip(family)).collect();
@@ -108,10 +111,13 @@ pub fn entries<'a>(
     Entries {
         ingress: floating.iter().map(entry("Proxy")).chain(internal.iter().map(entry("VIP"))).collect(),
         node: node.filter(|_| !internal.is_empty()),
+        has_main_family: floating
+            .first()
+            .is_some_and(|&main| internal.iter().any(|&ip| Family::of(ip) == Family::of(main))),
     }
 }
 
-pub fn claim(cx: &Context, party: &Party, lineup: &Lineup, is_published: bool) -> Claim {
+pub fn claim(cx: &Context, party: &Party, lineup: &Lineup, target: Option<Host>, is_published: bool) -> Claim {
     let with_tenure = |tenure| lineup.all().filter(move |held| held.tenure == tenure).map(|held| held.address);
     let owned = with_tenure(Tenure::Owned).chain(with_tenure(Tenure::Erased));
     // One that was given back stays on record only until it is detached.
@@ -120,10 +126,13 @@ pub fn claim(cx: &Context, party: &Party, lineup: &Lineup, is_published: bool) -
             || party.lists(address.ip)
             || lineup.keep.iter().any(|kept| kept.held.address.id == address.id)
     };
+    // The target stays on record between tries, or each would cost two status writes.
+    let pending = target.map(|host| host.id).filter(|id| party.service.claim.instances.contains(id));
+    let places = |address: &Address| address.instance.into_iter().chain(pending);
     Claim {
         owned: owned.map(|address| address.id).collect(),
         borrowed: with_tenure(Tenure::Borrowed).filter(is_in_use).map(|address| address.id).collect(),
-        instances: with_tenure(Tenure::Borrowed).filter_map(|address| address.instance).collect(),
+        instances: with_tenure(Tenure::Borrowed).filter(is_in_use).flat_map(places).collect(),
         ports: party.service.record.ports.iter().copied().filter(|_| is_published).collect(),
         restart: recovery::owed_restarts(cx, party).collect(),
     }

@@ -1,0 +1,137 @@
+//! The controller's process: the real core, with stand-ins for the shim and the stock service controller.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use oxide_ccm::balancer;
+use oxide_ccm::cluster::{CLEANUP_FINALIZER, Change, Status};
+use oxide_ccm::controller::Controller;
+use oxide_ccm::events::ObjectRef;
+use oxide_ccm::outbox::{Outcome, Work};
+use rand::Rng;
+use tokio::time::sleep;
+
+use crate::invariants;
+use crate::rack::{FaultyRack, Luck, travel};
+use crate::world::{CLUSTER, SERVICES, Shared};
+
+/// Starts the controller, and starts it again whenever it dies.
+pub async fn supervise(world: Shared) {
+    loop {
+        let controller = start(&world);
+        let services = join_all(SERVICES.map(|name| sync_service(&world, &controller, name)));
+        tokio::select! {
+            biased;
+            () = controller.closed() => {}
+            _ = async { tokio::join!(inform(&world, &controller), do_work(&world, &controller), services) } => {}
+        }
+        let downtime = world.lock().rng.random_range(100..2_000);
+        sleep(Duration::from_millis(downtime)).await;
+    }
+}
+
+fn start(shared: &Shared) -> Arc<Controller> {
+    let mut world = shared.lock();
+    let controller = Controller::new(world.config.clone());
+    controller.connect(Arc::new(FaultyRack(shared.clone())));
+    world.informer.clear();
+    world.nodes.values().for_each(|node| controller.observe(Change::Node(node.record.clone())));
+    for service in world.services.values() {
+        controller.observe(Change::Service(Box::new(service.record.clone())));
+        controller.observe(Change::Slice(service.endpoints.clone()));
+    }
+    controller.set_synced(CLUSTER.to_owned(), true);
+    controller.start_load_balancers();
+    world.controller = Some(controller.clone());
+    controller
+}
+
+/// Delivers changes in order, and late.
+async fn inform(world: &Shared, controller: &Controller) {
+    let mut versions = world.lock().version.subscribe();
+    loop {
+        travel(world).await;
+        let change = world.lock().informer.pop_front();
+        match change {
+            Some(change) => controller.observe(change),
+            None => versions.changed().await.unwrap(),
+        }
+    }
+}
+
+async fn do_work(world: &Shared, controller: &Arc<Controller>) {
+    loop {
+        for work in controller.outbox.pull().await {
+            match work {
+                Work::Event(event) => {
+                    world.lock().log(format!("  event {} {:?}: {}", event.object.name, event.reason, event.message))
+                }
+                Work::Find { id, .. } => {
+                    controller.outbox.finish(id, Outcome::Failed("orphans are only reported here".into()))
+                }
+                Work::Publish { id, service, resource_version, status } => {
+                    let (world, controller) = (world.clone(), controller.clone());
+                    tokio::spawn(async move {
+                        controller.outbox.finish(id, publish(&world, service, resource_version, status).await)
+                    });
+                }
+            }
+        }
+    }
+}
+
+async fn publish(world: &Shared, service: ObjectRef, version: String, status: Status) -> Outcome {
+    let luck = travel(world).await;
+    let world = &mut *world.lock();
+    let current =
+        world.services.get(&service.name).map(|known| &known.record).filter(|record| record.uid == service.uid);
+    let outcome = match current {
+        _ if matches!(luck, Luck::Refused | Luck::RequestLost) => return Outcome::Failed("unavailable".into()),
+        None => Outcome::Absent,
+        Some(record) if record.resource_version != version => Outcome::Conflict,
+        Some(_) => {
+            let ips: Vec<_> = status.ips().collect();
+            let conditions: Vec<_> = status.conditions.iter().map(|condition| &condition.message).collect();
+            world.log(format!("  publish {}: {ips:?} {conditions:?}", service.name));
+            invariants::before_publish(world, &service.name, &status);
+            world.update(&service.name, |record| record.status = status);
+            world.wrote();
+            Outcome::Done
+        }
+    };
+    if luck == Luck::ReplyLost { Outcome::Failed("timed out".into()) } else { outcome }
+}
+
+/// What the stock service controller does for one name. It sees changes before the core does.
+async fn sync_service(world: &Shared, controller: &Controller, name: &str) {
+    let mut versions = world.lock().version.subscribe();
+    let mut ensured = None;
+    loop {
+        let current = world.lock().services.get(name).map(|service| (service.record.clone(), service.generation));
+        match current {
+            Some((record, generation)) if record.is_ours() && !record.deleting => {
+                if ensured != Some((record.uid.clone(), generation)) {
+                    ensured = Some((record.uid.clone(), generation));
+                    if !record.has_finalizer() {
+                        world.lock().update(name, |record| record.finalizers.push(CLEANUP_FINALIZER.into()));
+                    }
+                    let _ = balancer::ensure(controller, record).await;
+                    continue;
+                }
+            }
+            Some((record, _)) if record.has_finalizer() => {
+                ensured = None;
+                if balancer::exists(controller, &record.uid) && balancer::release(controller, record).await.is_err() {
+                    sleep(Duration::from_secs(5)).await;
+                    continue;
+                }
+                let mut world = world.lock();
+                world.log(format!("  {name} loses its finalizer"));
+                world.update(name, |record| record.finalizers.clear());
+            }
+            _ => {}
+        }
+        versions.changed().await.unwrap();
+    }
+}

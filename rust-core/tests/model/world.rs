@@ -1,0 +1,195 @@
+//! The truth: a simulated rack, a stand-in for the API server, and what has been done to them.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use oxide::types::{FloatingIp, InstanceState};
+use oxide_ccm::cluster::{Change, NodeRecord, ServiceRecord, SliceRecord};
+use oxide_ccm::config::{Config, Settings};
+use oxide_ccm::controller::Controller;
+use oxide_ccm::mark::UPSTREAM;
+use oxide_sim::{FloatingIpSpec, InstanceSpec, PoolSpec};
+use parking_lot::Mutex;
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+use tokio::sync::watch;
+use tokio::time::Instant;
+use uuid::Uuid;
+
+pub const CLUSTER: &str = "this-cluster";
+pub const SERVICES: [&str; 5] = ["a", "b", "c", "d", "e"];
+/// Made by the user, who may ask for them by name.
+pub const BORROWABLE: [&str; 2] = ["terraform-1", "terraform-2"];
+
+pub type Shared = Arc<Mutex<World>>;
+
+pub struct Node {
+    pub record: NodeRecord,
+    pub instance: Uuid,
+}
+
+#[derive(Default)]
+pub struct Service {
+    pub record: ServiceRecord,
+    pub endpoints: SliceRecord,
+    /// Counts edits, so that the stand-in for the service controller ensures each.
+    pub generation: u64,
+    /// Nothing has happened that could rightly change its addresses.
+    pub is_pinned: bool,
+}
+
+pub struct World {
+    pub rng: StdRng,
+    pub config: Config,
+    pub rack: oxide_sim::Rack,
+    pub nodes: BTreeMap<String, Node>,
+    pub services: BTreeMap<String, Service>,
+    /// The NIC addresses of every instance there has been.
+    pub private_ips: BTreeMap<Uuid, Vec<IpAddr>>,
+    /// Changes on their way to the controller.
+    pub informer: VecDeque<Change>,
+    pub version: watch::Sender<u64>,
+
+    pub controller: Option<Arc<Controller>>,
+    pub fault_rate: f64,
+    /// Kill the controller after this many more writes.
+    pub crash_after: Option<u32>,
+    /// When something last changed behind the controller's back.
+    pub disturbed: Instant,
+    /// Addresses that the controller made or was right to adopt.
+    pub ours: BTreeSet<Uuid>,
+    /// Addresses that it has no reason to touch at all.
+    pub untouchable: BTreeSet<Uuid>,
+    /// Instances with auto-restart that it has stopped and not yet started.
+    pub stopped: BTreeSet<Uuid>,
+
+    pub writes: u64,
+    pub detaches: u64,
+    pub trace: Vec<String>,
+    pub violation: Option<String>,
+    began: Instant,
+}
+
+impl World {
+    pub fn new(seed: u64) -> Shared {
+        let mut rng = StdRng::seed_from_u64(seed);
+        let settings = Settings {
+            spread: rng.random(),
+            recover_failed_holders: rng.random(),
+            firewall: rng.random_bool(0.25),
+            resync_period: Duration::from_secs(10),
+            ..Settings::default()
+        };
+        let mut rack = oxide_sim::Rack::new();
+        rack.add_pool(PoolSpec::new("internal", &["192.0.2.1-192.0.2.40"])).unwrap();
+        rack.add_pool(PoolSpec { default: true, ..PoolSpec::new("six", &["2001:db8::1-2001:db8::40"]) }).unwrap();
+        rack.add_instance(InstanceSpec::named("outsider").dual_stack()).unwrap();
+        for name in BORROWABLE {
+            rack.add_floating_ip(FloatingIpSpec { pool: Some("internal".into()), ..FloatingIpSpec::named(name) })
+                .unwrap();
+        }
+        // Another cluster of the same name has a Service of the same name.
+        let rival = FloatingIpSpec {
+            description: UPSTREAM.into(),
+            pool: Some("internal".into()),
+            holder: Some("outsider".into()),
+            ..FloatingIpSpec::named("kubernetes-web-e")
+        };
+        rack.add_floating_ip(rival).unwrap();
+        let untouchable =
+            rack.all_floating_ips().filter(|address| address.instance_id.is_some()).map(|a| a.id).collect();
+        let mut world = Self {
+            trace: vec![format!("{settings:?}")],
+            config: Config { cluster_name: "kubernetes".into(), settings, ..Config::default() },
+            rng,
+            rack,
+            nodes: BTreeMap::new(),
+            services: BTreeMap::new(),
+            private_ips: BTreeMap::new(),
+            informer: VecDeque::new(),
+            version: watch::Sender::new(0),
+            controller: None,
+            fault_rate: 0.0,
+            crash_after: None,
+            disturbed: Instant::now(),
+            ours: BTreeSet::new(),
+            untouchable,
+            stopped: BTreeSet::new(),
+            writes: 0,
+            detaches: 0,
+            violation: None,
+            began: Instant::now(),
+        };
+        crate::actions::populate(&mut world);
+        Arc::new(Mutex::new(world))
+    }
+
+    pub fn log(&mut self, line: String) {
+        if self.violation.is_none() {
+            self.trace.push(format!("{:>9.3} {line}", self.began.elapsed().as_secs_f64()));
+        }
+    }
+
+    pub fn violate(&mut self, violation: String) {
+        self.log(format!("VIOLATION {violation}"));
+        self.violation.get_or_insert(violation);
+    }
+
+    pub fn crash(&mut self) {
+        self.log("the controller dies".to_owned());
+        self.controller.take().inspect(|controller| controller.close());
+    }
+
+    /// Counts a write. Returns whether the controller died before hearing of it.
+    pub fn wrote(&mut self) -> bool {
+        self.writes += 1;
+        self.crash_after = self.crash_after.map(|left| left.saturating_sub(1));
+        let dies = self.crash_after.take_if(|left| *left == 0).is_some();
+        if dies {
+            self.crash();
+        }
+        dies
+    }
+
+    pub fn next_version(&mut self) -> u64 {
+        self.version.send_modify(|version| *version += 1);
+        *self.version.borrow()
+    }
+
+    pub fn notify(&mut self, change: Change) {
+        self.informer.push_back(change);
+        self.next_version();
+    }
+
+    /// Changes a Service as the API server would.
+    pub fn update(&mut self, name: &str, change: impl FnOnce(&mut ServiceRecord)) {
+        let version = self.next_version().to_string();
+        let Some(Service { record, .. }) = self.services.get_mut(name) else { return };
+        change(record);
+        record.resource_version = version;
+        let change = match record.deleting && record.finalizers.is_empty() {
+            true => Change::ServiceGone(self.services.remove(name).unwrap().record.uid),
+            false => Change::Service(Box::new(record.clone())),
+        };
+        self.notify(change);
+    }
+
+    pub fn address(&self, id: Uuid) -> Option<FloatingIp> {
+        self.rack.all_floating_ips().find(|address| address.id == id).cloned()
+    }
+
+    pub fn state(&self, instance: Uuid) -> Option<InstanceState> {
+        self.rack.all_instances().find(|known| known.id == instance).map(|known| known.run_state)
+    }
+
+    pub fn node_on(&self, instance: Uuid) -> Option<&Node> {
+        self.nodes.values().find(|node| node.instance == instance)
+    }
+
+    /// The Services that want to be served.
+    pub fn live(&self) -> impl Iterator<Item = &Service> {
+        self.services.values().filter(|service| service.record.is_ours() && !service.record.deleting)
+    }
+}
