@@ -1,0 +1,154 @@
+//! The core's half of the golden files. `go-shim/internal/core` tests the shim against the same ones.
+
+use oxide_ccm::cluster::access::permissions;
+use oxide_ccm::cluster::{
+    CLEANUP_FINALIZER, Change, Condition, EndpointRecord, Ingress, NodeAddress, NodeRecord, Readiness, ServiceRecord,
+    SliceRecord, Status,
+};
+use oxide_ccm::error::{Error, ErrorKind};
+use oxide_ccm::events::{Event, Reason};
+use oxide_ccm::net::{Family, Port, Protocol};
+use oxide_ccm::outbox::{Outcome, Work};
+use oxide_ccm::protocol::{Reply, Request};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+fn golden<T: DeserializeOwned>(name: &str) -> T {
+    let path = format!("{}/tests/golden/{name}.json", env!("CARGO_MANIFEST_DIR"));
+    serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
+}
+
+/// Requests have no `PartialEq`, and their `Debug` form shows every field.
+#[track_caller]
+fn assert_parses_to<T: DeserializeOwned + std::fmt::Debug>(name: &str, expected: T) {
+    assert_eq!(format!("{:#?}", golden::<T>(name)), format!("{expected:#?}"));
+}
+
+#[track_caller]
+fn assert_replies_with(name: &str, result: Result<Value, Error>) {
+    assert_eq!(json!(Reply::from(result)), golden::<Value>(name));
+}
+
+fn node_identity() -> NodeRecord {
+    NodeRecord {
+        name: "w1".into(),
+        uid: "node-1".into(),
+        created: 1_700_000_000,
+        provider_id: "oxide://7d4c1c0e-52a6-4f0b-9d57-3f6e1b1a9c20".into(),
+        taints: vec!["node.cloudprovider.kubernetes.io/uninitialized".into()],
+        ..NodeRecord::default()
+    }
+}
+
+fn service() -> ServiceRecord {
+    let ingress = |ip: &str, mode: &str| Ingress { ip: ip.into(), ip_mode: mode.into() };
+    let condition = |kind: &str, reason: &str, message: &str| Condition {
+        kind: kind.into(),
+        status: "True".into(),
+        reason: reason.into(),
+        message: message.into(),
+    };
+    ServiceRecord {
+        namespace: "web".into(),
+        name: "app".into(),
+        uid: "service-1".into(),
+        resource_version: "42".into(),
+        created: 1_700_000_000,
+        deleting: true,
+        finalizers: vec![CLEANUP_FINALIZER.into()],
+        annotations: [("oxide.computer/floating-ip-pool".into(), "public".into())].into(),
+        kind: "LoadBalancer".into(),
+        load_balancer_class: Some("example.com/other".into()),
+        ports: vec![
+            Port::tcp(443),
+            Port { protocol: Protocol::Udp, port: 53 },
+            Port { protocol: Protocol::Sctp, port: 65535 },
+        ],
+        ip_families: vec![Family::V6, Family::V4],
+        ip_family_policy: "PreferDualStack".into(),
+        external_traffic_policy: "Local".into(),
+        load_balancer_ip: "203.0.113.9".into(),
+        source_ranges: vec!["192.0.2.0/24".into()],
+        status: Status {
+            ingress: vec![ingress("203.0.113.1", "Proxy"), ingress("172.30.0.5", "VIP")],
+            conditions: vec![
+                condition("oxide.computer/Claim", "Recorded", "v=1"),
+                condition("oxide.computer/Served", "Attached", "Served by node w1"),
+            ],
+        },
+    }
+}
+
+fn slice(endpoints: Vec<EndpointRecord>) -> SliceRecord {
+    SliceRecord { namespace: "web".into(), name: "app-x1".into(), service: "app".into(), endpoints }
+}
+
+#[test]
+fn nodes_parse() {
+    assert_parses_to("request-instance-exists", Request::InstanceExists(node_identity()));
+    let whole = NodeRecord {
+        deleting: true,
+        ready: Readiness::False,
+        unschedulable: true,
+        labels: [("role".into(), "edge".into())].into(),
+        addresses: vec![NodeAddress { kind: "InternalIP".into(), address: "172.30.0.5".into() }],
+        node_ip: "172.30.0.6".into(),
+        kubelet_port: 10250,
+        pod_cidrs: vec!["10.244.1.0/24".into()],
+        ..node_identity()
+    };
+    assert_parses_to("request-observe-node", Request::Observe(Change::Node(whole)));
+}
+
+#[test]
+fn services_parse() {
+    assert_parses_to("request-observe-service", Request::Observe(Change::Service(Box::new(service()))));
+}
+
+#[test]
+fn slices_parse() {
+    let endpoint = |address: &str, node: &str, terminating: bool| EndpointRecord {
+        address: address.into(),
+        node: node.into(),
+        ready: !terminating,
+        serving: true,
+        terminating,
+    };
+    let endpoints = vec![endpoint("10.244.1.2", "w1", false), endpoint("10.244.2.2", "w2", true)];
+    assert_parses_to("request-observe-slice", Request::Observe(Change::Slice(slice(endpoints))));
+}
+
+#[test]
+fn deletions_parse() {
+    let gone =
+        [Change::NodeGone("w1".into()), Change::ServiceGone("service-1".into()), Change::SliceGone(slice(vec![]))];
+    assert_parses_to("requests-observe-gone", gone.map(Request::Observe));
+}
+
+#[test]
+fn outcomes_parse() {
+    let outcomes = [Outcome::Done, Outcome::Conflict, Outcome::Absent, Outcome::Failed("timed out".into())];
+    assert_parses_to("outcomes", outcomes);
+}
+
+#[test]
+fn work_serialises() {
+    let record = service();
+    let work = [
+        Work::Event(Event::new(record.reference(), Reason::NoEligibleNode, "no node is Ready")),
+        Work::Publish { id: 1, service: record.reference(), resource_version: "42".into(), status: service().status },
+        Work::Find { id: u64::MAX, service: record.reference() },
+    ];
+    assert_replies_with("reply-work", Ok(json!(work)));
+}
+
+#[test]
+fn permissions_serialise() {
+    let find = |verb, resource| permissions().into_iter().find(|p| p.verb == verb && p.resource == resource);
+    assert_replies_with("reply-permissions", Ok(json!([find("list", "endpointslices"), find("update", "leases")])));
+}
+
+#[test]
+fn errors_serialise() {
+    assert_replies_with("reply-error", Err(Error::new(ErrorKind::Deadline, "no answer")));
+}
