@@ -1,0 +1,80 @@
+package services_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"oxide-ccm/test/simctl"
+	"oxide-ccm/test/testbed"
+	"oxide-ccm/test/testbed/fixture"
+)
+
+func TestDeletionReleasesTheAddressBeforeTheServiceGoes(t *testing.T) {
+	t.Parallel()
+	env, _ := servedRack(t)
+	env.ResetCounts()
+	deleteAndWait(env, app)
+
+	require.Equal(t, []string{"floating_ip_detach " + appName + " w1", "floating_ip_delete " + appName}, env.OxideWrites())
+	require.Empty(t, env.FloatingIPs())
+}
+
+func TestO5DeletionFinishes(t *testing.T) {
+	t.Parallel()
+	for name, meanwhile := range map[string]func(*fixture.Env){
+		"the address is already gone": func(env *fixture.Env) { env.OK(env.Sim.ForceDeleteFloatingIP(appName)) },
+		"the annotations are invalid": func(env *fixture.Env) {
+			env.EditService(app, testbed.Annotation("floating-ip", "nonsense"), inPool("internal"), testbed.Annotation("typo", "x"))
+		},
+		"the holder is gone": func(env *fixture.Env) {
+			env.OK(env.Sim.DeleteInstance("w1"))
+			env.DeleteNode("w1")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			env, _ := servedRack(t)
+			env.Controller.Stop()
+			meanwhile(env)
+			env.DeleteService(app)
+			env.OK(env.Controller.Restart())
+
+			env.AwaitServiceGone(app)
+			require.Empty(t, env.FloatingIPs())
+		})
+	}
+}
+
+func TestO5DeletionWaitsWhileTheTokenHasLostTheProject(t *testing.T) {
+	t.Parallel()
+	env, address := servedRack(t)
+	env.OK(env.Sim.SetRole(simctl.DefaultToken, simctl.DefaultProject, simctl.NoRole))
+	env.DeleteService(app)
+
+	env.AwaitWarning(app)
+	env.AwaitMoreCalls(3)
+	require.NotEmpty(t, env.Service(app).Finalizers)
+	require.Equal(t, address, reread(env, address))
+
+	env.OK(env.Sim.SetRole(simctl.DefaultToken, simctl.DefaultProject, simctl.Collaborator))
+	env.AwaitServiceGone(app)
+	require.Empty(t, env.FloatingIPs())
+}
+
+func TestDeletionDuringAllocationLeaksNothing(t *testing.T) {
+	t.Parallel()
+	env := newRack(t)
+	env.OK(env.Sim.Inject(simctl.Fault{Operation: simctl.FloatingIPCreate, Hang: true}))
+	env.StartController(fixture.Brisk())
+	env.CreateService(app)
+	awaitFault(env)
+
+	env.DeleteService(app)
+	env.LetResync()
+	env.OK(env.Sim.ClearFaults())
+
+	env.AwaitServiceGone(app)
+	require.NotEmpty(t, writesOf(env, simctl.FloatingIPCreate))
+	require.Empty(t, env.FloatingIPs())
+}
