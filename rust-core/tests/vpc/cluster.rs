@@ -127,7 +127,7 @@ impl<'a> Cluster<'a> {
         let began = Instant::now();
         while let Err(lacking) = goal(self) {
             assert!(began.elapsed() < DEADLINE, "{} still awaits {lacking}\nEvents: {:#?}", self.name, self.events);
-            let pulled = tokio::time::timeout(Duration::from_millis(2), self.controller.outbox.pull()).await;
+            let pulled = tokio::time::timeout(Duration::from_millis(10), self.controller.outbox.pull()).await;
             pulled.unwrap_or_default().into_iter().for_each(|work| self.carry_out(work));
         }
     }

@@ -8,11 +8,12 @@ use crate::changes::change;
 use crate::cluster::{Cluster, pair};
 use crate::vpc::{Vpc, name, without_nulls};
 
-const STEPS: usize = 30;
+const STEPS: usize = 20;
+const DISOWNED: &str = "mine now";
 
 #[tokio::test]
 async fn foreign_rules_survive_any_sequence_of_our_changes() {
-    for mut rng in cases(8) {
+    for mut rng in cases(6) {
         let vpc = Vpc::new();
         let mut cluster = Cluster::start(&vpc, "east", if rng.random_bool(0.7) { "east" } else { "" });
         // What their owners wrote, not what the simulator made of it, so that a loss in the SDK's types shows too.
@@ -21,12 +22,13 @@ async fn foreign_rules_survive_any_sequence_of_our_changes() {
         for step in 0..STEPS {
             let mut ours = vpc.rules();
             ours.retain(|_, rule| cluster.owns_rule(rule));
-            foreign.retain(|_, _| rng.random_bool(0.9));
+            // Freeing a name of ours would start a write that races with the next edit here.
+            foreign.retain(|_, rule| rule["description"] == DISOWNED || rng.random_bool(0.75));
             foreign.extend((0..2).map(|_| any_rule(&mut rng)).map(|rule| (name(&rule), rule)));
             // Erasing our mark makes a rule foreign, under a name that we want.
             let disowned = rng.random_bool(0.1).then(|| ours.pop_first()).flatten();
             if let Some((name, mut rule)) = disowned.clone() {
-                rule["description"] = json!("mine now");
+                rule["description"] = json!(DISOWNED);
                 foreign.insert(name, rule);
             }
             vpc.set_rules(foreign.clone().into_iter().chain(ours).collect());

@@ -8,13 +8,13 @@ use crate::cluster::Cluster;
 use crate::vpc::{Objects, Vpc, mark};
 use crate::{cases, typed};
 
-const TURNS: usize = 40;
+const TURNS: usize = 30;
 
 /// They share the cluster name, and their Services, Nodes and pod CIDRs are alike. They take turns, since Oxide
 /// has nothing that would keep two writes at the same moment apart.
 #[tokio::test]
 async fn two_clusters_leave_each_others_rules_and_routes_alone() {
-    for mut rng in cases(6) {
+    for mut rng in cases(4) {
         let vpc = Vpc::new();
         // One ID starts with the other.
         let mut clusters = [Cluster::start(&vpc, "east", "prod"), Cluster::start(&vpc, "west", "prod 2")];

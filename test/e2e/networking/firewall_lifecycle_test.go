@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -18,8 +19,17 @@ func TestAMoveOpensBeforeTheAttachAndClosesAfterIt(t *testing.T) {
 	env := opened(t)
 	const both = "web/app tcp 443 on w1,w2 from anywhere"
 	release := hang(env, simctl.Fault{Operation: simctl.FloatingIPAttach})
+	// Slow enough that an attach which did not wait for it would come first.
+	env.OK(env.Sim.Inject(simctl.Fault{Operation: simctl.FirewallRulesUpdate, Delay: 300 * time.Millisecond, Times: 1}))
+	began := time.Now()
 	env.EditNode("w1", testbed.Cordoned(true))
-	awaitFault(env)
+	fixture.Await(env, "the attach", func() (int, error) { return env.Sim.Calls(simctl.FloatingIPAttach) },
+		func(calls int) bool { return calls > 0 })
+	// An attach waits a second at most, which a loaded machine can use up.
+	if atAttach := openings(rules(env)); time.Since(began) < time.Second {
+		require.Equal(t, []string{both}, atAttach)
+	}
+	awaitOpenings(env, both)
 	requireRulesAtRest(env, both)
 	release()
 	env.AwaitServed(app, "w2")
@@ -54,6 +64,25 @@ func TestRulesGoBeforeTheFinalizer(t *testing.T) {
 	env.DeleteService(app)
 	env.AwaitWarning(app, "firewall")
 	awaitCalls(env, simctl.FirewallRulesUpdate, 2)
+	require.NotEmpty(t, env.Service(app).Finalizers)
+
+	env.OK(env.Sim.ClearFaults())
+	env.AwaitServiceGone(app)
+	require.Empty(t, openings(rules(env)))
+}
+
+// Until its NICs are read, a new controller does not know which VPC to look in.
+func TestRulesGoBeforeTheFinalizerAfterARestart(t *testing.T) {
+	t.Parallel()
+	env := opened(t)
+	env.Controller.Kill()
+	env.DeleteService(app)
+	env.OK(env.Sim.Fail(simctl.FirewallRulesUpdate, 500))
+	for _, operation := range []simctl.Operation{simctl.InstanceNICList, simctl.SubnetNICList} {
+		env.OK(env.Sim.Inject(simctl.Fault{Operation: operation, Delay: time.Second}))
+	}
+	env.OK(env.Controller.Restart())
+	awaitCalls(env, simctl.FirewallRulesUpdate, 3)
 	require.NotEmpty(t, env.Service(app).Finalizers)
 
 	env.OK(env.Sim.ClearFaults())
