@@ -1,0 +1,51 @@
+package ffi
+
+import (
+	"fmt"
+	"os"
+	"runtime/debug"
+	"strings"
+	"testing"
+)
+
+// residentBytes covers Rust's heap and threads' stacks, which Go's own statistics cannot see.
+func residentBytes(t *testing.T) int {
+	t.Helper()
+	debug.FreeOSMemory()
+	status, err := os.ReadFile("/proc/self/status")
+	must(t, err)
+	_, rest, _ := strings.Cut(string(status), "RssAnon:")
+	var kibibytes int
+	_, err = fmt.Sscan(rest, &kibibytes)
+	must(t, err)
+	return kibibytes << 10
+}
+
+func TestTheProcessDoesNotGrow(t *testing.T) {
+	const (
+		calls = 100_000
+		// Half of what it costs to leak malloc's smallest block in every call.
+		allowed = 16 * calls
+		rounds  = 4
+	)
+	for name, request := range map[string][]byte{"immediate": immediate, "task": inTask} {
+		t.Run(name, func(t *testing.T) {
+			core := open(t)
+			// A leak could hide in the free memory that earlier tests left, so the first round does not count.
+			// After it, a leak shows in every round and the runtimes' own noise does not.
+			var growth []int
+			for round := range rounds {
+				before := residentBytes(t)
+				for range calls {
+					must(t, core.Call(t.Context(), request, nil))
+				}
+				growth = append(growth, residentBytes(t)-before)
+				if round > 0 && growth[round] < allowed {
+					t.Logf("bytes gained in each %d calls: %v", calls, growth)
+					return
+				}
+			}
+			t.Errorf("every %d calls made the process larger, by %v bytes", calls, growth)
+		})
+	}
+}
