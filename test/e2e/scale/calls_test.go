@@ -17,9 +17,10 @@ func TestABurstOfNodesCostsOneCallEachAndSharedLists(t *testing.T) {
 	t.Parallel()
 	const (
 		nodes = 300
-		// The first lists of a burst come close together, and the first few Nodes read their own NICs.
-		firstReads     = 30
-		listsPerSecond = 3
+		// The first lists of a burst come close together. A list takes two calls, the second for its empty page.
+		firstLists, listsPerSecond = 30, 6
+		// Nodes read their own NICs until it is clear that there are many, and again after a lull.
+		firstNICReads, nicReadsPerSecond = 64, 2
 		// An informer resync can repeat the Nodes that the workers have in hand.
 		workers, resyncSeconds = 32, 30
 	)
@@ -31,7 +32,9 @@ func TestABurstOfNodesCostsOneCallEachAndSharedLists(t *testing.T) {
 	own := counters.ByOperation[simctl.InstanceExternalIPList].Calls
 	assert.GreaterOrEqual(t, own, nodes, "each Node's external IPs are read")
 	assert.LessOrEqual(t, own, nodes+workers*(1+seconds/resyncSeconds), "external-IP calls")
-	assert.LessOrEqual(t, counters.Calls-own, firstReads+listsPerSecond*seconds, "all other calls")
+	single := counters.ByOperation[simctl.InstanceNICList].Calls + counters.ByOperation[simctl.InstanceView].Calls
+	assert.LessOrEqual(t, single, firstNICReads+nicReadsPerSecond*seconds, "other calls about one instance")
+	assert.LessOrEqual(t, counters.Calls-own-single, firstLists+listsPerSecond*seconds, "shared lists")
 	assert.Zero(t, counters.Writes)
 }
 
