@@ -75,9 +75,13 @@ func TestO4AnEditThatCannotBeMetLeavesTheOldAddressServing(t *testing.T) {
 	addPool(env, simctl.PoolSpec{Name: "tiny", Ranges: []string{"192.0.2.200"}})
 	addAddress(env, simctl.FloatingIPSpec{Name: "squatter", Pool: "tiny"})
 
-	for _, edit := range [][2]string{{"floating-ip", "198.51.100.7"}, {"floating-ip-pool", "missing"}, {"floating-ip-pool", "tiny"}} {
-		env.EditService(app, testbed.NoAnnotation("floating-ip"), testbed.Annotation(edit[0], edit[1]))
-		env.AwaitWarning(app, edit[1])
+	for _, edit := range []struct{ annotation, value, cause string }{
+		{"floating-ip", "198.51.100.7", "198.51.100.7"},
+		{"floating-ip-pool", "missing", "missing"},
+		{"floating-ip-pool", "tiny", "Insufficient capacity"},
+	} {
+		env.EditService(app, testbed.NoAnnotation("floating-ip"), testbed.Annotation(edit.annotation, edit.value))
+		env.AwaitWarning(app, edit.cause)
 		env.LetResync()
 		requireUndisturbed(env, app, address)
 	}
