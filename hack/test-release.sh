@@ -58,7 +58,7 @@ test_relinking() {
 
 test_shipped() {
   step "The binary and the chart work without the clone"
-  expect 0 "^$name v$version\+$commit\$" "./$name" --version
+  expect 0 "^$name v$version\+$commit " "./$name" --version
   expect 1 '^FAIL +credentials .*absent or empty' check "./$name"
   expect 0 "image: \"?localhost/$name:$version" helm template ccm "$name-$version.tgz" --namespace kube-system
 }
