@@ -158,5 +158,5 @@ func TestVersionNeedsNoConfiguration(t *testing.T) {
 	var chart struct{ AppVersion string }
 	require.NoError(t, yaml.Unmarshal(manifest, &chart))
 	require.NotEmpty(t, chart.AppVersion)
-	require.Regexp(t, `^oxide-cloud-controller-manager v`+regexp.QuoteMeta(strings.TrimPrefix(chart.AppVersion, "v"))+`\S*\n$`, result.Stdout)
+	require.Regexp(t, `^oxide-cloud-controller-manager v`+regexp.QuoteMeta(strings.TrimPrefix(chart.AppVersion, "v"))+`\S* \(Kubernetes libraries v1\.[0-9.]+\)\n$`, result.Stdout)
 }
