@@ -32,7 +32,7 @@ pub struct Controller {
     pub(crate) balancer: Balancer,
     pub(crate) firewall: Firewall,
     pub(crate) routes: Routes,
-    pub(crate) node_warnings: Mutex<Reported>,
+    node_warnings: Mutex<Reported>,
     closed: CancellationToken,
     /// Or why there is none.
     pub(crate) site: watch::Sender<Result<Arc<Site>>>,
@@ -120,6 +120,13 @@ impl Controller {
         };
         tracing::info!(kind = object.kind, object = name, severity = ?event.severity, reason = event.reason.name(), "{}", event.message);
         self.outbox.record(event);
+    }
+
+    /// For problems that the framework's retries bring up again and again.
+    pub(crate) fn warn_once(&self, event: Event) {
+        if self.node_warnings.lock().is_news(&event) {
+            self.record(event);
+        }
     }
 
     pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {

@@ -12,9 +12,11 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use crate::clock::Moment;
+use crate::cluster::Identity;
 use crate::cluster::access::Purpose;
 use crate::controller::Controller;
 use crate::error::{Error, Result};
+use crate::events::{Event, Reason};
 use crate::inventory::{Instance, Nic, Pace, Site, Subnets};
 use crate::mark::Mark;
 use crate::naming;
@@ -40,6 +42,7 @@ pub struct Survey {
     routers: BTreeMap<Uuid, BTreeSet<Uuid>>,
     /// Those with our mark, each with the Node that it names.
     ours: Vec<(String, sdk::RouterRoute)>,
+    foreign: Vec<sdk::RouterRoute>,
     cluster: String,
 }
 
@@ -84,11 +87,14 @@ impl Survey {
         let attached = subnets.iter().filter_map(|subnet| subnet.custom_router_id);
         let searched: BTreeSet<_> = routers.values().flatten().copied().chain(attached).collect();
         let routes = try_join_all(searched.into_iter().map(|router| site.rack.routes(router))).await?;
-        let marked = |route: sdk::RouterRoute| {
-            Some((Mark::parse(&route.description).filter(|mark| mark.is_from(&cluster))?.node, route))
-        };
-        let ours = routes.into_iter().flatten().filter_map(marked).collect();
-        Ok(Self { subnets, routers, ours, cluster })
+        let (mut ours, mut foreign) = (Vec::new(), Vec::new());
+        for route in routes.into_iter().flatten() {
+            match Mark::parse(&route.description).filter(|mark| mark.is_from(&cluster)) {
+                Some(mark) => ours.push((mark.node, route)),
+                None => foreign.push(route),
+            }
+        }
+        Ok(Self { subnets, routers, ours, foreign, cluster })
     }
 
     /// Our routes. One that a router still lacks is left out, so that the framework asks for it again.
@@ -98,16 +104,12 @@ impl Survey {
         self.ours.iter().for_each(|entry| copies.entry(&entry.1.name).or_default().push(entry));
         let describe = |(name, copies): (&str, Vec<&(String, sdk::RouterRoute)>)| {
             let (node, route) = copies[0];
-            let sdk::RouteDestination::IpNet(destination) = &route.destination else { return None };
-            let destination = destination.to_string().parse::<IpNet>().ok()?.to_string();
+            let cidr = destination_of(route)?;
+            let destination = cidr.to_string();
             let known = view.node(node).filter(|known| known.record.pod_cidrs.contains(&destination));
             let instance = known.and_then(|known| inventory.instances.get(known.instance?));
-            let leads_there = |instance: &Instance| {
-                copies.iter().all(
-                    |(_, copy)| matches!(&copy.target, sdk::RouteTarget::Instance(target) if **target == instance.name),
-                )
-            };
-            let blackhole = !instance.is_some_and(leads_there);
+            let blackhole =
+                !instance.is_some_and(|instance| copies.iter().all(|(_, copy)| is_route(copy, cidr, instance)));
             let routers = instance.and_then(|instance| self.routers.get(&inventory.primary_nic(instance.id)?.vpc));
             let is_everywhere = routers.is_some_and(|routers| {
                 !routers.is_empty()
@@ -174,6 +176,19 @@ impl Survey {
             }
             Some(_) => {}
         }
+        let is_rival = |route: &&sdk::RouterRoute| {
+            let leads_here = is_route(route, pod_cidr, instance)
+                || matches!(route.target, sdk::RouteTarget::Ip(ip) if nic.ips.contains(&ip));
+            destination_of(route) == Some(pod_cidr)
+                && !leads_here
+                && routers.is_some_and(|routers| routers.contains(&route.vpc_router_id))
+        };
+        if let Some(rival) = self.foreign.iter().find(is_rival) {
+            return Some(format!(
+                "route {}, which is not this cluster's, already sends {pod_cidr} elsewhere, and Oxide defines no winner; delete it, or use another pod range",
+                *rival.name
+            ));
+        }
         let cluster_cidrs = &controller.config.cluster_cidrs;
         let needed = cluster_cidrs.iter().copied().find(|cidr| cidr.addr().is_ipv4() == pod_cidr.addr().is_ipv4());
         let Some(needed) =
@@ -190,6 +205,16 @@ impl Survey {
     }
 }
 
+fn destination_of(route: &sdk::RouterRoute) -> Option<IpNet> {
+    let sdk::RouteDestination::IpNet(destination) = &route.destination else { return None };
+    destination.to_string().parse().ok()
+}
+
+fn is_route(route: &sdk::RouterRoute, destination: IpNet, instance: &Instance) -> bool {
+    destination_of(route) == Some(destination)
+        && matches!(&route.target, sdk::RouteTarget::Instance(target) if **target == instance.name)
+}
+
 pub async fn list(controller: &Controller) -> Result<Vec<Route>> {
     let site = controller.site()?;
     let survey = Arc::new(Survey::read(controller, &site).await?);
@@ -204,7 +229,14 @@ fn latest(controller: &Controller) -> Result<Arc<Survey>> {
 pub async fn create(controller: &Controller, node: &str, destination: &str) -> Result<()> {
     let (site, survey) = (controller.site()?, latest(controller)?);
     let pod_cidr: IpNet = destination.parse().map_err(|_| Error::blocked(format!("{destination:?} is not a CIDR")))?;
-    let id = controller.view.lock().node(node).and_then(|node| node.instance);
+    let known = controller.view.lock().node(node).map(|node| (node.instance, node.record.clone()));
+    // An error would make the framework taint a Node whose network is somebody else's business.
+    if let Some((_, record)) = known.as_ref().filter(|(_, record)| record.identity() == Identity::Foreign) {
+        let message = format!("this is not an Oxide node, so {pod_cidr} gets no VPC route; route it by other means");
+        controller.warn_once(Event::new(record.reference(), Reason::RequestNotHonoured, message));
+        return Ok(());
+    }
+    let id = known.and_then(|(instance, _)| instance);
     let instance = id.and_then(|id| site.inventory.lock().instances.get(id).cloned());
     let instance =
         instance.ok_or_else(|| Error::blocked("the Node has no instance in the project, or is not initialised yet"))?;
@@ -227,8 +259,10 @@ pub async fn create(controller: &Controller, node: &str, destination: &str) -> R
     };
     let routers = nic.and_then(|nic| survey.routers.get(&nic.vpc)).filter(|routers| !routers.is_empty());
     for &router in routers.ok_or_else(|| Error::blocked("the Node's subnet is newer than the last list of routers"))? {
-        if survey.ours.iter().any(|(_, route)| route.vpc_router_id == router && *route.name == name) {
-            continue;
+        match survey.ours.iter().find(|(_, route)| route.vpc_router_id == router && *route.name == name) {
+            Some((_, route)) if is_route(route, pod_cidr, &instance) => continue,
+            Some((_, edited)) => drop(found(site.rack.delete_route(edited.id).await)?),
+            None => {}
         }
         site.rack.create_route(router, body.clone()).await.map_err(|error| match error.fault {
             Fault::AlreadyExists => {

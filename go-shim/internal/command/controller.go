@@ -99,7 +99,6 @@ func New() (*cobra.Command, error) {
 // do one thing at a time at 20 requests a second. The core bounds what reaches the rack.
 func raiseDefaults(flags *options.CloudControllerManagerOptions) {
 	flags.NodeController.ConcurrentNodeSyncs = 32
-	flags.NodeController.ConcurrentNodeStatusUpdates = 8
 	flags.ServiceController.ConcurrentServiceSyncs = 32
 	flags.Generic.ClientConnection.QPS = 500
 	flags.Generic.ClientConnection.Burst = 1000

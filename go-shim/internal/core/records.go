@@ -103,6 +103,7 @@ type service struct {
 	Type                  corev1.ServiceType                  `json:"type"`
 	LoadBalancerClass     *string                             `json:"loadBalancerClass,omitempty"`
 	Ports                 []port                              `json:"ports,omitempty"`
+	NodePorts             []port                              `json:"nodePorts,omitempty"`
 	IPFamilies            []corev1.IPFamily                   `json:"ipFamilies,omitempty"`
 	IPFamilyPolicy        *corev1.IPFamilyPolicy              `json:"ipFamilyPolicy,omitempty"`
 	ExternalTrafficPolicy corev1.ServiceExternalTrafficPolicy `json:"externalTrafficPolicy,omitempty"`
@@ -161,6 +162,12 @@ func serviceOf(s *corev1.Service) *service {
 	}
 	for _, p := range s.Spec.Ports {
 		record.Ports = append(record.Ports, port{p.Protocol, p.Port})
+		if p.NodePort != 0 {
+			record.NodePorts = append(record.NodePorts, port{p.Protocol, p.NodePort})
+		}
+	}
+	if s.Spec.HealthCheckNodePort != 0 {
+		record.NodePorts = append(record.NodePorts, port{corev1.ProtocolTCP, s.Spec.HealthCheckNodePort})
 	}
 	for _, entry := range s.Status.LoadBalancer.Ingress {
 		record.Status.Ingress = append(record.Status.Ingress, Ingress{entry.IP, ptr.Deref(entry.IPMode, "")})

@@ -72,9 +72,7 @@ fn turn(controller: &Arc<Controller>, reported: &mut Reported) -> Moment {
     let (now, plan) = decide(controller, site.as_deref().map_err(|error| error.message.as_str()));
     let site = site.ok();
 
-    if let Some(desired) = plan.firewall {
-        controller.firewall.desire(desired);
-    }
+    controller.firewall.desire(plan.firewall);
     for order in plan.orders {
         controller.spawn(execute(controller.clone(), site.clone(), order));
     }

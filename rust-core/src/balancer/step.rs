@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::plan::Obstacle;
 use crate::cluster::Status;
 use crate::events::{ObjectRef, Reason};
-use crate::inventory::Address;
+use crate::inventory::{Address, Inventory};
 use crate::net::Family;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -15,6 +15,23 @@ pub enum Allocator {
     Exact(IpAddr),
     Pool(Uuid),
     Default(Family),
+}
+
+impl Allocator {
+    pub fn describe(self, inventory: &Inventory) -> String {
+        match self {
+            Self::Exact(ip) => format!("the address {ip}"),
+            Self::Default(family) => format!("an address from the default {family} pool"),
+            Self::Pool(id) => {
+                let asked_as =
+                    inventory.pools.iter().filter(|(_, (_, pool))| pool.as_ref().is_ok_and(|pool| pool.id == id));
+                format!(
+                    "an address from pool {}",
+                    asked_as.map(|(reference, _)| reference).min().unwrap_or(&id.to_string())
+                )
+            }
+        }
+    }
 }
 
 /// A step that names an address carries it as the planner saw it. If a fresh

@@ -11,6 +11,7 @@ pub enum Purpose {
     Core,
     Endpoints,
     ClusterId,
+    SecurePort,
 }
 
 impl Purpose {
@@ -20,6 +21,9 @@ impl Purpose {
             Self::Core => "the controller cannot work; install the chart's RBAC",
             Self::Endpoints => {
                 "externalTrafficPolicy: Local is off; grant list and watch on endpointslices.discovery.k8s.io"
+            }
+            Self::SecurePort => {
+                "in a pod the controller may not start, or /metrics refuses everyone; bind the Role extension-apiserver-authentication-reader and the ClusterRole system:auth-delegator"
             }
             Self::ClusterId => {
                 "the cluster ID is unknown, so orphans, giving back retained addresses and routes are off; grant get on the kube-system namespace, or set clusterID"
@@ -58,6 +62,9 @@ pub fn permissions() -> Vec<Permission> {
         (Core, "get update", LEASES, "leases", "kube-system", "cloud-controller-manager"),
         (Endpoints, "list watch", "discovery.k8s.io", "endpointslices", "", ""),
         (ClusterId, "get", "", "namespaces", "kube-system", "kube-system"),
+        (SecurePort, "get", "", "configmaps", "kube-system", "extension-apiserver-authentication"),
+        (SecurePort, "create", "authentication.k8s.io", "tokenreviews", "", ""),
+        (SecurePort, "create", "authorization.k8s.io", "subjectaccessreviews", "", ""),
     ]
     .into_iter()
     .flat_map(|(purpose, verbs, group, resource, namespace, name)| {

@@ -101,6 +101,8 @@ pub struct ServiceRecord {
     pub kind: String,
     pub load_balancer_class: Option<String>,
     pub ports: Vec<Port>,
+    /// With the health check's.
+    pub node_ports: Vec<Port>,
     pub ip_families: Vec<Family>,
     pub ip_family_policy: String,
     pub external_traffic_policy: String,

@@ -9,6 +9,7 @@ use uuid::Uuid;
 use super::records::*;
 use crate::balancer::{Claim, Request};
 use crate::clock::Moment;
+use crate::net::Port;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -84,6 +85,8 @@ pub struct View {
     services: BTreeMap<String, Service>,
     /// By Service key, then by slice name.
     slices: HashMap<String, BTreeMap<String, Slice>>,
+    /// The UID of the Service that has each, whatever its type.
+    node_ports: HashMap<Port, String>,
     /// Empty while unknown.
     pub cluster_id: String,
     pub follows_endpoints: bool,
@@ -107,6 +110,10 @@ impl View {
         self.services.get(uid)
     }
 
+    pub fn is_another_services_node_port(&self, port: Port, uid: &str) -> bool {
+        self.node_ports.get(&port).is_some_and(|owner| owner != uid)
+    }
+
     /// By node name.
     pub fn endpoints(&self, service: &Service) -> HashMap<&str, Endpoints> {
         let mut by_node: HashMap<&str, Endpoints> = HashMap::new();
@@ -126,8 +133,8 @@ impl View {
         match change {
             Change::Node(record) => self.set_node(record),
             Change::NodeGone(name) => self.nodes.remove(&name).is_some(),
-            Change::Service(record) => self.replace_service(*record),
-            Change::ServiceGone(uid) => self.services.remove(&uid).is_some(),
+            Change::Service(record) => self.set_service(*record),
+            Change::ServiceGone(uid) => self.set_node_ports(&uid, &[]) | self.services.remove(&uid).is_some(),
             Change::Slice(record) => self.set_slice(record),
             Change::SliceGone(record) => self.set_slice(SliceRecord { endpoints: Vec::new(), ..record }),
         }
@@ -159,14 +166,24 @@ impl View {
         true
     }
 
-    pub fn replace_service(&mut self, record: ServiceRecord) -> bool {
+    fn set_service(&mut self, record: ServiceRecord) -> bool {
+        let has_node_ports = self.set_node_ports(&record.uid, &record.node_ports);
         if record.kind != "LoadBalancer" && !record.has_finalizer() {
-            return self.services.remove(&record.uid).is_some();
+            return self.services.remove(&record.uid).is_some() || has_node_ports;
         }
         let earlier = self.services.get(&record.uid);
         let service = Service::new(record, earlier);
         self.services.insert(service.record.uid.clone(), service);
         true
+    }
+
+    /// Returns whether the Service has or had any.
+    fn set_node_ports(&mut self, uid: &str, ports: &[Port]) -> bool {
+        let before = self.node_ports.len();
+        self.node_ports.retain(|_, owner| owner != uid);
+        let had_some = self.node_ports.len() < before;
+        self.node_ports.extend(ports.iter().map(|&port| (port, uid.to_owned())));
+        had_some || !ports.is_empty()
     }
 
     fn set_slice(&mut self, record: SliceRecord) -> bool {

@@ -75,6 +75,15 @@ impl Sources {
 
     fn read_once(&self) -> Result<Credentials, Unusable> {
         let mut unusable = Unusable::default();
+        // These values are quoted in messages.
+        for (name, value) in self.0.iter().filter(|(name, _)| name.ends_with("_FILE") || *name == "OXIDE_PROFILE") {
+            let is_token =
+                text::tidy(value).strip_prefix("oxide-token-").is_some_and(|rest| !rest.contains(['/', '.']));
+            unusable.problems.extend(is_token.then(|| format!("{name} holds what looks like a token")));
+        }
+        if !unusable.problems.is_empty() {
+            return Err(unusable);
+        }
         let (host, token) = match self.variable("OXIDE_PROFILE") {
             Some(name) => unusable.note("OXIDE_PROFILE", self.profile(name)).unzip(),
             None => (self.value("OXIDE_HOST", &mut unusable), self.value("OXIDE_TOKEN", &mut unusable)),
@@ -210,6 +219,8 @@ mod tests {
         let unusable = read(&variables).err().unwrap();
         assert_eq!(unusable.problems.len(), 3);
         assert!(!unusable.to_string().contains("abc"));
+        let as_path = read(&[("OXIDE_TOKEN_FILE", token)]).err().unwrap();
+        assert_eq!(as_path.to_string(), "OXIDE_TOKEN_FILE holds what looks like a token");
     }
 
     #[test]

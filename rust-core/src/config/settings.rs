@@ -178,10 +178,18 @@ impl Settings {
 
     pub fn parse(bytes: &[u8], problems: &mut Vec<String>) -> Self {
         let mut settings = Self::default();
-        match text::decode(bytes).map(|yaml| serde_norway::from_str::<Value>(&yaml)) {
-            Some(Ok(document)) => settings.apply_section("", &document, problems),
-            Some(Err(error)) => problems.push(format!("not valid YAML: {error}")),
-            None => problems.push("not UTF-8 text".to_owned()),
+        let Some(yaml) = text::decode(bytes) else {
+            problems.push("not UTF-8 text".to_owned());
+            return settings;
+        };
+        // Text copied from a web page brings no-break spaces, and no setting has a use for one.
+        match serde_norway::from_str::<Value>(&yaml.replace('\u{a0}', " ")) {
+            Ok(document) => settings.apply_section("", &document, problems),
+            Err(error) => {
+                let has_tabs = yaml.lines().any(|line| line.trim_start_matches(' ').starts_with('\t'));
+                let hint = if has_tabs { "; indent with spaces, not tabs" } else { "" };
+                problems.push(format!("not valid YAML: {error}{hint}"));
+            }
         }
         settings
     }
@@ -277,8 +285,7 @@ mod tests {
     #[test]
     fn untidy_input_equals_the_clean_form() {
         let clean = parse("loadBalancers:\n  placement: spread\n  moveOnCordon: false\n  settleTime: 90s\n");
-        let untidy =
-            "\u{feff}loadBalancers:\r\n  placement: ' Spread '\r\n  moveOnCordon: 'False'\r\n  settleTime: 1m30s\r\n";
+        let untidy = "\u{feff}loadBalancers:\r\n  placement:\u{a0}' Spread '\r\n  moveOnCordon: 'False'\r\n  settleTime: 1m30s\r\n";
         assert_eq!(parse(untidy), clean);
         assert!(clean.0.spread && !clean.0.move_on_cordon);
         assert_eq!(clean.0.settle_time, Duration::from_secs(90));

@@ -13,15 +13,15 @@ use super::{Answer, table};
 use crate::balancer::plan::Plan;
 use crate::balancer::{Allocator, Order, Step};
 use crate::clock::Moment;
-use crate::cluster::Change;
+use crate::cluster::{Change, Readiness};
 use crate::controller::Controller;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::events::Reason;
 use crate::inventory::{Address, InstanceState};
 use crate::mark::Mark;
 use crate::net::Family;
 use crate::routes::Survey;
-use crate::{firewall, text};
+use crate::{firewall, nodes, text};
 
 /// A Service takes a handful of steps, and a few may wait on one another.
 const MAX_ROUNDS: usize = 100;
@@ -42,8 +42,11 @@ struct DryRun<'a> {
 
 pub async fn run(controller: &Controller) -> Result<Answer> {
     let mut run = DryRun { rehearsal: Rehearsal::begin(controller).await?, rows: Vec::new(), invented: HashMap::new() };
-    run.play_service_controller();
     let mut plan = run.rehearsal.plan().await;
+    if plan.census.is_none() {
+        return Err(Error::blocked(run.rehearsal.site.inventory.lock().mismatch_message()));
+    }
+    run.add_dead_nodes().await;
     for _ in 0..MAX_ROUNDS {
         if plan.orders.is_empty() {
             break;
@@ -59,7 +62,6 @@ pub async fn run(controller: &Controller) -> Result<Answer> {
     });
     run.rows.splice(..0, initialised);
     run.add_orphans(&plan);
-    run.add_firewall(&plan).await?;
     let name = |event: &crate::events::Event| {
         text::join([&event.object.namespace, &event.object.name].into_iter().filter(|part| !part.is_empty()), "/")
     };
@@ -69,6 +71,7 @@ pub async fn run(controller: &Controller) -> Result<Answer> {
         detail: run.uninvent(format!("{}: {}", event.reason.name(), event.message)),
     };
     let mut warnings: Vec<_> = plan.notices.iter().map(warning).collect();
+    run.add_firewall(&plan, &mut warnings).await?;
     if controller.config.settings.routes {
         run.add_routes(&mut warnings).await?;
     }
@@ -82,21 +85,6 @@ pub async fn run(controller: &Controller) -> Result<Answer> {
 }
 
 impl DryRun<'_> {
-    /// The stock controller would add finalizers, and ask for releases.
-    fn play_service_controller(&mut self) {
-        let mut view = self.rehearsal.controller.view.lock();
-        let records: Vec<_> = view.services().map(|service| service.record.clone()).collect();
-        for mut record in records.into_iter().filter(|record| record.load_balancer_class.is_none()) {
-            let is_wanted = record.is_ours() && !record.deleting;
-            if !is_wanted && record.has_finalizer() {
-                self.rehearsal.memory.release(record, self.rehearsal.site.inventory.lock().opened);
-            } else if is_wanted && !record.has_finalizer() {
-                record.finalizers.push(crate::cluster::CLEANUP_FINALIZER.to_owned());
-                view.replace_service(record);
-            }
-        }
-    }
-
     fn pretend(&mut self, order: Order) {
         let object = format!("{}/{}", order.service.namespace, order.service.name);
         let site = self.rehearsal.site.clone();
@@ -179,23 +167,35 @@ impl DryRun<'_> {
             .values()
             .find(|a| a.family() == family && (a.mark.is_some() || a.is_bare()))
             .map(|a| a.pool);
-        let (pool, source) = match allocator {
-            Allocator::Exact(ip) => {
-                return (ip, likely_pool.unwrap_or_default(), format!("floating IP {name} with address {ip}"));
-            }
-            Allocator::Default(family) => (likely_pool.unwrap_or_default(), format!("the default {family} pool")),
-            Allocator::Pool(id) => {
-                let asked_as =
-                    inventory.pools.iter().find(|(_, (_, pool))| pool.as_ref().is_ok_and(|pool| pool.id == id));
-                (id, format!("pool {}", asked_as.map_or(&id.to_string(), |(reference, _)| reference)))
-            }
+        let detail = format!("floating IP {name} with {}", allocator.describe(&inventory));
+        let (ip, pool) = match allocator {
+            Allocator::Exact(ip) => (ip, likely_pool),
+            Allocator::Default(_) => (stand_in, likely_pool),
+            Allocator::Pool(id) => (stand_in, Some(id)),
         };
         self.invented.insert(stand_in, format!("the new {family} address"));
-        (stand_in, pool, format!("floating IP {name} from {source}"))
+        (ip, pool.unwrap_or_default(), detail)
     }
 
     fn uninvent(&self, text: String) -> String {
         self.invented.iter().fold(text, |text, (ip, phrase)| text.replace(&ip.to_string(), phrase))
+    }
+
+    async fn add_dead_nodes(&mut self) {
+        let controller = self.rehearsal.controller;
+        let unready: Vec<_> = controller
+            .view
+            .lock()
+            .nodes()
+            .map(|node| node.record.clone())
+            .filter(|node| node.ready != Readiness::True)
+            .collect();
+        for node in unready {
+            let object = node.name.clone();
+            if nodes::exists(controller, node).await == Ok(false) {
+                self.rows.push(Row { action: "delete-node", object, detail: "its instance is gone".to_owned() });
+            }
+        }
     }
 
     fn add_orphans(&mut self, plan: &Plan) {
@@ -208,10 +208,21 @@ impl DryRun<'_> {
         }));
     }
 
-    async fn add_firewall(&mut self, plan: &Plan) -> Result<()> {
+    async fn add_firewall(&mut self, plan: &Plan, warnings: &mut Vec<Row>) -> Result<()> {
         let Some(desired) = &plan.firewall else { return Ok(()) };
         for &vpc in &desired.vpcs {
             let merged = firewall::merge(self.rehearsal.site.rack.firewall_rules(vpc).await?, desired, vpc)?;
+            for uid in &merged.overflow {
+                let object = self
+                    .rehearsal
+                    .controller
+                    .view
+                    .lock()
+                    .service(uid)
+                    .map(|service| service.key.clone())
+                    .unwrap_or_default();
+                warnings.push(Row { action: "warn", object, detail: firewall::overflow_message() });
+            }
             for (before, after) in merged.changes.into_values() {
                 let namesake = |rules: &[sdk::VpcFirewallRuleUpdate], rule: &sdk::VpcFirewallRuleUpdate| {
                     rules.iter().find(|other| other.name == rule.name).map(|other| json!(other))

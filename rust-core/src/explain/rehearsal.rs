@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::join_all;
 
 use crate::balancer::plan::{self, Need, Plan, World};
 use crate::balancer::{self, Memory};
 use crate::clock::Moment;
-use crate::cluster::{Change, Identity, NodeRecord};
+use crate::cluster::{CLEANUP_FINALIZER, Change, Identity, NodeRecord};
+use crate::config::Config;
 use crate::controller::Controller;
 use crate::error::Result;
 use crate::inventory::{Pace, Site};
@@ -19,7 +21,8 @@ pub struct Rehearsal<'a> {
     pub site: Arc<Site>,
     /// The Nodes that starting would initialise, each with its instance's name.
     pub initialised: Vec<(String, String)>,
-    pub memory: Memory,
+    config: Config,
+    memory: Memory,
     now: Moment,
     /// Each is read once. A second list would undo the steps that were pretended.
     attempted: BTreeSet<Need>,
@@ -32,7 +35,11 @@ impl<'a> Rehearsal<'a> {
         let initialised = play_node_controller(controller, &site);
         site.load_outdated_nics(&controller.view).await?;
         let attempted = [Need::Instances, Need::NewInstances, Need::Addresses, Need::Nics].into();
-        Ok(Self { controller, site, initialised, memory: Memory::default(), now, attempted })
+        let memory = play_service_controller(controller, now);
+        // With the clock stopped, an Unknown holder would otherwise be waited on for ever.
+        let mut config = controller.config.clone();
+        config.settings.settle_time = Duration::ZERO;
+        Ok(Self { controller, site, initialised, config, memory, now, attempted })
     }
 
     pub async fn plan(&mut self) -> Plan {
@@ -51,7 +58,7 @@ impl<'a> Rehearsal<'a> {
         let (view, mut inventory) = (self.controller.view.lock(), self.site.inventory.lock());
         inventory.confirm(&view);
         plan::plan(&World {
-            config: &self.controller.config,
+            config: &self.config,
             view: &view,
             inventory: &inventory,
             no_credentials: None,
@@ -77,4 +84,20 @@ fn play_node_controller(controller: &Controller, site: &Site) -> Vec<(String, St
         Some(names)
     };
     waiting.into_iter().filter_map(initialise).collect()
+}
+
+/// Adds finalizers and asks for releases, as the stock service controller would.
+fn play_service_controller(controller: &Controller, now: Moment) -> Memory {
+    let (mut view, mut memory) = (controller.view.lock(), Memory::default());
+    let records: Vec<_> = view.services().map(|service| service.record.clone()).collect();
+    for mut record in records.into_iter().filter(|record| record.load_balancer_class.is_none()) {
+        let is_wanted = record.is_ours() && !record.deleting;
+        if !is_wanted && record.has_finalizer() {
+            memory.release(record, now);
+        } else if is_wanted && !record.has_finalizer() {
+            record.finalizers.push(CLEANUP_FINALIZER.to_owned());
+            view.apply(Change::Service(Box::new(record)));
+        }
+    }
+    memory
 }

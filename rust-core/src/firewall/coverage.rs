@@ -37,17 +37,22 @@ pub fn closed_ports(
     });
     let inbound: Vec<_> = inbound.collect();
     let admits = |port: Port, client: IpNet| {
-        let matching = inbound.iter().filter(|rule| matches(&rule.filters, port, client));
+        let matching = inbound.iter().filter(|rule| matches(rule, port, client));
         // The lowest number wins, and deny wins a tie.
         matching
             .map(|rule| (rule.priority, rule.action == sdk::VpcFirewallRuleAction::Allow))
             .min()
             .is_some_and(|(_, allows)| allows)
     };
-    service.ports.iter().copied().filter(|&port| !clients.iter().all(|&client| admits(port, client))).collect()
+    service
+        .ports
+        .iter()
+        .copied()
+        .filter(|&port| clients.is_empty() || !clients.iter().all(|&client| admits(port, client)))
+        .collect()
 }
 
-fn matches(filter: &sdk::VpcFirewallRuleFilter, port: Port, client: IpNet) -> bool {
+fn matches(rule: &sdk::VpcFirewallRule, port: Port, client: IpNet) -> bool {
     fn any_or_unset<T>(list: &Option<Vec<T>>, test: impl Fn(&T) -> bool) -> bool {
         list.as_ref().is_none_or(|list| list.is_empty() || list.iter().any(test))
     }
@@ -62,11 +67,17 @@ fn matches(filter: &sdk::VpcFirewallRuleFilter, port: Port, client: IpNet) -> bo
         first.parse().is_ok_and(|first: u16| first <= port.port)
             && last.parse().is_ok_and(|last: u16| port.port <= last)
     };
-    let has_client = |host: &sdk::VpcFirewallRuleHostFilter| match host {
-        sdk::VpcFirewallRuleHostFilter::Ip(ip) => IpNet::from(*ip) == client,
-        sdk::VpcFirewallRuleHostFilter::IpNet(net) => covers(net, client),
-        _ => false,
+    let has_client = |host: &sdk::VpcFirewallRuleHostFilter| {
+        let hosts: Option<IpNet> = match host {
+            sdk::VpcFirewallRuleHostFilter::Ip(ip) => Some((*ip).into()),
+            sdk::VpcFirewallRuleHostFilter::IpNet(net) => net.to_string().parse().ok(),
+            _ => None,
+        };
+        // Denying part of a range that the Service names shuts out its clients. Denying part of the world is a block list.
+        let denies_a_part = rule.action == sdk::VpcFirewallRuleAction::Deny && client.prefix_len() > 0;
+        hosts.is_some_and(|hosts| hosts.contains(&client) || (denies_a_part && client.contains(&hosts)))
     };
+    let filter = &rule.filters;
     any_or_unset(&filter.protocols, has_protocol)
         && any_or_unset(&filter.ports, has_port)
         && any_or_unset(&filter.hosts, has_client)

@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use oxide::types as sdk;
 use uuid::Uuid;
 
-use crate::cluster::{Service, ServiceRecord};
+use crate::cluster::{Service, ServiceRecord, View};
 use crate::mark::Mark;
 use crate::naming;
 use crate::net::{Port, Protocol};
@@ -32,9 +32,17 @@ pub struct Opening {
 
 impl Opening {
     /// Also returns what had to be left out. Leaving out only ever narrows access.
-    pub fn new(service: &Service, targets: BTreeSet<(Uuid, String)>) -> (Self, Vec<String>) {
-        let ports = &service.record.ports;
+    pub fn new(view: &View, service: &Service, targets: BTreeSet<(Uuid, String)>) -> (Self, Vec<String>) {
+        let is_node_port = |port: &Port| view.is_another_services_node_port(*port, &service.record.uid);
+        let (node_ports, ports): (Vec<Port>, Vec<Port>) = service.record.ports.iter().copied().partition(is_node_port);
+        let ports = &ports;
         let mut omissions = Vec::new();
+        if !node_ports.is_empty() {
+            omissions.push(format!(
+                "{} is another Service's node port, so it is not opened; use another port",
+                text::join(node_ports, ", ")
+            ));
+        }
         let sctp: Vec<_> = ports.iter().filter(|port| port.protocol == Protocol::Sctp).collect();
         if !sctp.is_empty() {
             omissions

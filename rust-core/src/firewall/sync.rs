@@ -37,11 +37,14 @@ impl Report {
         if let Some(error) = self.error.as_ref().filter(|_| self.unmet.contains(uid)) {
             return Some((Reason::FirewallFailed, format!("cannot bring the VPC firewall up to date: {error}")));
         }
-        self.overflow.contains(uid).then(|| {
-            let message = format!("the VPC has Oxide's limit of {MAX_RULES} firewall rules, so not all of this Service's ports are opened; remove some rules");
-            (Reason::FirewallIncomplete, message)
-        })
+        self.overflow.contains(uid).then(|| (Reason::FirewallIncomplete, overflow_message()))
     }
+}
+
+pub fn overflow_message() -> String {
+    format!(
+        "the VPC has Oxide's limit of {MAX_RULES} firewall rules, so not all of this Service's ports are opened; remove some rules"
+    )
 }
 
 #[derive(Default)]
@@ -52,11 +55,12 @@ pub struct Firewall {
 }
 
 impl Firewall {
-    pub fn desire(&self, desired: Desired) {
+    /// With `None` the rules are left as they are.
+    pub fn desire(&self, desired: Option<Desired>) {
         self.desired.send_if_modified(|current| {
-            let is_new = current.as_ref().is_none_or(|(_, current)| **current != desired);
+            let is_new = current.as_ref().map(|(_, current)| &**current) != desired.as_ref();
             if is_new {
-                *current = Some((Moment::now(), Arc::new(desired)));
+                *current = desired.map(|desired| (Moment::now(), Arc::new(desired)));
             }
             is_new
         });
@@ -90,6 +94,16 @@ pub async fn run(controller: Arc<Controller>) {
         if let (Some(desired), Ok(site)) = (desired, controller.site()) {
             vpcs.extend(&desired.vpcs);
             let mut report = Report { began: Some(began), desired: desired.clone(), ..Report::default() };
+            // After a restart the nodes may no longer tell which VPC a departing Service's rules are in.
+            if desired.services.values().any(|wish| matches!(wish, Wish::Close(Some(_)))) {
+                match site.rack.vpcs().await {
+                    Ok(all) => vpcs.extend(all.iter().map(|vpc| vpc.id)),
+                    Err(error) => {
+                        report.unmet.extend(desired.services.keys().cloned());
+                        report.error = Some(error.or_earlier(firewall.report().error.clone()));
+                    }
+                }
+            }
             for vpc in vpcs.clone() {
                 match sync(&*site.rack, &desired, vpc, &mut report).await {
                     Ok(()) if desired.vpcs.contains(&vpc) => {}

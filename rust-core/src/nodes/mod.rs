@@ -35,10 +35,7 @@ pub fn ready_nodes_are_hidden(view: &View, inventory: &Inventory) -> bool {
 
 /// Tells the Node's owner, and gives the error for the framework.
 fn refuse(controller: &Controller, node: &NodeRecord, reason: Reason, message: String) -> Error {
-    let event = Event::new(node.reference(), reason, message.clone());
-    if controller.node_warnings.lock().is_news(&event) {
-        controller.record(event);
-    }
+    controller.warn_once(Event::new(node.reference(), reason, message.clone()));
     Error::blocked(message)
 }
 

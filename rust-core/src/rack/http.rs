@@ -45,13 +45,14 @@ macro_rules! send {
 }
 
 /// Every page, in order of ID so that a rename in between cannot hide an item.
+/// A page token stands for the query's parameters, but not for one in the path, which goes in brackets.
 macro_rules! list {
-    ($rack:ident, $priority:expr, $operation:ident $(.$parameter:ident($value:expr))*) => {
+    ($rack:ident, $priority:expr, $operation:ident $([$path:ident($id:expr)])? $(.$parameter:ident($value:expr))*) => {
         $rack.transport.list(
             stringify!($operation),
             $priority,
             |token| {
-                let request = $rack.client.$operation().limit(PAGE_SIZE);
+                let request = $rack.client.$operation()$(.$path($id))?.limit(PAGE_SIZE);
                 match token {
                     Some(token) => request.page_token(token),
                     None => request$(.$parameter($value))*.sort_by(sdk::NameOrIdSortMode::IdAscending),
@@ -158,7 +159,7 @@ impl Rack for HttpRack {
     }
 
     async fn subnet_nics(&self, subnet: Uuid) -> RackResult<Vec<sdk::InstanceNetworkInterface>> {
-        list!(self, Urgent, vpc_subnet_list_network_interfaces.subnet(subnet)).await
+        list!(self, Urgent, vpc_subnet_list_network_interfaces[subnet(subnet)]).await
     }
 
     async fn firewall_rules(&self, vpc: Uuid) -> RackResult<Vec<sdk::VpcFirewallRule>> {

@@ -211,7 +211,7 @@ fn missing(
             (Fault::Invalid, Allocator::Exact(_)) => "; ask for a free address from one of the silo's pools".to_owned(),
             _ => String::new(),
         };
-        let message = format!("cannot allocate an {} address: {error}{remedy}", want.family);
+        let message = format!("cannot allocate {}: {error}{remedy}", allocator.describe(cx.inventory));
         if want.optional {
             findings.warn(Reason::IPFamilyUnavailable, message)
         } else {

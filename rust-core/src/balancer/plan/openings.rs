@@ -23,7 +23,7 @@ pub fn add(cx: &Context, board: &Board, party: &Party, decision: &mut Decision, 
     let wish = match party.role {
         Role::Releasing(since) => Wish::Close(Some(since)),
         Role::Managed if !party.service.request.manage_firewall => Wish::Close(None),
-        Role::Managed => open(board, party, decision),
+        Role::Managed => open(cx, board, party, decision),
         Role::Leaving | Role::Bystander => Wish::Keep,
     };
     if party.role == Role::Managed {
@@ -32,7 +32,7 @@ pub fn add(cx: &Context, board: &Board, party: &Party, decision: &mut Decision, 
     desired.services.insert(uid.clone(), wish);
 }
 
-fn open(board: &Board, party: &Party, decision: &mut Decision) -> Wish {
+fn open(cx: &Context, board: &Board, party: &Party, decision: &mut Decision) -> Wish {
     // During a move both nodes are open: the new one before the attach, the old one until after it.
     let orders = decision.order.iter().chain(&party.notes.running);
     let moving = orders.flat_map(|order| match &order.step {
@@ -50,7 +50,7 @@ fn open(board: &Board, party: &Party, decision: &mut Decision) -> Wish {
             targets.extend(host.nic.zip(host.instance).map(|(nic, instance)| (nic.vpc, instance.name.clone())));
         }
     }
-    let (opening, omissions) = Opening::new(party.service, targets);
+    let (opening, omissions) = Opening::new(cx.view, party.service, targets);
     decision.notices.extend(omissions.into_iter().map(|omission| (Reason::FirewallIncomplete, omission)));
     Wish::Open(opening)
 }

@@ -147,8 +147,12 @@ fn search<'a>(demand: &Demand<'a, '_>, lineup: &Lineup<'a>, leaving: Option<Obst
     let is_new = demand.party.service.listed.is_empty();
     let is_worth_waiting_for =
         |host: &Host| host.is_worth_waiting_for(cx) && demand.obstacle(*host) == Some(Obstacle::Loading);
-    // Only a failover is in a hurry. For the rest, the first node by name must not lose by being read last.
-    if !cx.can_choose_nodes() || (is_new && board.hosts.iter().any(is_worth_waiting_for)) {
+    // Neither the first node by name nor the last holder should lose by being read last. A failover waits for no other.
+    let is_favourite_loading = match is_new {
+        true => board.hosts.iter().any(is_worth_waiting_for),
+        false => leaving.is_none() && home(demand).iter().any(is_worth_waiting_for),
+    };
+    if !cx.can_choose_nodes() || is_favourite_loading {
         return Search::Waiting;
     }
     // Connections are reset for a mere preference only on good news of the other node.

@@ -54,9 +54,7 @@ pub fn decide(cx: &Context, board: &Board, register: &Register, party: &Party, s
     }
     if cx.settings.firewall && cx.inventory.confirmed {
         let report = cx.firewall;
-        if board.hosts.iter().any(|host| host.is_worth_waiting_for(cx))
-            || !report.is_clear_of(&party.service.record.uid, since)
-        {
+        if !report.is_clear_of(&party.service.record.uid, since) {
             let blocked = |error| {
                 Decision::blocked(
                     Reason::FirewallFailed,

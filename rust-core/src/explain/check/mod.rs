@@ -1,24 +1,19 @@
 //! `check`: everything the controller depends on, a line each, with the remedy.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod objects;
+
+use std::collections::BTreeSet;
 
 use serde::Serialize;
 use serde_json::json;
 
-use super::rehearsal::Rehearsal;
 use super::{Answer, Cluster, table};
 use crate::balancer::request::Choice;
-use crate::clock::Moment;
 use crate::cluster::access::{Permission, Purpose};
-use crate::cluster::{Identity, Service};
 use crate::controller::Controller;
-use crate::error::Result;
 use crate::inventory::Site;
-use crate::net::Family;
-use crate::nodes::{self, Match};
 use crate::rack::{Fault, RackError};
-use crate::routes::Survey;
-use crate::{firewall, text};
+use crate::text;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -144,9 +139,12 @@ impl Checks {
         };
         let has_cluster_id = !controller.config.settings.cluster_id.is_empty();
         let before = self.0.len();
-        for (purpose, status) in
-            [(Purpose::Core, Status::Fail), (Purpose::Endpoints, Status::Warn), (Purpose::ClusterId, Status::Warn)]
-        {
+        for (purpose, status) in [
+            (Purpose::Core, Status::Fail),
+            (Purpose::Endpoints, Status::Warn),
+            (Purpose::ClusterId, Status::Warn),
+            (Purpose::SecurePort, Status::Warn),
+        ] {
             let lacking: Vec<_> = denied.iter().filter(|permission| permission.purpose == purpose).collect();
             if !(lacking.is_empty() || (purpose == Purpose::ClusterId && has_cluster_id)) {
                 self.add("rbac", "", status, format!("may not {}, so {}", text::join(lacking, ", "), purpose.loss()));
@@ -197,115 +195,5 @@ impl Checks {
             };
             self.add("pool", "(default)", status, detail);
         }
-    }
-
-    async fn cluster(&mut self, controller: &Controller, site: &Site) -> Result<()> {
-        let plan = Rehearsal::begin(controller).await?.plan().await;
-        self.nodes(controller, site);
-        for notice in plan.notices.iter().filter(|notice| notice.object.kind == "Service") {
-            let subject = format!("{}/{}", notice.object.namespace, notice.object.name);
-            self.add("service", &subject, Status::Warn, format!("{}: {}", notice.reason.name(), notice.message));
-        }
-        self.firewall(controller, site).await?;
-        if controller.config.settings.routes {
-            for (node, cidr, obstacle) in Survey::read(controller, site).await?.prospects(controller, site) {
-                let status = if obstacle.is_some() { Status::Fail } else { Status::Ok };
-                self.add("route", &node, status, obstacle.unwrap_or(format!("{cidr} can be routed")));
-            }
-        }
-        Ok(())
-    }
-
-    fn nodes(&mut self, controller: &Controller, site: &Site) {
-        let (view, inventory) = (controller.view.lock(), site.inventory.lock());
-        for node in view.nodes().map(|node| &node.record) {
-            let instance = match node.identity() {
-                Identity::Foreign => Err((Status::Skip, "not an Oxide node".to_owned())),
-                Identity::Malformed => Err((
-                    Status::Fail,
-                    format!(
-                        "provider ID {:?} is not oxide://<instance ID>; correct kubelet's --provider-id",
-                        node.provider_id
-                    ),
-                )),
-                Identity::Instance(id) => inventory.instances.get(id).ok_or_else(|| {
-                    (
-                        Status::Fail,
-                        format!(
-                            "instance {id} is not in project {}; check OXIDE_PROJECT, or delete the Node",
-                            inventory.project
-                        ),
-                    )
-                }),
-                Identity::Unknown => match nodes::find(&inventory, &node.name) {
-                    Match::One(instance) => Ok(instance),
-                    other => Err((Status::Fail, other.problem(&inventory.project))),
-                },
-            };
-            let (status, detail) = instance.map_or_else(
-                |problem| problem,
-                |instance| {
-                    (
-                        if nodes::is_down(instance.state) { Status::Warn } else { Status::Ok },
-                        format!("instance {} is {}", instance.name, instance.state),
-                    )
-                },
-            );
-            self.add("node", &node.name, status, detail);
-        }
-    }
-
-    async fn firewall(&mut self, controller: &Controller, site: &Site) -> Result<()> {
-        let services: Vec<Service> =
-            controller.view.lock().services().filter(|service| service.record.is_ours()).cloned().collect();
-        let mut services: Vec<_> = services.iter().collect();
-        services.sort_by_key(|service| &service.key);
-        let mut rules = BTreeMap::new();
-        let began = Moment::now();
-        for service in services {
-            let holders: Vec<_> = {
-                let inventory = site.inventory.lock();
-                let addresses = inventory.addresses.values().filter(|address| service.listed.contains(&address.ip));
-                let holder = |address: &crate::inventory::Address| {
-                    let (instance, nic) =
-                        (inventory.instances.get(address.instance?)?, inventory.primary_nic(address.instance?)?);
-                    Some((instance.name.clone(), nic.vpc, nic.subnet, nic.ip(address.family())?))
-                };
-                addresses.filter_map(holder).collect()
-            };
-            if holders.is_empty() {
-                self.add("firewall", &service.key, Status::Skip, "it has no holder yet");
-            }
-            for (instance, vpc, subnet, ip) in holders {
-                if let std::collections::btree_map::Entry::Vacant(entry) = rules.entry(vpc) {
-                    entry.insert(site.rack.firewall_rules(vpc).await?);
-                }
-                let subnets = site.subnets(began).await?;
-                let subnet = subnets.iter().find(|known| known.id == subnet).map_or("", |known| known.name.as_str());
-                let closed = firewall::closed_ports(&rules[&vpc], &service.record, &instance, subnet, ip);
-                let family = Family::of(ip);
-                if closed.is_empty() {
-                    self.add(
-                        "firewall",
-                        &service.key,
-                        Status::Ok,
-                        format!("its ports are open to its {family} clients on {instance}"),
-                    );
-                    continue;
-                }
-                let remedy = match controller.config.settings.firewall && service.request.manage_firewall {
-                    true => "see the Service's Events, and look for a deny rule",
-                    false => {
-                        "allow it on every node that may hold the address, or let the controller manage it with firewall.enabled"
-                    }
-                };
-                let detail = format!(
-                    "the VPC firewall closes {} on {instance} to some of its {family} clients; {remedy}",
-                    text::join(closed, ", ")
-                );
-                self.add("firewall", &service.key, Status::Fail, detail);
-            }
-        }
-        Ok(())
     }
 }
