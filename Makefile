@@ -86,7 +86,7 @@ lint: check-generated ## Run every linter, and the drift check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cd go-shim && $(TOOLS)/golangci-lint run --allow-serial-runners ./...
 	cd test && $(TOOLS)/golangci-lint run --allow-serial-runners ./...
-	$(TOOLS)/shellcheck hack/*.sh .ci/run
+	$(TOOLS)/shellcheck hack/*.sh .ci/run test/kubelet/testdata/*.sh
 	$(TOOLS)/helm lint --strict charts/$(NAME)
 
 clean: ## Remove everything that was built

@@ -190,6 +190,8 @@ spec:
         - {key: node-role.kubernetes.io/control-plane, operator: Exists}
         - {key: node-role.kubernetes.io/etcd, operator: Exists}
         - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists, effect: NoSchedule}
+        # Only this controller removes that taint from a node that has started again.
+        - {key: node.cloudprovider.kubernetes.io/shutdown, operator: Exists, effect: NoSchedule}
         - {key: node.kubernetes.io/network-unavailable, operator: Exists, effect: NoSchedule}
         - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
         # A new node is not ready until its network is up, which takes a while.

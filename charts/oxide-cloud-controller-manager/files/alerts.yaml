@@ -1,5 +1,5 @@
-# A Prometheus rule file. Gauges take the maximum over replicas, because only
-# the leader does the work.
+# A Prometheus rule file. Gauges of the work take the maximum over replicas,
+# because only the leader does it.
 groups:
   - name: oxide-cloud-controller-manager
     rules:
@@ -11,12 +11,12 @@ groups:
           summary: No Oxide cloud controller manager is being scraped.
           description: While it is down, new Nodes stay tainted and addresses do not fail over.
       - alert: OxideCCMCredentialsUnhealthy
-        expr: max without (instance, pod) (oxide_ccm_credentials_healthy) == 0
+        expr: min without (instance, pod) (oxide_ccm_credentials_healthy) == 0
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: The Oxide credentials are missing or refused.
-          description: Run `oxide-cloud-controller-manager check`, then correct the Secret.
+          summary: A replica cannot read the Oxide project.
+          description: Run `oxide-cloud-controller-manager check` in its pod, to tell the Secret from TLS or the rack.
       - alert: OxideCCMRackUnavailable
         expr: >-
           sum without (instance, pod, operation, outcome)

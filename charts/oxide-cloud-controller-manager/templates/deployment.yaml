@@ -44,6 +44,8 @@ spec:
         - {key: node-role.kubernetes.io/control-plane, operator: Exists}
         - {key: node-role.kubernetes.io/etcd, operator: Exists}
         - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists, effect: NoSchedule}
+        # Only this controller removes that taint from a node that has started again.
+        - {key: node.cloudprovider.kubernetes.io/shutdown, operator: Exists, effect: NoSchedule}
         - {key: node.kubernetes.io/network-unavailable, operator: Exists, effect: NoSchedule}
         - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
         # A new node is not ready until its network is up, which takes a while.
@@ -62,7 +64,9 @@ spec:
           type: RuntimeDefault
       containers:
         - name: {{ include "oxide.name" . }}
-          image: "{{ $deployment.image.name }}:{{ $deployment.image.tag | default .Chart.AppVersion }}"
+          {{- /* Helm reads a bare number in a values file as a float. */}}
+          {{- $tag := $deployment.image.tag | default .Chart.AppVersion }}
+          image: "{{ $deployment.image.name }}:{{ kindIs "float64" $tag | ternary (int64 $tag) $tag }}"
           imagePullPolicy: {{ $deployment.imagePullPolicy }}
           command:
             - /usr/bin/oxide-cloud-controller-manager

@@ -115,21 +115,26 @@ impl Executor<'_> {
     async fn relocate(&self, address: &Address, to: Uuid, node: &str, departure: &Option<Departure>) -> Applied {
         let began = Moment::now();
         self.controller.firewall.opened().await;
-        if address.instance.is_some() {
-            let detached =
-                async { Ok(self.is_unchanged(address).await? && self.detach(address).await.map(|()| true)?) };
-            if !self.conclude(Task::Detach, detached.await)? {
-                return Ok(false);
-            }
-        }
-        if let Some(departure) = departure {
+        let note_departure = || {
+            let Some(departure) = departure else { return };
             self.with_notes(|notes| {
                 notes.departures.entry(address.id).or_insert((departure.clone(), began)).0 = departure.clone()
             });
+        };
+        if address.instance.is_some() {
+            if !self.is_unchanged(address).await.map_err(|error| (Task::Detach, error))? {
+                return Ok(false);
+            }
+            let detached = self.detach(address).await;
+            if detached.as_ref().is_err_and(|error| error.fault.is_ambiguous()) {
+                note_departure();
+            }
+            self.conclude(Task::Detach, detached)?;
         }
+        note_departure();
         self.with_notes(|notes| notes.placed = Some(to));
-        let attached = self.conclude(Task::AttachTo(to), self.site().rack.attach_floating_ip(address.id, to).await)?;
-        self.remember(address.id, Some(Address { instance: Some(to), ..attached.into() }));
+        let attached = self.site().rack.attach_floating_ip(address.id, to).await;
+        self.conclude(Task::AttachTo(to), self.confirm_holder(address, Some(to), attached.map(drop)).await)?;
         let departed = self.with_notes(|notes| notes.departures.remove(&address.id));
         self.report_arrival(address, to, node, departed);
         Ok(true)
@@ -235,8 +240,19 @@ impl Executor<'_> {
     }
 
     async fn detach(&self, address: &Address) -> RackResult<()> {
-        self.site().rack.detach_floating_ip(address.id).await?;
-        self.remember(address.id, Some(Address { instance: None, ..address.clone() }));
+        self.confirm_holder(address, None, self.site().rack.detach_floating_ip(address.id).await).await
+    }
+
+    /// Records an attach or a detach. If its reply was lost, a look tells whether it worked.
+    async fn confirm_holder(&self, address: &Address, holder: Option<Uuid>, reply: RackResult<()>) -> RackResult<()> {
+        match reply {
+            Ok(()) => self.remember(address.id, Some(Address { instance: holder, ..address.clone() })),
+            Err(error) if error.fault.is_ambiguous() => {
+                let fresh = self.site().read_address(address.id).await.ok().flatten();
+                fresh.filter(|fresh| fresh.instance == holder).ok_or(error)?;
+            }
+            Err(error) => return Err(error),
+        }
         Ok(())
     }
 

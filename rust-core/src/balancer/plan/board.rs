@@ -17,7 +17,7 @@ use crate::net::{Family, Port};
 /// Oxide's limit on an instance's external addresses. One SNAT address for each family counts.
 const MAX_EXTERNAL_IPS: usize = 33;
 /// How long a new address waits for a node that has just appeared to be read from Oxide.
-const LOADING_PATIENCE: Duration = Duration::from_secs(5);
+const LOADING_PATIENCE: Duration = Duration::from_secs(15);
 
 /// A Node with an Oxide provider ID.
 #[derive(Clone, Copy)]

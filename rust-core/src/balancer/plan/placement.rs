@@ -144,7 +144,7 @@ fn can_return_to(demand: &Demand, host: Host) -> bool {
 
 fn search<'a>(demand: &Demand<'a, '_>, lineup: &Lineup<'a>, leaving: Option<Obstacle>) -> Search<'a> {
     let (cx, board) = (demand.cx, demand.board);
-    let is_new = demand.party.service.listed.is_empty();
+    let is_new = leaving.is_none() && !demand.addresses.iter().any(|held| demand.party.lists(held.address.ip));
     let is_worth_waiting_for =
         |host: &Host| host.is_worth_waiting_for(cx) && demand.obstacle(*host) == Some(Obstacle::Loading);
     // Neither the first node by name nor the last holder should lose by being read last. A failover waits for no other.
