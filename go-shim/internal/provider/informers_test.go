@@ -1,0 +1,74 @@
+package provider
+
+import (
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
+)
+
+var managedFields = []metav1.ManagedFieldsEntry{{Manager: "kubectl"}}
+
+// wantTrimmed trims twice, as an informer may.
+func wantTrimmed(t *testing.T, object any, want runtime.Object) {
+	t.Helper()
+	for range 2 {
+		var err error
+		object, err = trim(object)
+		must(t, err)
+		wantEqual(t, object, want)
+	}
+}
+
+// The node controller writes a cached Node back whole, so a lost label, annotation or spec field would be erased.
+func TestTrimKeepsAllOfANodeThatAnUpdateWrites(t *testing.T) {
+	want := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: "w1", Labels: map[string]string{"role": "edge"}, Finalizers: []string{"example.com/drain"},
+			Annotations:     map[string]string{corev1.LastAppliedConfigAnnotation: "{}"},
+			OwnerReferences: []metav1.OwnerReference{{Name: "machine"}},
+		},
+		Spec: corev1.NodeSpec{PodCIDR: "10.244.1.0/24", Taints: []corev1.Taint{{Key: "dedicated", Value: "edge"}}},
+		Status: corev1.NodeStatus{
+			Conditions:      []corev1.NodeCondition{{Type: corev1.NodeReady}, {Type: corev1.NodeNetworkUnavailable}},
+			Addresses:       []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "172.30.0.5"}},
+			DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: 10250}},
+		},
+	}
+	node := want.DeepCopy()
+	node.ManagedFields = managedFields
+	node.Status.Images = []corev1.ContainerImage{{Names: []string{"nginx"}}}
+	node.Status.Conditions = append([]corev1.NodeCondition{{Type: corev1.NodeDiskPressure}}, node.Status.Conditions...)
+	wantTrimmed(t, node, want)
+}
+
+func TestTrimKeepsAServicesStatusAndOtherAnnotations(t *testing.T) {
+	want := servedService()
+	want.Annotations = map[string]string{"oxide.computer/floating-ip-pool": "public"}
+	service := want.DeepCopy()
+	service.ManagedFields = managedFields
+	service.Annotations[corev1.LastAppliedConfigAnnotation] = "{}"
+	wantTrimmed(t, service, want)
+	wantTrimmed(t, servedService(), servedService())
+}
+
+func TestTrimKeepsWhereEndpointsAreAndWhetherTheyAreReady(t *testing.T) {
+	want := &discoveryv1.EndpointSlice{
+		ObjectMeta: metav1.ObjectMeta{Name: "app-x1", Labels: map[string]string{discoveryv1.LabelServiceName: "app"}},
+		Endpoints:  []discoveryv1.Endpoint{{Addresses: []string{"10.244.1.2"}, NodeName: new("w1"), Conditions: discoveryv1.EndpointConditions{Ready: new(false)}}},
+	}
+	slice := want.DeepCopy()
+	slice.ManagedFields, slice.Ports = managedFields, []discoveryv1.EndpointPort{{Name: new("https")}}
+	slice.Endpoints[0].TargetRef = &corev1.ObjectReference{Kind: "Pod"}
+	wantTrimmed(t, slice, want)
+}
+
+func TestTrimPassesOtherThingsThrough(t *testing.T) {
+	tombstone := cache.DeletedFinalStateUnknown{Key: "w1"}
+	got, err := trim(tombstone)
+	must(t, err)
+	wantEqual(t, got, tombstone)
+}
