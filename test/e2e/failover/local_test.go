@@ -129,7 +129,7 @@ func TestADaemonSetUpdateMovesToANodeThatItHasDone(t *testing.T) {
 	require.Equal(t, s.moves("w1", "w3"), s.OxideWrites())
 }
 
-func TestLocalServicesOnOnePortFollowPodsThatSwapNodes(t *testing.T) {
+func TestLocalServicesOnOnePortWhosePodsSwapNodesWaitForAThirdNode(t *testing.T) {
 	t.Parallel()
 	const other = "web/other"
 	s := newLocalScene(t, pod("w1", "1"))
@@ -137,9 +137,13 @@ func TestLocalServicesOnOnePortFollowPodsThatSwapNodes(t *testing.T) {
 	s.SetEndpoints(other, pod("w2", "2"))
 	s.AwaitHolder(other, "w2")
 
-	// Each now has its port on a node where it serves nothing, and where the other could.
+	// Neither may yield its port: its clients would reach the other's pods.
 	s.SetEndpoints(app, pod("w2", "3"))
 	s.SetEndpoints(other, pod("w1", "4"))
-	s.AwaitHolder(app, "w2")
+	s.AwaitNotServed(app, "NoEligibleNode", "TCP/443 by "+other)
+	s.AwaitNotServed(other, "NoEligibleNode", "TCP/443 by "+app)
+
+	s.SetEndpoints(app, pod("w2", "3"), pod("w3", "5"))
+	s.AwaitHolder(app, "w3")
 	s.AwaitHolder(other, "w1")
 }

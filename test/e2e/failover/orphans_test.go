@@ -42,9 +42,7 @@ func TestO9OnlyOurAddressWhoseServiceIsGoneIsReported(t *testing.T) {
 	s.AwaitMetric("oxide_ccm_addresses", equals(1), `state="retained"`)
 
 	// The grace of ten resyncs passes, and nothing is released.
-	fixture.Await(s.Env, "twelve resyncs",
-		func() (int, error) { return s.Sim.Calls(simctl.FloatingIPList) },
-		func(lists int) bool { return lists > 12 })
+	s.AwaitMoreCalls(12, simctl.FloatingIPList)
 	require.Empty(t, s.OxideWrites())
 	require.Len(t, s.Events(testbed.EventFilter{Reason: "FloatingIPOrphaned"}), 1)
 }
