@@ -1,3 +1,6 @@
+// The race detector's own memory swings by megabytes, which would hide a leak or feign one.
+//go:build !race
+
 package ffi
 
 import (
