@@ -15,7 +15,8 @@ case $profile in
 release)
   # Built alone, so that the simulator's dependencies add no features to it.
   cargo build --locked --target-dir target --release --package oxide-ccm-core
-  archive=target/release/liboxide_ccm.a tags=release
+  # gRPC's tracing calls methods by name, which stops the linker from dropping a third of the binary.
+  archive=target/release/liboxide_ccm.a tags=release,grpcnotrace
   ;;
 dev)
   cargo build --locked --target-dir target --workspace

@@ -89,7 +89,7 @@ func parseFlags() (config, error) {
 	flag.IntVar(&c.serviceNodes, "service-nodes", 50, "Nodes in the services, failover and stop scenarios")
 	flag.IntVar(&c.addresses, "addresses", addressesPerInstance, "addresses on the holder that fails")
 	flag.IntVar(&c.workers, "workers", 32, "the floor's workers, for Nodes and for Services each")
-	flag.IntVar(&c.requests, "requests", 32, "the floor's Oxide requests in flight; external-IP lists and creates may use three quarters")
+	flag.IntVar(&c.requests, "requests", 40, "the floor's Oxide requests in flight; external-IP lists and creates may use three quarters")
 	flag.DurationVar(&c.latency, "latency", 20*time.Millisecond, "added to each Oxide call")
 	flag.DurationVar(&c.patience, "patience", 30*time.Second, "give up on a controller that makes no progress for this long")
 	flag.DurationVar(&c.restWindow, "rest", 30*time.Second, "length of each run at rest")

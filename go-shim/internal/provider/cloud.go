@@ -43,7 +43,7 @@ func (c *Cloud) SetInformers(factory informers.SharedInformerFactory) {
 	const identity = "service-controller"
 	// Each client has its own rate limit, so a flood of Events cannot delay a status.
 	w := &writer{core: c.core, client: c.clients.ClientOrDie(identity), services: factory.Core().V1().Services().Lister()}
-	go w.run(ctx, newRecorder(ctx, c.clients.ClientOrDie(identity)))
+	go w.run(ctx, newEventQueue(ctx, c.clients.ClientOrDie(identity)))
 
 	f := &feed{core: c.core, client: c.reader}
 	synced := f.follow(ctx, factory.Core().V1().Nodes().Informer(), factory.Core().V1().Services().Informer())

@@ -47,5 +47,7 @@ func readAll(ctx context.Context, c *core.Core, client kubernetes.Interface, wit
 }
 
 func pages[L runtime.Object](list func(context.Context, metav1.ListOptions) (L, error)) pager.ListPageFunc {
-	return func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) { return list(ctx, options) }
+	return func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return list(ctx, options)
+	}
 }

@@ -15,10 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/kubernetes/scheme"
-	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
-	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
 	"oxide-ccm/go-shim/internal/core"
@@ -36,15 +33,7 @@ type writer struct {
 	services corelisters.ServiceLister
 }
 
-func newRecorder(ctx context.Context, client kubernetes.Interface) record.EventRecorder {
-	// By default an object's Events share one budget, so a noisy reason would silence a failover.
-	byReason := func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.InvolvedObject.Name + e.Reason }
-	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{SpamKeyFunc: byReason}))
-	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")})
-	return broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: component})
-}
-
-func (w *writer) run(ctx context.Context, recorder record.EventRecorder) {
+func (w *writer) run(ctx context.Context, events *eventQueue) {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		for {
 			batch, err := w.core.PullWork(ctx)
@@ -55,9 +44,9 @@ func (w *writer) run(ctx context.Context, recorder record.EventRecorder) {
 			for _, work := range batch {
 				switch {
 				case work.Event != nil:
-					work.Event.Object.APIVersion = "v1"
-					recorder.Event(&work.Event.Object, work.Event.Type, work.Event.Reason, work.Event.Message)
+					events.add(work.Event)
 				case work.Publish != nil:
+					events.yield()
 					go w.finish(ctx, work.Publish.ID, func(ctx context.Context) core.Outcome { return w.publish(ctx, work.Publish) })
 				case work.Find != nil:
 					go w.finish(ctx, work.Find.ID, func(ctx context.Context) core.Outcome { return w.find(ctx, work.Find.Service) })

@@ -122,7 +122,8 @@ impl Executor<'_> {
             });
         };
         if address.instance.is_some() {
-            if !self.is_unchanged(address).await.map_err(|error| (Task::Detach, error))? {
+            let (is_unchanged, is_running) = tokio::join!(self.is_unchanged(address), self.site().is_still_running(to));
+            if !(is_unchanged.map_err(|error| (Task::Detach, error))? && is_running) {
                 return Ok(false);
             }
             let detached = self.detach(address).await;

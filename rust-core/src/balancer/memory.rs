@@ -82,6 +82,11 @@ impl Memory {
         self.notes.entry(uid.to_owned()).or_default()
     }
 
+    pub(super) fn is_moving(&self) -> bool {
+        let mut running = self.notes.values().filter_map(|notes| notes.running.as_ref());
+        running.any(|order| matches!(order.step, Step::Move { departure: Some(_), .. }))
+    }
+
     pub(super) fn is_idle(&self) -> bool {
         let is_publishing = |notes: &Notes| notes.sent.as_ref().is_some_and(|sent| sent.failed.is_none());
         self.notes.values().all(|notes| notes.running.is_none() && notes.departures.is_empty() && !is_publishing(notes))

@@ -24,6 +24,7 @@ use crate::rack::RackResult;
 const READ_REST: Duration = Duration::from_secs(1);
 /// After a plan, rest this many times as long as it took. Changes that come meanwhile share the next.
 const REST_FACTOR: u32 = 3;
+const LONGEST_REST: Duration = Duration::from_millis(25);
 
 /// What the latest plan concluded, for the framework's calls that wait on it.
 #[derive(Default)]
@@ -52,11 +53,11 @@ pub async fn run(controller: Arc<Controller>) {
     let mut reported = Reported::default();
     loop {
         let began = Moment::now();
-        let alarm = turn(&controller, &mut reported);
-        let rest = began.elapsed() * REST_FACTOR;
+        let (alarm, is_moving) = turn(&controller, &mut reported);
+        let rest = if is_moving { Duration::ZERO } else { began.elapsed() * REST_FACTOR };
         // A timer takes a millisecond at least, which a small cluster need not wait.
         match rest >= Duration::from_millis(1) {
-            true => tokio::time::sleep(rest.min(Duration::from_millis(100))).await,
+            true => tokio::time::sleep(rest.min(LONGEST_REST)).await,
             false => tokio::task::yield_now().await,
         }
         tokio::select! {
@@ -66,8 +67,8 @@ pub async fn run(controller: Arc<Controller>) {
     }
 }
 
-/// Returns when to plan again if nothing happens before.
-fn turn(controller: &Arc<Controller>, reported: &mut Reported) -> Moment {
+/// Returns when to plan again if nothing happens before, and whether an address is between two nodes.
+fn turn(controller: &Arc<Controller>, reported: &mut Reported) -> (Moment, bool) {
     let site = controller.site();
     let (now, plan) = decide(controller, site.as_deref().map_err(|error| error.message.as_str()));
     let site = site.ok();
@@ -98,7 +99,7 @@ fn turn(controller: &Arc<Controller>, reported: &mut Reported) -> Moment {
     }
     metrics::set(&controller.metrics.unserved, plan.unserved);
     controller.balancer.verdicts.send_replace(Verdicts { planned: Some(now), services: plan.verdicts });
-    plan.wake_at
+    (plan.wake_at, controller.balancer.memory.lock().is_moving())
 }
 
 /// Plans and reserves under one lock, so no two steps can want the same port or slot.

@@ -42,8 +42,8 @@ pub const SETTINGS: &[Setting] = &[
     },
     Setting {
         key: "oxide.maxConcurrentRequests",
-        default: "32",
-        help: "The most requests in flight to the rack, from 1 to 1024. Bulk work may use three quarters of them.",
+        default: "40",
+        help: "The most requests in flight to the rack, from 1 to 1024. Bulk work may use three quarters of them. The default lets all 32 addresses of a node move at once.",
         apply: |s, value| request_limit(value).map(|limit| s.max_concurrent_requests = limit),
     },
     Setting {

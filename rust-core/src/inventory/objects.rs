@@ -29,7 +29,11 @@ pub struct Instance {
 impl Instance {
     /// Whether Oxide attaches and detaches addresses in this state.
     pub fn allows_address_changes(&self) -> bool {
-        matches!(self.state, InstanceState::Running | InstanceState::Rebooting | InstanceState::Stopped)
+        self.is_up() || self.state == InstanceState::Stopped
+    }
+
+    pub fn is_up(&self) -> bool {
+        matches!(self.state, InstanceState::Running | InstanceState::Rebooting)
     }
 }
 

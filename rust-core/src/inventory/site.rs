@@ -16,8 +16,9 @@ use crate::cluster::View;
 use crate::rack::{Rack, RackResult, found};
 
 /// More NIC reads than this within the window make listing by subnet cheaper.
-const CROWD: usize = 8;
-const CROWD_WINDOW: Duration = Duration::from_secs(5);
+const CROWD: usize = 4;
+const CROWD_WINDOW: Duration = Duration::from_secs(20);
+const RUNNING_LASTS: Duration = Duration::from_secs(3);
 const SUBNETS_LAST: Duration = Duration::from_secs(30);
 
 pub type Subnets = Arc<Vec<sdk::VpcSubnet>>;
@@ -30,6 +31,7 @@ pub struct Site {
     addresses: Refresh<()>,
     subnets: Refresh<Subnets>,
     all_nics: Refresh<()>,
+    instance_looks: Mutex<HashMap<Uuid, Arc<Refresh<()>>>>,
     single_nic_reads: Mutex<VecDeque<Moment>>,
 }
 
@@ -42,6 +44,7 @@ impl Site {
             addresses: Refresh::default(),
             subnets: Refresh::default(),
             all_nics: Refresh::default(),
+            instance_looks: Mutex::default(),
             single_nic_reads: Mutex::default(),
         }
     }
@@ -96,6 +99,21 @@ impl Site {
                 Ok(self.inventory.lock().instances.get(id).cloned())
             }
         }
+    }
+
+    /// A last look at a node that is about to get addresses, shared by all of them.
+    /// If it fails, the inventory's word stands: old news beats staying on a dead node.
+    pub async fn is_still_running(&self, id: Uuid) -> bool {
+        let since = Moment::ago(RUNNING_LASTS);
+        if self.inventory.lock().instances.known_as_of(id) < Some(since) {
+            let look = {
+                let mut looks = self.instance_looks.lock();
+                looks.retain(|_, look| Arc::strong_count(look) > 1);
+                looks.entry(id).or_default().clone()
+            };
+            let _ = look.since(since, Pace::Now, async |_| self.read_instance(id).await.map(drop)).await;
+        }
+        self.inventory.lock().instances.get(id).is_some_and(Instance::is_up)
     }
 
     /// As [`Self::read_instance`], for a floating IP.

@@ -136,9 +136,7 @@ fn home<'a>(demand: &Demand<'a, '_>) -> Option<Host<'a>> {
 
 /// A detached address is better off on its old node, whatever was wrong with it, than on none.
 fn can_return_to(demand: &Demand, host: Host) -> bool {
-    let is_up = host
-        .instance
-        .is_some_and(|i| i.allows_address_changes() && i.state != crate::inventory::InstanceState::Stopped);
+    let is_up = host.instance.is_some_and(|instance| instance.is_up());
     is_up && demand.addresses.iter().all(|held| held.address.instance.is_none()) && demand.misfit(host).is_none()
 }
 
@@ -152,7 +150,9 @@ fn search<'a>(demand: &Demand<'a, '_>, lineup: &Lineup<'a>, leaving: Option<Obst
         true => board.hosts.iter().any(is_worth_waiting_for),
         false => leaving.is_none() && home(demand).iter().any(is_worth_waiting_for),
     };
-    if !cx.can_choose_nodes() || is_favourite_loading {
+    // A failover does not wait for a list either. Its step looks at the chosen instance before detaching.
+    let is_failover = leaving.is_some_and(|ailment| !ailment.is_mild());
+    if is_favourite_loading || !(is_failover || cx.can_choose_nodes()) {
         return Search::Waiting;
     }
     // Connections are reset for a mere preference only on good news of the other node.
@@ -202,7 +202,7 @@ fn search<'a>(demand: &Demand<'a, '_>, lineup: &Lineup<'a>, leaving: Option<Obst
     }
     match best {
         Some((_, host)) => Search::Found(host),
-        None if board.hosts.iter().any(is_worth_waiting_for) => Search::Waiting,
+        None if !cx.can_choose_nodes() || board.hosts.iter().any(is_worth_waiting_for) => Search::Waiting,
         None => Search::Nothing(describe_shortage(demand, obstacle)),
     }
 }

@@ -118,7 +118,7 @@ impl<'a> Turn<'a, '_> {
         let astray: Vec<_> = astray.filter(can_move).collect();
         if astray.is_empty()
             || self.is_refused_everywhere()
-            || !target.instance.is_some_and(|i| i.allows_address_changes())
+            || !target.instance.is_some_and(|instance| instance.is_up())
         {
             return None;
         }

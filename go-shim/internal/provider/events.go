@@ -1,0 +1,80 @@
+package provider
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/record"
+
+	"oxide-ccm/go-shim/internal/core"
+)
+
+const (
+	// An Event waits for this long a lull in status writes, and never longer than longestHold.
+	lull        = 200 * time.Millisecond
+	longestHold = 5 * time.Second
+	// maxHeldEvents is what client-go's own queue takes at once. The core logs each Event too.
+	maxHeldEvents = 1000
+)
+
+// eventQueue lets status writes, which traffic waits for, reach the API server before the Events about them.
+type eventQueue struct {
+	held        chan heldEvent
+	recorder    record.EventRecorder
+	lastPublish atomic.Pointer[time.Time]
+}
+
+type heldEvent struct {
+	*core.Event
+	since time.Time
+}
+
+func newEventQueue(ctx context.Context, client kubernetes.Interface) *eventQueue {
+	// By default an object's Events share one budget, so a noisy reason would silence a failover.
+	byReason := func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.InvolvedObject.Name + e.Reason }
+	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{SpamKeyFunc: byReason}))
+	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")})
+	q := &eventQueue{
+		held:     make(chan heldEvent, maxHeldEvents),
+		recorder: broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: component}),
+	}
+	q.yield()
+	go q.run(ctx)
+	return q
+}
+
+// yield says that a status write has begun.
+func (q *eventQueue) yield() { q.lastPublish.Store(new(time.Now())) }
+
+func (q *eventQueue) add(event *core.Event) {
+	select {
+	case q.held <- heldEvent{event, time.Now()}:
+	default:
+		q.record(event)
+	}
+}
+
+func (q *eventQueue) run(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case event := <-q.held:
+			// An Event comes just before the status write that goes with it.
+			for min(time.Since(event.since), time.Since(*q.lastPublish.Load())) < lull && time.Since(event.since) < longestHold {
+				time.Sleep(lull / 4)
+			}
+			q.record(event.Event)
+		}
+	}
+}
+
+func (q *eventQueue) record(event *core.Event) {
+	event.Object.APIVersion = "v1"
+	q.recorder.Event(&event.Object, event.Type, event.Reason, event.Message)
+}
