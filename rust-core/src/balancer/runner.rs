@@ -23,7 +23,7 @@ use crate::rack::RackResult;
 /// The pause before repeating a read that failed.
 const READ_REST: Duration = Duration::from_secs(1);
 /// After a plan, rest this many times as long as it took. Changes that come meanwhile share the next.
-const REST_FACTOR: u32 = 3;
+const REST_FACTOR: u32 = 9;
 const LONGEST_REST: Duration = Duration::from_millis(25);
 
 /// What the latest plan concluded, for the framework's calls that wait on it.

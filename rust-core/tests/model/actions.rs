@@ -83,7 +83,7 @@ fn join(world: &mut World) {
     let spec = InstanceSpec { no_auto_restart: world.rng.random_bool(0.3), ..InstanceSpec::named(&name) };
     world.rack.add_instance(if world.rng.random_bool(0.8) { spec.dual_stack() } else { spec }).unwrap();
     let instance = world.rack.all_instances().find(|instance| *instance.name == name).unwrap().id;
-    let nic = world.rack.api(DEFAULT_TOKEN).instance_network_interface_list(instance, &Page::ALL).unwrap().remove(0);
+    let nic = world.rack.api(DEFAULT_TOKEN).instance_network_interface_list(instance, Page::ALL).unwrap().remove(0);
     let ips = oxide_ccm::inventory::Nic::from(nic).ips;
     world.log(format!("{name} joins as {instance} with {ips:?}"));
     world.private_ips.insert(instance, ips);

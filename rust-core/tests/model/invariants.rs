@@ -250,7 +250,7 @@ fn leftover(world: &World) -> Option<String> {
 
 fn firewall_problem(world: &mut World) -> Option<String> {
     let api = world.rack.api(DEFAULT_TOKEN);
-    let rules = api.vpc_firewall_rules_view(api.vpc_list(DEFAULT_PROJECT, &Page::ALL).unwrap()[0].id).unwrap().rules;
+    let rules = api.vpc_firewall_rules_view(api.vpc_list(DEFAULT_PROJECT, Page::ALL).unwrap()[0].id).unwrap().rules;
     let ours: Vec<_> =
         rules.iter().filter_map(|rule| Some((Mark::parse(&rule.description)?.uid, &rule.targets))).collect();
     if let Some((uid, _)) = ours.iter().find(|(uid, _)| !world.live().any(|service| service.record.uid == *uid)) {

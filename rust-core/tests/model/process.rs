@@ -110,15 +110,14 @@ async fn sync_service(world: &Shared, controller: &Controller, name: &str) {
     loop {
         let current = world.lock().services.get(name).map(|service| (service.record.clone(), service.generation));
         match current {
+            Some((record, generation)) if ensured == Some((record.uid.clone(), generation)) => {}
             Some((record, generation)) if record.is_ours() && !record.deleting => {
-                if ensured != Some((record.uid.clone(), generation)) {
-                    ensured = Some((record.uid.clone(), generation));
-                    if !record.has_finalizer() {
-                        world.lock().update(name, |record| record.finalizers.push(CLEANUP_FINALIZER.into()));
-                    }
-                    let _ = balancer::ensure(controller, record).await;
-                    continue;
+                ensured = Some((record.uid.clone(), generation));
+                if !record.has_finalizer() {
+                    world.lock().update(name, |record| record.finalizers.push(CLEANUP_FINALIZER.into()));
                 }
+                let _ = balancer::ensure(controller, record).await;
+                continue;
             }
             Some((record, _)) if record.has_finalizer() => {
                 ensured = None;

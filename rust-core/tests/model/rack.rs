@@ -92,10 +92,10 @@ impl Rack for FaultyRack {
         self.read(|api| api.ip_pool_view(name)).await
     }
     async fn pools(&self) -> RackResult<Vec<sdk::SiloIpPool>> {
-        self.read(|api| api.ip_pool_list(&Page::ALL)).await
+        self.read(|api| api.ip_pool_list(Page::ALL)).await
     }
     async fn instances(&self) -> RackResult<Vec<sdk::Instance>> {
-        self.read(|api| api.instance_list(DEFAULT_PROJECT, &Page::ALL)).await
+        self.read(|api| api.instance_list(DEFAULT_PROJECT, Page::ALL)).await
     }
     async fn instance(&self, id: Uuid) -> RackResult<sdk::Instance> {
         self.read(|api| api.instance_view(id)).await
@@ -107,10 +107,10 @@ impl Rack for FaultyRack {
         self.write(Write::Start(id), |api| api.instance_start(id)).await
     }
     async fn instance_nics(&self, id: Uuid) -> RackResult<Vec<sdk::InstanceNetworkInterface>> {
-        self.read(|api| api.instance_network_interface_list(id, &Page::ALL)).await
+        self.read(|api| api.instance_network_interface_list(id, Page::ALL)).await
     }
     async fn floating_ips(&self) -> RackResult<Vec<sdk::FloatingIp>> {
-        self.read(|api| api.floating_ip_list(DEFAULT_PROJECT, &Page::ALL)).await
+        self.read(|api| api.floating_ip_list(DEFAULT_PROJECT, Page::ALL)).await
     }
     async fn floating_ip(&self, id: Uuid) -> RackResult<sdk::FloatingIp> {
         self.read(|api| api.floating_ip_view(id)).await
@@ -132,13 +132,13 @@ impl Rack for FaultyRack {
         self.write(Write::Delete(id), |api| api.floating_ip_delete(id)).await
     }
     async fn vpcs(&self) -> RackResult<Vec<sdk::Vpc>> {
-        self.read(|api| api.vpc_list(DEFAULT_PROJECT, &Page::ALL)).await
+        self.read(|api| api.vpc_list(DEFAULT_PROJECT, Page::ALL)).await
     }
     async fn subnets(&self, vpc: Uuid) -> RackResult<Vec<sdk::VpcSubnet>> {
-        self.read(|api| api.vpc_subnet_list(vpc, &Page::ALL)).await
+        self.read(|api| api.vpc_subnet_list(vpc, Page::ALL)).await
     }
     async fn subnet_nics(&self, subnet: Uuid) -> RackResult<Vec<sdk::InstanceNetworkInterface>> {
-        self.read(|api| api.vpc_subnet_list_network_interfaces(subnet, &Page::ALL)).await
+        self.read(|api| api.vpc_subnet_list_network_interfaces(subnet, Page::ALL)).await
     }
     async fn firewall_rules(&self, vpc: Uuid) -> RackResult<Vec<sdk::VpcFirewallRule>> {
         self.read(|api| Ok(api.vpc_firewall_rules_view(vpc)?.rules)).await
