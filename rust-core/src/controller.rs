@@ -12,6 +12,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::balancer::{self, Balancer};
+use crate::clock::Moment;
 use crate::cluster::access::Purpose;
 use crate::cluster::{Change, View};
 use crate::config::Config;
@@ -82,6 +83,7 @@ impl Controller {
             let mut view = self.view.lock();
             view.cluster_id = cluster_id;
             view.follows_endpoints = follows_endpoints;
+            view.synced_at.get_or_insert_with(Moment::now);
         }
         if !self.synced.send_replace(true) && !losses.is_empty() {
             tracing::info!(off = losses.join(". Also, "), "Some extras are off for lack of Kubernetes access");

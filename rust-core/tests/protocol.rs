@@ -64,6 +64,7 @@ fn service() -> ServiceRecord {
             Port { protocol: Protocol::Udp, port: 53 },
             Port { protocol: Protocol::Sctp, port: 65535 },
         ],
+        node_ports: vec![Port::tcp(30443)],
         ip_families: vec![Family::V6, Family::V4],
         ip_family_policy: "PreferDualStack".into(),
         external_traffic_policy: "Local".into(),

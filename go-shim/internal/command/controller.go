@@ -54,7 +54,9 @@ func New() (*cobra.Command, error) {
 	newCloud := func(framework *config.CompletedConfig) cloudprovider.Interface {
 		klog.InfoS("Starting the Oxide cloud controller manager", "version", core.Version)
 		background.Go(func() { telemetry.ForwardLogs(ctx, opened) })
-		return provider.New(opened, framework)
+		cloud := provider.New(opened, framework)
+		stopOnSignal(ctx, cloud, stop)
+		return cloud
 	}
 	root := app.NewCloudControllerManagerCommand(flags, newCloud, controllers(), names.CCMControllerAliases(), cliflag.NamedFlagSets{}, ctx.Done())
 	root.Use, root.Long = "oxide-cloud-controller-manager", description
@@ -81,18 +83,21 @@ func New() (*cobra.Command, error) {
 		if err := telemetry.RegisterMetrics(opened); err != nil {
 			return err
 		}
-		signalled, release := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
-		context.AfterFunc(signalled, func() {
-			// A second signal ends the process at once.
-			release()
-			if err := opened.Drain(ctx); err != nil && ctx.Err() == nil {
-				klog.ErrorS(err, "Cannot wait for moves under way")
-			}
-			stop()
-		})
 		return runFramework(cmd, args)
 	}
 	return root, nil
+}
+
+func stopOnSignal(ctx context.Context, cloud *provider.Cloud, stop func()) {
+	signalled, release := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
+	context.AfterFunc(signalled, func() {
+		// A second signal ends the process at once.
+		release()
+		if err := cloud.Drain(ctx); err != nil && ctx.Err() == nil {
+			klog.ErrorS(err, "Cannot wait for moves under way")
+		}
+		stop()
+	})
 }
 
 // raiseDefaults changes defaults only, so an explicit flag still wins. The framework's own

@@ -152,7 +152,7 @@ func TestBadInputIsAnError(t *testing.T) {
 		"lone surrogate":    []byte(`{"observe":{"nodeGone":"\ud800"}}`),
 		"unknown operation": []byte(`{"reboot":{}}`),
 		"two operations":    []byte(`{"metrics":{},"permissions":{}}`),
-		"unknown field":     []byte(`{"instanceExists":{"nmae":"w1"}}`),
+		"unknown field":     []byte(`{"instanceExists":{"colour":"w1"}}`),
 		"wrong type":        []byte(`{"loadBalancerExists":{"uid":1}}`),
 		"out of range":      []byte(`{"instanceExists":{"kubeletPort":65536}}`),
 		"deeply nested":     []byte(`{"observe":` + strings.Repeat("[", 100_000)),

@@ -3,6 +3,7 @@ package provider
 
 import (
 	"context"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/informers"
@@ -23,6 +24,8 @@ type Cloud struct {
 	reader  kubernetes.Interface
 	clients cloudprovider.ControllerClientBuilder
 	stop    <-chan struct{}
+	// events is nil on a standby.
+	events atomic.Pointer[eventQueue]
 }
 
 // New builds the provider. Standbys do so too, so it starts nothing.
@@ -43,7 +46,8 @@ func (c *Cloud) SetInformers(factory informers.SharedInformerFactory) {
 	const identity = "service-controller"
 	// Each client has its own rate limit, so a flood of Events cannot delay a status.
 	w := &writer{core: c.core, client: c.clients.ClientOrDie(identity), services: factory.Core().V1().Services().Lister()}
-	go w.run(ctx, newEventQueue(ctx, c.clients.ClientOrDie(identity)))
+	c.events.Store(newEventQueue(ctx, c.clients.ClientOrDie(identity)))
+	go w.run(ctx, c.events.Load())
 
 	f := &feed{core: c.core, client: c.reader}
 	synced := f.follow(ctx, factory.Core().V1().Nodes().Informer(), factory.Core().V1().Services().Informer())
@@ -52,6 +56,16 @@ func (c *Cloud) SetInformers(factory informers.SharedInformerFactory) {
 
 // StartLoadBalancers starts the floating-IP loop, which belongs with the stock service controller.
 func (c *Cloud) StartLoadBalancers(ctx context.Context) error { return c.core.StartLoadBalancers(ctx) }
+
+// Drain lets moves under way finish, and their Events go out, before the process exits.
+func (c *Cloud) Drain(ctx context.Context) error {
+	events := c.events.Load()
+	if events == nil {
+		return nil
+	}
+	defer events.flush()
+	return c.core.Drain(ctx)
+}
 
 // InstancesV2 implements cloudprovider.Interface.
 func (c *Cloud) InstancesV2() (cloudprovider.InstancesV2, bool) { return instances{c.core}, true }

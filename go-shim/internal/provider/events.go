@@ -16,8 +16,9 @@ import (
 
 const (
 	// An Event waits for this long a lull in status writes, and never longer than longestHold.
-	lull        = 200 * time.Millisecond
-	longestHold = 5 * time.Second
+	lull         = 200 * time.Millisecond
+	longestHold  = 5 * time.Second
+	longestFlush = 2 * time.Second
 	// maxHeldEvents is what client-go's own queue takes at once. The core logs each Event too.
 	maxHeldEvents = 1000
 )
@@ -27,6 +28,7 @@ type eventQueue struct {
 	held        chan heldEvent
 	recorder    record.EventRecorder
 	lastPublish atomic.Pointer[time.Time]
+	lastRecord  atomic.Pointer[time.Time]
 }
 
 type heldEvent struct {
@@ -43,7 +45,8 @@ func newEventQueue(ctx context.Context, client kubernetes.Interface) *eventQueue
 		held:     make(chan heldEvent, maxHeldEvents),
 		recorder: broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: component}),
 	}
-	q.yield()
+	q.lastPublish.Store(&time.Time{})
+	q.lastRecord.Store(&time.Time{})
 	go q.run(ctx)
 	return q
 }
@@ -52,6 +55,7 @@ func newEventQueue(ctx context.Context, client kubernetes.Interface) *eventQueue
 func (q *eventQueue) yield() { q.lastPublish.Store(new(time.Now())) }
 
 func (q *eventQueue) add(event *core.Event) {
+	q.lastRecord.Store(new(time.Now()))
 	select {
 	case q.held <- heldEvent{event, time.Now()}:
 	default:
@@ -74,7 +78,16 @@ func (q *eventQueue) run(ctx context.Context) {
 	}
 }
 
+// flush gives recent Events time to be sent. client-go does not say when they have been.
+func (q *eventQueue) flush() {
+	giveUp := time.Now().Add(longestFlush)
+	for (len(q.held) > 0 || time.Since(*q.lastRecord.Load()) < 3*lull) && time.Now().Before(giveUp) {
+		time.Sleep(lull / 4)
+	}
+}
+
 func (q *eventQueue) record(event *core.Event) {
+	q.lastRecord.Store(new(time.Now()))
 	event.Object.APIVersion = "v1"
 	q.recorder.Event(&event.Object, event.Type, event.Reason, event.Message)
 }

@@ -26,7 +26,10 @@ pub const ANNOTATIONS: [(&str, &str); 7] = [
         ADDRESS,
         "An address. If a floating IP in the project has it, that one is borrowed; otherwise it is allocated. `spec.loadBalancerIP` does the same.",
     ),
-    (NAME, "The name or ID of an existing floating IP to borrow. It is never deleted."),
+    (
+        NAME,
+        "The name or ID of an existing floating IP to borrow. It is never deleted. Naming an address that the controller made protects it for as long as the annotation names it.",
+    ),
     (POOL, "The name or ID of the IP pool to allocate from."),
     (VERSION, "`v4` or `v6`: allocate from the default pool of that version."),
     (
@@ -98,7 +101,9 @@ impl Request {
     }
 
     pub fn retains(&self, address: &Address) -> bool {
-        self.retain || self.names(address)
+        // While the annotations cannot be read, the mark has the last word that could.
+        let was_retained = self.choice.is_err() && address.mark.as_ref().is_some_and(|mark| mark.retain);
+        self.retain || self.names(address) || was_retained
     }
 }
 

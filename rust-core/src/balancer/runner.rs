@@ -129,7 +129,9 @@ fn decide(controller: &Controller, site: Result<&Site, &str>) -> (Moment, Plan) 
         notes.departures.clear();
     }
     memory.tidy(&view, &plan.orphans, now);
-    plan.orders.retain(|order| !memory.draining || order.step.finishes_something());
+    if memory.draining {
+        plan.orders.retain(|order| order.step.finishes_something(memory.notes_mut(&order.service.uid).placed));
+    }
     plan.orders.iter().for_each(|order| memory.begin(order));
     (now, plan)
 }

@@ -82,9 +82,10 @@ pub enum Step {
 
 impl Step {
     /// Whether it completes what an earlier step began, and begins nothing itself.
-    pub fn finishes_something(&self) -> bool {
+    /// `placed` is where the Service's other address has just gone.
+    pub fn finishes_something(&self, placed: Option<Uuid>) -> bool {
         match self {
-            Self::Move { address, .. } => address.instance.is_none(),
+            Self::Move { address, to, .. } => address.instance.is_none() || placed == Some(*to),
             other => matches!(other, Self::Publish { .. } | Self::Start { .. }),
         }
     }

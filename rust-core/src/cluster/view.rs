@@ -32,7 +32,7 @@ pub struct Node {
     pub first_seen: Moment,
     /// By our own clock, since the cluster's clocks may differ from it.
     pub readiness_since: Moment,
-    /// Its previous readiness was Unknown.
+    /// Its previous readiness was Unknown, or we never saw it.
     pub back_from_unknown: bool,
 }
 
@@ -90,6 +90,8 @@ pub struct View {
     /// Empty while unknown.
     pub cluster_id: String,
     pub follows_endpoints: bool,
+    /// When it first was complete.
+    pub synced_at: Option<Moment>,
 }
 
 impl View {
@@ -149,7 +151,7 @@ impl View {
         let (readiness_since, back_from_unknown) = match known {
             Some(known) if known.record.ready == record.ready => (known.readiness_since, known.back_from_unknown),
             Some(known) => (now, known.record.ready == Readiness::Unknown),
-            None => (now, false),
+            None => (now, true),
         };
         let node = Node {
             instance: match record.identity() {

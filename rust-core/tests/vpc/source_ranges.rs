@@ -100,7 +100,11 @@ fn only_the_good_ranges_are_let_in() {
         for _ in 0..50 {
             let (ranges, mut record, vpc) = (Ranges::any(&mut rng), service("app", "uid"), Uuid::nil());
             ranges.write(&mut record);
-            let (opening, omissions) = Opening::new(&Service::new(record, None), [(vpc, "w1".into())].into());
+            let (opening, omissions) = Opening::new(
+                &oxide_ccm::cluster::View::default(),
+                &Service::new(record, None),
+                [(vpc, "w1".into())].into(),
+            );
             let desired = Desired { services: [("uid".into(), Wish::Open(opening))].into(), ..Desired::default() };
             let rules = merge(Vec::new(), &desired, vpc).unwrap().rules;
 

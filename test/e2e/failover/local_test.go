@@ -147,3 +147,14 @@ func TestLocalServicesOnOnePortWhosePodsSwapNodesWaitForAThirdNode(t *testing.T)
 	s.AwaitHolder(app, "w3")
 	s.AwaitHolder(other, "w1")
 }
+
+// Kubernetes marks the pods of an Unknown node unready, in a control-plane outage too.
+func TestLocalWaitsSettleTimeOnAnUnknownHolder(t *testing.T) {
+	t.Parallel()
+	s := newLocalScene(t, pod("w1", "1"), pod("w2", "2"))
+	s.EditNode("w1", unknown)
+	s.HoldOxideWrites()
+	s.SetEndpoints(app, starting(pod("w1", "1")), pod("w2", "2"))
+	s.HoldOxideWrites()
+	s.AwaitHolder(app, "w1")
+}

@@ -68,3 +68,16 @@ func TestAnOrphanIsReadAfreshBeforeItIsReleased(t *testing.T) {
 	s.OK(s.Sim.ClearFaults())
 	s.HoldOxideWrites()
 }
+
+func TestAnOrphanThatFoundAUseOutsideTheClusterIsOnlyReported(t *testing.T) {
+	t.Parallel()
+	s, orphan := newOrphanScene(t)
+	fixture.Must(s.Sim.AddInstance("bastion"))(t)
+	s.OK(s.Sim.DetachFloatingIP(orphan.ID))
+	s.OK(s.Sim.AttachFloatingIP(orphan.ID, "bastion"))
+	s.StartController(fixture.Balancing("resyncPeriod: 1s", "orphans: release"))
+	s.AwaitLog("attached outside the cluster")
+	// The grace is ten resyncs, each of two pages.
+	s.AwaitMoreCalls(26, simctl.FloatingIPList)
+	s.HoldOxideWrites()
+}

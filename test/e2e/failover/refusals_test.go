@@ -3,6 +3,7 @@ package failover_test
 import (
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -128,4 +129,14 @@ func (s scene) crashAt(call simctl.Fault, trigger func()) {
 	s.awaitFaults(1)
 	s.Controller.Kill()
 	s.OK(s.Sim.ClearFaults())
+}
+
+func TestAMoveUnderWayFinishesBeforeTheControllerExits(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, noTimers)
+	s.OK(s.Sim.Inject(simctl.Fault{Operation: simctl.FloatingIPDetach, AfterEffect: true, Delay: time.Second}))
+	s.EditNode("w1", testbed.Cordoned(true))
+	s.awaitFaults(1)
+	s.Controller.Stop()
+	s.awaitMove("w1", "w2", "NodeCordoned")
 }

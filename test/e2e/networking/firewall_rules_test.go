@@ -162,3 +162,12 @@ func TestPlanAndCheckShowTheFirewall(t *testing.T) {
 	env.OK(env.Controller.Restart())
 	awaitOpenings(env, "web/app tcp 8443 on w1 from anywhere", "web/new tcp 80 on w1 from 192.0.2.0/24")
 }
+
+func TestAnotherServicesNodePortIsNotOpened(t *testing.T) {
+	t.Parallel()
+	env := managed(t)
+	nodePort := env.CreateService("web/private", testbed.ServiceType(corev1.ServiceTypeNodePort)).Spec.Ports[0].NodePort
+	env.CreateService(app, testbed.Ports(testbed.TCP(443), testbed.TCP(nodePort)))
+	env.AwaitEvent(app, "FirewallIncomplete", "node port")
+	awaitOpenings(env, appOnW1)
+}

@@ -139,3 +139,28 @@ func TestRoutesWithoutAUsableClusterCIDRRefuseToStart(t *testing.T) {
 		require.Contains(t, env.Controller.Output(), "--cluster-cidr")
 	}
 }
+
+func TestARouteThatAnotherAlreadyMakesIsRefusedUntilThatOneGoes(t *testing.T) {
+	t.Parallel()
+	env := provisioned(t)
+	addWorker(env, 1, transit(podsV4))
+	env.OK(env.Sim.AddRoute(simctl.DefaultVPC, "pods", simctl.Route{
+		Name:        "old-cluster",
+		Destination: simctl.Target{Type: "ip_net", Value: "10.244.1.0/24"},
+		Target:      simctl.Target{Type: "instance", Value: "w7"},
+	}))
+	startRouting(env, routesOn("", podsV4))
+	env.AwaitEvent("w1", "FailedToCreateRoute", "old-cluster", "10.244.1.0/24")
+
+	env.OK(env.Sim.DeleteRoute(simctl.DefaultVPC, "pods", "old-cluster"))
+	awaitRoutes(env, toW1)
+}
+
+func TestAnotherProvidersNodeGetsNoRouteAndIsNotCutOff(t *testing.T) {
+	t.Parallel()
+	env := routed(t)
+	env.CreateNode("metal", testbed.NoTaint(testbed.TaintUninitialized), testbed.ProviderID("rke2://metal"), testbed.PodCIDRs("10.244.7.0/24"))
+	env.AwaitEvent("metal", "RequestNotHonoured", "10.244.7.0/24")
+	awaitNetworkUnavailable(env, "metal", corev1.ConditionFalse)
+	awaitRoutes(env, toW1, toW2)
+}

@@ -79,7 +79,7 @@ func TestCheckPassesOnAHealthyInstall(t *testing.T) {
 	t.Parallel()
 	env := withNodes(t, "w1")
 	env.AddNode("w2")
-	env.CreateNode("elsewhere", testbed.ProviderID("aws:///i-1"))
+	env.CreateNode("elsewhere", testbed.ProviderID("aws:///i-1"), testbed.NoTaint(testbed.TaintUninitialized))
 	publishAsUpstream(env, app)
 	env.OK(env.Sim.AddFirewallRules("", tcpRule("allow", 100, "400-500")))
 	env.OK(env.Sim.SetSiloRole(simctl.DefaultToken, simctl.Viewer))
@@ -103,7 +103,7 @@ func TestCheckOnlyWarnsOfWhatTheControllerCanDoWithout(t *testing.T) {
 	env := withNodes(t, "w1")
 	env.AddInitialisedNode(simctl.InstanceSpec{Name: "w2", State: simctl.Stopped})
 	report := passingCheck(env, fixture.As(env.Upstream))
-	require.Equal(t, []string{"tls", "rbac", "rbac", "node w2"}, report.names("warn"))
+	require.Equal(t, []string{"tls", "rbac", "rbac", "rbac", "node w2"}, report.names("warn"))
 	require.Contains(t, report.with("warn")[1].Detail, "grant list and watch on endpointslices")
 	require.Equal(t, []string{"pool (default)"}, report.names("skip"))
 

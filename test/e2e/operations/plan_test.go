@@ -48,7 +48,7 @@ func TestStartingDoesWhatPlanSaid(t *testing.T) {
 	require.Equal(t, map[string]string{
 		"adopt web/kept":       named(kept),
 		"adopt web/moved":      named(moved),
-		"create web/new":       "floating IP kubernetes-web-new from the default IPv4 pool",
+		"create web/new":       "floating IP kubernetes-web-new with an address from the default IPv4 pool",
 		"attach web/new":       "the new IPv4 address to w2",
 		"release web/released": named(released),
 	}, details)
@@ -93,7 +93,7 @@ func TestPlanOnANewCluster(t *testing.T) {
 	report := plan(env, fixture.Flags("--cluster-name=prod"))
 	require.Empty(t, report.Warnings)
 	require.Subset(t, report.Changes, []planRow{
-		{"create", app, "floating IP prod-web-app from the default IPv4 pool"},
+		{"create", app, "floating IP prod-web-app with an address from the default IPv4 pool"},
 		{"attach", app, "the new IPv4 address to w1"},
 	})
 }

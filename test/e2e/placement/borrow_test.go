@@ -156,3 +156,22 @@ func TestABorrowedAddressIsGivenBackThoughTheRequestWasRemoved(t *testing.T) {
 	require.Empty(t, service.Status, "the conditions go too")
 	require.Equal(t, []simctl.FloatingIP{original}, env.FloatingIPs())
 }
+
+func TestAnAddressOnAControlPlaneNodeIsNotLent(t *testing.T) {
+	t.Parallel()
+	env := running(t, quickResync, "w1", "w2")
+	env.EditNode("w1", testbed.Label("node-role.kubernetes.io/control-plane", ""))
+	addUsersAddress(env, "w1")
+	env.CreateService(app, byName)
+	requirePending(env, app, "FloatingIPUnavailable", "control-plane")
+	require.Empty(t, env.OxideWrites())
+}
+
+func TestOurOwnAddressIsNotDeletedOnceItIsNamed(t *testing.T) {
+	t.Parallel()
+	env := running(t, quickResync, "w1")
+	address := env.ServeOn("w1", app)
+	env.EditService(app, testbed.Annotation("floating-ip-name", address.Name))
+	remove(env, app)
+	require.Equal(t, address.ID, awaitAddressCount(env, 1)[0].ID)
+}

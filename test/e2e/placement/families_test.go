@@ -141,3 +141,17 @@ func TestAnAnnotationTakesAValueForEachFamily(t *testing.T) {
 	env.EditService(app, requireDual, testbed.Annotation("floating-ip", "2001:DB8:1:0::9, 203.0.113.9"))
 	awaitPublished(env, "w2", "203.0.113.9", "2001:db8:1::9")
 }
+
+func TestPinningOneFamilyKeepsTheOthersAddress(t *testing.T) {
+	t.Parallel()
+	env := dualStack(t, noResync)
+	addV6Pool(env)
+	env.CreateService(app, requireDual, testbed.Annotation("floating-ip", "203.0.113.9,2001:db8:1::9"))
+	awaitPublished(env, "w2", "203.0.113.9", "2001:db8:1::9")
+
+	env.ResetCounts()
+	env.EditService(app, testbed.Annotation("floating-ip", "203.0.113.9"))
+	env.AwaitEvent(app, "IPFamilyUnavailable", "second value")
+	env.HoldOxideWrites()
+	require.Equal(t, []string{"203.0.113.9", "2001:db8:1::9"}, testbed.FloatingIPs(env.Service(app)))
+}

@@ -41,7 +41,7 @@ impl<'a> Host<'a> {
     }
 
     pub fn is_worth_waiting_for(&self, cx: &Context) -> bool {
-        self.is_loading && cx.is_before(self.node.first_seen.max(cx.inventory.opened).plus(LOADING_PATIENCE))
+        self.is_loading && cx.is_before(self.node.first_seen.max(cx.started()).plus(LOADING_PATIENCE))
     }
 }
 

@@ -17,6 +17,7 @@ const WATCH_PERIOD: Duration = Duration::from_secs(2);
 const FEW_HOLDERS: usize = 2;
 /// How old the instance list may be when a new holder is chosen from it.
 const CHOICE_FRESHNESS: Duration = Duration::from_secs(3);
+const START_UP: Duration = Duration::from_secs(5);
 
 pub struct Context<'a> {
     world: &'a World<'a>,
@@ -73,6 +74,15 @@ impl<'a> Context<'a> {
     /// Whether work that failed is still waiting for its next try.
     pub fn is_resting(&self, setback: Option<&Setback>, first: Duration, longest: Duration) -> bool {
         setback.is_some_and(|setback| self.is_before(setback.at.plus(backoff(setback.failures, first, longest))))
+    }
+
+    /// When this replica began to lead with these credentials.
+    pub fn started(&self) -> Moment {
+        self.view.synced_at.map_or(self.inventory.opened, |synced| synced.max(self.inventory.opened))
+    }
+
+    pub fn has_just_started(&self) -> bool {
+        self.is_before(self.started().plus(START_UP))
     }
 
     pub fn keep_inventory_fresh(&self) {

@@ -100,9 +100,8 @@ pub fn owed_restarts(cx: &Context, party: &Party) -> impl Iterator<Item = Uuid> 
 pub fn restart(cx: &Context, board: &Board, party: &Party) -> Option<Order> {
     let stopped = party.service.claim.restart.iter().filter_map(|&id| cx.inventory.instances.get(id));
     let instance = stopped.filter(|instance| instance.state == InstanceState::Stopped).find(|instance| {
-        // A new leader has only just seen the Node, and must have its turn at moving the addresses.
-        let node_seen = board.host(instance.id).map(|host| host.node.first_seen);
-        let stopped_at = instance.state_change_seen.max(node_seen).unwrap_or(cx.inventory.opened);
+        // A new leader must have its turn at moving the addresses.
+        let stopped_at = instance.state_change_seen.unwrap_or(cx.started());
         let is_evacuating = board.is_holder(instance.id) && cx.is_before(stopped_at.plus(EVACUATION));
         !is_evacuating && !board.is_recovering(instance.id) && !party.is_resting(cx, Task::Recover)
     })?;
