@@ -2,11 +2,14 @@ package testbed
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"runtime"
 	"slices"
+	"strconv"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -70,19 +73,19 @@ func InNetns(path string, do func() error) error {
 // portsGiven keeps a port from being handed out again before its first taker has bound it.
 var portsGiven sync.Map
 
-// FreePort returns a TCP port that nothing on loopback is using.
-func FreePort() (int, error) {
-	for {
-		listener, err := net.Listen("tcp", loopback+":0")
-		if err != nil {
-			return 0, err
+// FreePort returns a TCP port that nothing on loopback is using. It is below the
+// kernel's ephemeral range, where any socket could take it before its server starts.
+func FreePort() (port int, err error) {
+	const first, count = 12000, 18000
+	for range 1000 {
+		port = first + rand.IntN(count)
+		if _, given := portsGiven.LoadOrStore(port, true); given {
+			continue
 		}
-		port := listener.Addr().(*net.TCPAddr).Port
-		if err := listener.Close(); err != nil {
-			return 0, err
-		}
-		if _, given := portsGiven.LoadOrStore(port, true); !given {
-			return port, nil
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", net.JoinHostPort(loopback, strconv.Itoa(port))); err == nil {
+			return port, listener.Close()
 		}
 	}
+	return 0, errors.Join(errors.New("found no free port"), err)
 }

@@ -196,7 +196,7 @@ impl<'a> Cluster<'a> {
         let ask = async |request| answer(&self.controller, request).await.unwrap();
         let mut missing: BTreeSet<_> =
             self.nodes.values().map(|node| (node.name.clone(), node.pod_cidrs[0].clone())).collect();
-        let wanted = missing.iter().map(|(node, cidr)| (cidr.clone(), self.instance(node))).collect();
+        let mut wanted: BTreeSet<_> = missing.iter().map(|(node, cidr)| (cidr.clone(), self.instance(node))).collect();
         for route in typed::<Vec<Value>>(ask(Request::ListRoutes {}).await) {
             let text = |field: &str| typed::<String>(route[field].clone());
             if route["blackhole"] == true || !missing.remove(&(text("node"), text("destination"))) {
@@ -204,7 +204,12 @@ impl<'a> Cluster<'a> {
             }
         }
         for (node, destination) in missing {
-            ask(Request::CreateRoute { node, destination }).await;
+            let route = (destination.clone(), self.instance(&node));
+            // The other cluster may have got there first.
+            if let Err(error) = answer(&self.controller, Request::CreateRoute { node, destination }).await {
+                assert!(error.message.contains("which is not this cluster's, already sends"), "{error}");
+                wanted.remove(&route);
+            }
         }
         wanted
     }

@@ -70,6 +70,8 @@ pub struct Board<'a> {
     /// In order of name.
     pub hosts: Vec<Host<'a>>,
     pub foreign_nodes: usize,
+    /// Just after a start all nodes are being read at once, and none should win by being read first.
+    pub is_incomplete: bool,
     by_instance: HashMap<Uuid, usize>,
     by_ip: HashMap<IpAddr, usize>,
     users: HashMap<(Uuid, Port), Vec<User<'a>>>,
@@ -92,6 +94,7 @@ impl<'a> Board<'a> {
                 None => board.foreign_nodes += 1,
             }
         }
+        board.is_incomplete = board.hosts.iter().any(|host| host.is_loading) && cx.has_just_started();
         board
     }
 

@@ -98,7 +98,7 @@ impl<'a> Lineup<'a> {
                 lineup.surplus.push(held);
             }
         }
-        // kube-proxy and people read the first entry as the main one.
+        // The main family is attached first.
         let first_family = party.service.record.ip_families.first();
         lineup.keep.sort_by_key(|kept| Some(&kept.held.address.family()) != first_family);
         report_leftovers(cx, register, party, findings);

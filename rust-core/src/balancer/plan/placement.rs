@@ -145,14 +145,10 @@ fn search<'a>(demand: &Demand<'a, '_>, lineup: &Lineup<'a>, leaving: Option<Obst
     let is_new = leaving.is_none() && !demand.addresses.iter().any(|held| demand.party.lists(held.address.ip));
     let is_worth_waiting_for =
         |host: &Host| host.is_worth_waiting_for(cx) && demand.obstacle(*host) == Some(Obstacle::Loading);
-    // Neither the first node by name nor the last holder should lose by being read last. A failover
-    // waits for other nodes only just after a start, when all are being read at once.
+    // Neither the first node by name nor the last holder should lose by being read last. A failover waits for no other.
     let is_favourite_loading = match is_new {
         true => board.hosts.iter().any(is_worth_waiting_for),
-        false => {
-            (leaving.is_none() && home(demand).iter().any(is_worth_waiting_for))
-                || (cx.has_just_started() && board.hosts.iter().any(is_worth_waiting_for))
-        }
+        false => leaving.is_none() && home(demand).iter().any(is_worth_waiting_for),
     };
     // A failover does not wait for a list either. Its step looks at the chosen instance before detaching.
     let is_failover = leaving.is_some_and(|ailment| !ailment.is_mild());

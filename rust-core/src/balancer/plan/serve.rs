@@ -23,7 +23,7 @@ pub fn decide<'a>(cx: &Context<'a>, board: &Board<'a>, register: &mut Register<'
     if let Some(order) = status::withdrawal(cx, board, party) {
         return Decision::step(order);
     }
-    if party.is_publishing() || party.notes.running.is_some() {
+    if party.is_publishing() || party.notes.running.is_some() || board.is_incomplete {
         return Decision::working();
     }
     if party.notes.doubt.is_some_and(|doubt| !cx.has_addresses_after(doubt)) {
@@ -76,6 +76,10 @@ impl<'a> Turn<'a, '_> {
         }
 
         let (status, verdict) = self.conclude();
+        // Until the request is understood, only a change of address or node is worth a write.
+        if self.lineup.is_waiting && status.ingress == self.party.status().ingress {
+            return Decision::working();
+        }
         let is_published = status == *self.party.status();
         let order = self.publish(status).or_else(|| self.tidy_up());
         let is_done = is_published && order.is_none() && !self.lineup.is_waiting;

@@ -84,7 +84,9 @@ pub fn entries<'a>(
         .iter()
         .copied()
         .filter(|&held| party.lists(held.address.ip) && !is_replaced(lineup, holder, held));
-    let listed: Vec<_> = kept.chain(outgoing).collect();
+    let mut listed: Vec<_> = kept.chain(outgoing).collect();
+    // People and tools read the first entry as the main one.
+    listed.sort_by_key(|held| Some(&held.address.family()) != party.service.record.ip_families.first());
     let mut floating: Vec<_> = listed.iter().map(|held| held.address.ip).collect();
     let mut families: Vec<_> = listed.iter().filter(|held| is_placed(held)).map(|held| held.address.family()).collect();
     let mut node = holder;
