@@ -135,7 +135,7 @@ func TestAMoveUnderWayFinishesBeforeTheControllerExits(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, noTimers)
 	s.OK(s.Sim.Inject(simctl.Fault{Operation: simctl.FloatingIPDetach, AfterEffect: true, Delay: time.Second}))
-	s.EditNode("w1", testbed.Cordoned(true))
+	s.EditNode("w1", cordoned)
 	s.awaitFaults(1)
 	s.Controller.Stop()
 	s.awaitMove("w1", "w2", "NodeCordoned")
