@@ -54,10 +54,4 @@ func (s scene) awaitMove(from, to, cause string) {
 
 func (s scene) moves(route ...string) []string { return fixture.MoveWrites(s.address, route...) }
 
-// awaitFaults waits until the injected faults have met this many calls since ResetCounts.
-func (s scene) awaitFaults(count int) {
-	s.T.Helper()
-	fixture.Await(s.Env, "a fault to be met", s.Sim.Counters, func(c simctl.Counters) bool { return c.Faults >= count })
-}
-
 func equals(want float64) func(float64) bool { return func(got float64) bool { return got == want } }

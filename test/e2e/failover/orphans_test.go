@@ -62,7 +62,7 @@ func TestAnOrphanIsReadAfreshBeforeItIsReleased(t *testing.T) {
 	s, orphan := newOrphanScene(t)
 	s.OK(s.Sim.Inject(simctl.Fault{Operation: simctl.FloatingIPView, FloatingIP: orphan.ID, Hang: true}))
 	s.StartController(fixture.Balancing("resyncPeriod: 1s", "orphans: release"))
-	s.awaitFaults(1)
+	s.AwaitFaults(1)
 
 	s.OK(s.Sim.DescribeFloatingIP(orphan.ID, "Keep this one"))
 	s.OK(s.Sim.ClearFaults())

@@ -49,7 +49,7 @@ func TestF4AnAddressThatEveryNodeRefusedIsAttachedOnceOneAccepts(t *testing.T) {
 	s := newScene(t, noTimers)
 	s.refuseAttach("", http.StatusServiceUnavailable)
 	s.EditNode("w1", notReady)
-	s.awaitFaults(4)
+	s.AwaitFaults(4)
 	s.OK(s.Sim.ClearFaults())
 	require.Equal(t, s.address.ID, s.AwaitServed(app, "w2", "w3").FloatingIPs[0].ID)
 }
@@ -70,7 +70,7 @@ func TestF8ARefusedDetachIsRetriedWithoutTheFrameworksBackOff(t *testing.T) {
 	s.OK(s.Sim.Inject(simctl.Fault{Operation: simctl.FloatingIPDetach, Status: http.StatusServiceUnavailable, Times: 5}))
 	s.EditNode("w1", notReady)
 	s.awaitMove("w1", "w2", "NodeNotReady")
-	s.awaitFaults(5)
+	s.AwaitFaults(5)
 }
 
 func TestF8AFailedHolderGetsAWarningAndLosesItsAddressOnceStopped(t *testing.T) {
@@ -126,7 +126,7 @@ func (s scene) crashAt(call simctl.Fault, trigger func()) {
 	call.Hang, call.DropConnection = true, true
 	s.OK(s.Sim.Inject(call))
 	trigger()
-	s.awaitFaults(1)
+	s.AwaitFaults(1)
 	s.Controller.Kill()
 	s.OK(s.Sim.ClearFaults())
 }
@@ -136,7 +136,7 @@ func TestAMoveUnderWayFinishesBeforeTheControllerExits(t *testing.T) {
 	s := newScene(t, noTimers)
 	s.OK(s.Sim.Inject(simctl.Fault{Operation: simctl.FloatingIPDetach, AfterEffect: true, Delay: time.Second}))
 	s.EditNode("w1", cordoned)
-	s.awaitFaults(1)
+	s.AwaitFaults(1)
 	s.Controller.Stop()
 	s.awaitMove("w1", "w2", "NodeCordoned")
 }

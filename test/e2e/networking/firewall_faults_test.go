@@ -52,7 +52,7 @@ func TestAWriteWhoseReplyIsLostIsNotRepeated(t *testing.T) {
 			env.OK(env.Sim.Inject(fault))
 			env.EditService(app, testbed.Ports(testbed.TCP(80)))
 			awaitOpenings(env, "web/app tcp 80 on w1 from anywhere")
-			awaitCalls(env, simctl.FirewallRulesView, 2)
+			env.AwaitMoreCalls(2, simctl.FirewallRulesView)
 			require.Len(t, ruleWrites(env), 1)
 			require.Empty(t, env.Events(testbed.EventFilter{Reason: "FirewallFailed"}))
 		})
@@ -64,7 +64,7 @@ func TestARefusedWriteIsRetriedOnlyAfterAFreshRead(t *testing.T) {
 	env := opened(t)
 	release := hang(env, simctl.Fault{Operation: simctl.FirewallRulesUpdate, Status: 503})
 	env.EditService(app, testbed.Ports(testbed.TCP(80)))
-	awaitFault(env)
+	env.AwaitFaults(1)
 	env.OK(env.Sim.AddFirewallRules(simctl.DefaultVPC, foreignRule("db")))
 	release()
 

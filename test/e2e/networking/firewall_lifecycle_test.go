@@ -49,7 +49,7 @@ func TestAMoveThatCannotDetachKeepsTheHolderOpen(t *testing.T) {
 	env := opened(t)
 	env.OK(env.Sim.Fail(simctl.FloatingIPDetach, 500))
 	env.EditNode("w1", testbed.Cordoned(true))
-	awaitCalls(env, simctl.FloatingIPDetach, 2)
+	env.AwaitMoreCalls(2, simctl.FloatingIPDetach)
 	env.EditNode("w1", testbed.Cordoned(false))
 	awaitOpenings(env, appOnW1)
 	for _, write := range ruleWrites(env) {
@@ -63,7 +63,7 @@ func TestRulesGoBeforeTheFinalizer(t *testing.T) {
 	env.OK(env.Sim.Fail(simctl.FirewallRulesUpdate, 500))
 	env.DeleteService(app)
 	env.AwaitWarning(app, "firewall")
-	awaitCalls(env, simctl.FirewallRulesUpdate, 2)
+	env.AwaitMoreCalls(2, simctl.FirewallRulesUpdate)
 	require.NotEmpty(t, env.Service(app).Finalizers)
 
 	env.OK(env.Sim.ClearFaults())
@@ -82,7 +82,7 @@ func TestRulesGoBeforeTheFinalizerAfterARestart(t *testing.T) {
 		env.OK(env.Sim.Inject(simctl.Fault{Operation: operation, Delay: time.Second}))
 	}
 	env.OK(env.Controller.Restart())
-	awaitCalls(env, simctl.FirewallRulesUpdate, 3)
+	env.AwaitMoreCalls(3, simctl.FirewallRulesUpdate)
 	require.NotEmpty(t, env.Service(app).Finalizers)
 
 	env.OK(env.Sim.ClearFaults())
@@ -203,8 +203,8 @@ func TestARestartWithPartOfOxideUnreadableClosesNothing(t *testing.T) {
 				env.OK(env.Sim.Fail(operation, 500))
 			}
 			env.OK(env.Controller.Restart())
-			awaitFault(env)
-			awaitCalls(env, simctl.ProjectView, 2)
+			env.AwaitFaults(1)
+			env.AwaitMoreCalls(2, simctl.ProjectView)
 			env.OK(env.Sim.ClearFaults())
 			requireRulesAtRest(env, appOnW1)
 			require.Empty(t, env.OxideWrites())

@@ -106,7 +106,7 @@ func awaitOpenings(env *fixture.Env, wanted ...string) {
 func requireRulesAtRest(env *fixture.Env, wanted ...string) {
 	env.T.Helper()
 	before := len(ruleWrites(env))
-	awaitCalls(env, simctl.FirewallRulesView, 3)
+	env.AwaitMoreCalls(3, simctl.FirewallRulesView)
 	require.Len(env.T, ruleWrites(env), before)
 	require.ElementsMatch(env.T, wanted, openings(rules(env)))
 }

@@ -32,26 +32,11 @@ func awaitList(env *fixture.Env, what string, observe func() []string, wanted []
 		func(lines []string) bool { return slices.Equal(lines, wanted) })
 }
 
-// awaitCalls waits for more calls of an operation. A loop that has read three
-// more times has acted on two whole rounds, however slow the machine is.
-func awaitCalls(env *fixture.Env, operation simctl.Operation, more int) {
-	env.T.Helper()
-	count := func() (int, error) { return env.Sim.Calls(operation) }
-	before := fixture.Must(count())(env.T)
-	fixture.Await(env, fmt.Sprintf("%d more calls of %s", more, operation), count, func(calls int) bool { return calls >= before+more })
-}
-
 // hang holds the calls that a fault matches until the returned function is called.
 func hang(env *fixture.Env, fault simctl.Fault) (release func()) {
 	fault.Hang = true
 	id := fixture.Must(env.Sim.AddFault(fault))(env.T)
 	return func() { env.OK(env.Sim.RemoveFault(id)) }
-}
-
-// awaitFault waits until a fault has caught a call since ResetCounts.
-func awaitFault(env *fixture.Env) {
-	env.T.Helper()
-	fixture.Await(env, "a spoiled call", env.Sim.Counters, func(counters simctl.Counters) bool { return counters.Faults > 0 })
 }
 
 func setRole(env *fixture.Env, role simctl.Role) {

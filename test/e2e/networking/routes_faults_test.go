@@ -107,7 +107,7 @@ func TestAnUnreadableRackCostsNoRoute(t *testing.T) {
 			env.ResetCounts()
 			env.OK(env.Sim.Fail(operation, 404))
 			env.OK(env.Controller.Restart())
-			awaitCalls(env, operation, 3)
+			env.AwaitMoreCalls(3, operation)
 			require.Equal(t, corev1.ConditionFalse, testbed.NodeCondition(env.Node("w1"), corev1.NodeNetworkUnavailable))
 
 			env.OK(env.Sim.ClearFaults())

@@ -96,7 +96,7 @@ func awaitNetworkUnavailable(env *fixture.Env, node string, status corev1.Condit
 func requireRoutesAtRest(env *fixture.Env, wanted ...string) {
 	env.T.Helper()
 	before := env.OxideWrites()
-	awaitCalls(env, simctl.RouteList, 4)
+	env.AwaitMoreCalls(4, simctl.RouteList)
 	require.Equal(env.T, before, env.OxideWrites())
 	require.ElementsMatch(env.T, wanted, routes(env))
 }

@@ -124,7 +124,7 @@ func TestWithRoutesOffTheFrameworksDefaultIsHarmless(t *testing.T) {
 			env.StartController(fixture.Settings(quickResync), fixture.Flags(append(flags, "--route-reconciliation-period=100ms")...))
 			env.CreateService(app)
 			env.AwaitServed(app, "w1")
-			awaitCalls(env, simctl.FloatingIPList, 2)
+			env.AwaitMoreCalls(2, simctl.FloatingIPList)
 
 			require.Zero(t, fixture.Must(env.Sim.Calls(simctl.RouterList, simctl.RouteList, simctl.RouteCreate))(t))
 			require.Empty(t, testbed.NodeCondition(env.Node("w1"), corev1.NodeNetworkUnavailable))

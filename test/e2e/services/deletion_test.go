@@ -68,7 +68,7 @@ func TestDeletionDuringAllocationLeaksNothing(t *testing.T) {
 	env.OK(env.Sim.Inject(simctl.Fault{Operation: simctl.FloatingIPCreate, Hang: true}))
 	env.StartController(fixture.Brisk())
 	env.CreateService(app)
-	awaitFault(env)
+	env.AwaitFaults(1)
 
 	env.DeleteService(app)
 	env.LetResync()

@@ -24,7 +24,7 @@ func TestAnEditPublishesTheNewAddressBeforeTheOldOneIsTouched(t *testing.T) {
 			env.OK(env.Sim.Inject(simctl.Fault{Operation: simctl.FloatingIPDetach, Hang: true}))
 			env.EditService(app, edit)
 
-			awaitFault(env)
+			env.AwaitFaults(1)
 			require.Equal(t, []string{"192.0.2.1"}, testbed.FloatingIPs(env.Service(app)))
 			require.NotEmpty(t, env.Serving(app).Holder)
 			require.Equal(t, old, reread(env, old))
@@ -42,7 +42,7 @@ func TestTheOldAddressServesUntilTheNewOneCanBeAttached(t *testing.T) {
 	env.OK(env.Sim.Fail(simctl.FloatingIPAttach, http.StatusServiceUnavailable))
 	env.EditService(app, inPool("internal"))
 
-	awaitFault(env)
+	env.AwaitFaults(1)
 	env.LetResync()
 	requireUndisturbed(env, app, old)
 

@@ -113,9 +113,3 @@ func requireUndisturbed(env *fixture.Env, key string, address simctl.FloatingIP)
 	require.Equal(env.T, address.Holder, env.Serving(key).Holder)
 	require.Equal(env.T, []string{address.IP}, testbed.FloatingIPs(env.Service(key)))
 }
-
-// awaitFault waits until a call has run into a fault.
-func awaitFault(env *fixture.Env) {
-	env.T.Helper()
-	fixture.Await(env, "a call to meet the fault", env.Sim.Counters, func(counters simctl.Counters) bool { return counters.Faults > 0 })
-}
