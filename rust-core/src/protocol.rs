@@ -35,7 +35,6 @@ pub enum Request {
         uid: String,
     },
     EnsureLoadBalancer(ServiceRecord),
-    UpdateLoadBalancer {},
     ReleaseLoadBalancer(ServiceRecord),
     ListRoutes {},
     CreateRoute {
@@ -90,10 +89,6 @@ pub fn answer_now(controller: &Controller, request: Request) -> std::result::Res
             controller.outbox.finish(id, outcome);
             Ok(Value::Null)
         }
-        Request::UpdateLoadBalancer {} => {
-            controller.balancer.wake();
-            Ok(Value::Null)
-        }
         Request::InstanceExists(ref node) => nodes::known_state(controller, node).map(|_| json!(true)).ok_or(request),
         Request::InstanceShutdown(ref node) => {
             nodes::known_state(controller, node).map(|state| json!(nodes::is_down(state))).ok_or(request)
@@ -106,9 +101,7 @@ pub fn answer_now(controller: &Controller, request: Request) -> std::result::Res
 
 pub async fn answer(controller: &Arc<Controller>, request: Request) -> Result<Value> {
     Ok(match request {
-        Request::Observe(_) | Request::FinishWork { .. } | Request::UpdateLoadBalancer {} => {
-            answer_now(controller, request).unwrap_or_default()
-        }
+        Request::Observe(_) | Request::FinishWork { .. } => answer_now(controller, request).unwrap_or_default(),
         Request::Permissions {} => json!(access::permissions()),
         Request::Synced { cluster_uid, follows_endpoints } => {
             controller.set_synced(cluster_uid, follows_endpoints);

@@ -22,8 +22,6 @@ import (
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/component-base/version"
 	"k8s.io/component-base/version/verflag"
-	controllermanager "k8s.io/controller-manager/app"
-	"k8s.io/controller-manager/controller"
 	"k8s.io/klog/v2"
 
 	"oxide-ccm/go-shim/internal/core"
@@ -109,20 +107,10 @@ func raiseDefaults(flags *options.CloudControllerManagerOptions) {
 	flags.Generic.ClientConnection.Burst = 1000
 }
 
-// controllers are the stock ones. The floating-IP loop starts with the service controller, so --controllers switches both.
 func controllers() map[string]app.ControllerInitFuncConstructor {
 	all := maps.Clone(app.DefaultInitFuncConstructors)
 	services := all[names.ServiceLBController]
-	stock := services.Constructor
-	services.Constructor = func(init app.ControllerInitContext, framework *config.CompletedConfig, cloud cloudprovider.Interface) app.InitFunc {
-		return func(ctx context.Context, shared controllermanager.ControllerContext) (controller.Interface, bool, error) {
-			started, enabled, err := stock(init, framework, cloud)(ctx, shared)
-			if enabled && err == nil {
-				err = cloud.(*provider.Cloud).StartLoadBalancers(ctx)
-			}
-			return started, enabled, err
-		}
-	}
+	services.Constructor = provider.ServiceController
 	all[names.ServiceLBController] = services
 	return all
 }

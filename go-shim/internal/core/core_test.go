@@ -65,7 +65,6 @@ func TestTheCoreUnderstandsEveryRequest(t *testing.T) {
 	}
 	for name, request := range map[string]func(context.Context) error{
 		"StartLoadBalancers":  c.StartLoadBalancers,
-		"UpdateLoadBalancer":  c.UpdateLoadBalancer,
 		"Drain":               c.Drain,
 		"InstanceShutdown":    func(ctx context.Context) error { return errorOf(c.InstanceShutdown(ctx, sampleNode())) },
 		"InstanceMetadata":    func(ctx context.Context) error { return errorOf(c.InstanceMetadata(ctx, sampleNode())) },

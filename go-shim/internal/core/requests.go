@@ -80,11 +80,6 @@ func (c *Core) EnsureLoadBalancer(ctx context.Context, service *corev1.Service) 
 	return tell(ctx, c, "ensureLoadBalancer", serviceOf(service))
 }
 
-// UpdateLoadBalancer wakes the floating-IP loop.
-func (c *Core) UpdateLoadBalancer(ctx context.Context) error {
-	return tell(ctx, c, "updateLoadBalancer", fields{})
-}
-
 // ReleaseLoadBalancer waits until the Service has nothing left in Oxide.
 func (c *Core) ReleaseLoadBalancer(ctx context.Context, service *corev1.Service) error {
 	return tell(ctx, c, "releaseLoadBalancer", serviceOf(service))

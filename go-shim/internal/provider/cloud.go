@@ -54,9 +54,6 @@ func (c *Cloud) SetInformers(factory informers.SharedInformerFactory) {
 	go f.run(ctx, synced)
 }
 
-// StartLoadBalancers starts the floating-IP loop, which belongs with the stock service controller.
-func (c *Cloud) StartLoadBalancers(ctx context.Context) error { return c.core.StartLoadBalancers(ctx) }
-
 // Drain lets moves under way finish, and their Events go out, before the process exits.
 func (c *Cloud) Drain(ctx context.Context) error {
 	events := c.events.Load()

@@ -21,6 +21,8 @@ const (
 	longestFlush = 2 * time.Second
 	// maxHeldEvents is what client-go's own queue takes at once. The core logs each Event too.
 	maxHeldEvents = 1000
+	// maxRememberedEvents is a quarter of client-go's default. The core already drops most repeats.
+	maxRememberedEvents = 1024
 )
 
 // eventQueue lets status writes, which traffic waits for, reach the API server before the Events about them.
@@ -39,7 +41,8 @@ type heldEvent struct {
 func newEventQueue(ctx context.Context, client kubernetes.Interface) *eventQueue {
 	// By default an object's Events share one budget, so a noisy reason would silence a failover.
 	byReason := func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.InvolvedObject.Name + e.Reason }
-	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{SpamKeyFunc: byReason}))
+	correlation := record.CorrelatorOptions{SpamKeyFunc: byReason, LRUCacheSize: maxRememberedEvents}
+	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(correlation))
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")})
 	q := &eventQueue{
 		held:     make(chan heldEvent, maxHeldEvents),
@@ -69,12 +72,16 @@ func (q *eventQueue) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case event := <-q.held:
-			// An Event comes just before the status write that goes with it.
-			for min(time.Since(event.since), time.Since(*q.lastPublish.Load())) < lull && time.Since(event.since) < longestHold {
-				time.Sleep(lull / 4)
-			}
+			q.awaitLull(event.since)
 			q.record(event.Event)
 		}
+	}
+}
+
+// awaitLull holds an Event made at the given time. That counts as a status write, since one often follows.
+func (q *eventQueue) awaitLull(made time.Time) {
+	for min(time.Since(made), time.Since(*q.lastPublish.Load())) < lull && time.Since(made) < longestHold {
+		time.Sleep(lull / 4)
 	}
 }
 

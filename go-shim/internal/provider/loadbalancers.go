@@ -26,9 +26,9 @@ func (l loadBalancers) EnsureLoadBalancer(ctx context.Context, _ string, service
 	return &service.Status.LoadBalancer, l.core.EnsureLoadBalancer(ctx, service)
 }
 
-// UpdateLoadBalancer ignores its Service, which may be stale.
-func (l loadBalancers) UpdateLoadBalancer(ctx context.Context, _ string, _ *corev1.Service, _ []*corev1.Node) error {
-	return l.core.UpdateLoadBalancer(ctx)
+// UpdateLoadBalancer has nothing to do, since the floating-IP loop follows Nodes by itself.
+func (loadBalancers) UpdateLoadBalancer(context.Context, string, *corev1.Service, []*corev1.Node) error {
+	return nil
 }
 
 func (l loadBalancers) EnsureLoadBalancerDeleted(ctx context.Context, _ string, service *corev1.Service) error {

@@ -68,15 +68,27 @@ func TestCallsAtRestDoNotGrowWithTheCluster(t *testing.T) {
 	assertRests(env, "126 Nodes, 60 of them NotReady, and 61 Services")
 }
 
-// assertRests holds any cluster to one limit, far below a call for each Node or Service.
-func assertRests(env *fixture.Env, cluster string) {
+func TestNodesThatComeAndGoCostServicesNothing(t *testing.T) {
+	t.Parallel()
+	env := fixture.Served(t)
+	env.AwaitEvent(fixture.App, "EnsuredLoadBalancer")
+	awaitLastWrite(env)
+	aboutApp := testbed.EventFilter{Object: fixture.App}
+	events := env.Events(aboutApp)
+	assert.NotEmpty(t, events)
+	env.ResetCounts()
+
+	joinNodes(env, "x", 3)
+	env.DeleteNode("x-000")
+	awaitLastWrite(env)
+	assert.Equal(t, events, env.Events(aboutApp))
+	assert.Empty(t, env.KubernetesWrites("services", "services/status"))
+}
+
+// awaitLastWrite waits for Events too, which trail the work that they describe.
+func awaitLastWrite(env *fixture.Env) {
 	env.T.Helper()
-	const (
-		quiet, window = 2 * time.Second, 6 * time.Second
-		// Any window may contain one round of the slow timers.
-		slowTimers = 4
-	)
-	// Events trail the work that they describe.
+	const quiet = 2 * time.Second
 	writes, changed := -1, time.Now()
 	fixture.Await(env, "the writes to end", func() (time.Duration, error) {
 		if now := len(env.KubernetesWrites()); now != writes {
@@ -84,7 +96,17 @@ func assertRests(env *fixture.Env, cluster string) {
 		}
 		return time.Since(changed), nil
 	}, func(since time.Duration) bool { return since > quiet })
+}
 
+// assertRests holds any cluster to one limit, far below a call for each Node or Service.
+func assertRests(env *fixture.Env, cluster string) {
+	env.T.Helper()
+	const (
+		window = 6 * time.Second
+		// Any window may contain one round of the slow timers.
+		slowTimers = 4
+	)
+	awaitLastWrite(env)
 	meter := startMeter(env)
 	fixture.Hold(env, "nothing is written to Kubernetes", window,
 		func() ([]testbed.Request, error) { return env.Cluster.Writes() },

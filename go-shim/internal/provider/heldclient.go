@@ -1,0 +1,48 @@
+package provider
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+)
+
+// holding makes the Events that a stock controller sends through client wait for a lull, like our own.
+func (q *eventQueue) holding(client kubernetes.Interface) kubernetes.Interface {
+	return holdingClient{client, q}
+}
+
+type holdingClient struct {
+	kubernetes.Interface
+	queue *eventQueue
+}
+
+func (c holdingClient) CoreV1() typedcorev1.CoreV1Interface {
+	return holdingGroup{c.Interface.CoreV1(), c.queue}
+}
+
+type holdingGroup struct {
+	typedcorev1.CoreV1Interface
+	queue *eventQueue
+}
+
+func (g holdingGroup) Events(namespace string) typedcorev1.EventInterface {
+	return holdingEvents{g.CoreV1Interface.Events(namespace), g.queue}
+}
+
+// holdingEvents has the two methods that client-go's broadcaster sends with.
+type holdingEvents struct {
+	typedcorev1.EventInterface
+	queue *eventQueue
+}
+
+func (e holdingEvents) CreateWithEventNamespace(event *corev1.Event) (*corev1.Event, error) {
+	e.queue.awaitLull(event.LastTimestamp.Time)
+	return e.CreateWithEventNamespaceWithContext(context.Background(), event)
+}
+
+func (e holdingEvents) PatchWithEventNamespace(event *corev1.Event, patch []byte) (*corev1.Event, error) {
+	e.queue.awaitLull(event.LastTimestamp.Time)
+	return e.PatchWithEventNamespaceWithContext(context.Background(), event, patch)
+}
