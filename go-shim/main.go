@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"k8s.io/component-base/cli"
@@ -18,6 +19,10 @@ import (
 func main() {
 	// A write to a closed socket on one of the core's threads would otherwise end the process.
 	signal.Ignore(syscall.SIGPIPE)
+	// The live heap is small, so collecting twice as often costs little.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
 
 	root, err := command.New()
 	if err == nil {

@@ -34,6 +34,8 @@ pub extern "C" fn oxide_ccm_abi_version() -> u32 {
 /// `options` is null, or readable for `len` bytes until the call returns.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn oxide_ccm_open(options: *const u8, len: usize) -> OxideCcmBuffer {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    keep_malloc_small();
     // SAFETY: the caller's promise is the one that `borrow` needs.
     reply(|| boundary::open(unsafe { borrow(options, len) }))
 }
@@ -78,6 +80,26 @@ pub unsafe extern "C" fn oxide_ccm_free(buffer: OxideCcmBuffer) {
         // SAFETY: `reply` made this pointer and length from a boxed slice.
         drop(unsafe { Box::from_raw(std::ptr::slice_from_raw_parts_mut(buffer.data, buffer.len)) });
     }
+}
+
+/// By default glibc gives each of Go's many threads an arena, and each arena keeps
+/// the memory of the largest list that it has held. glibc's own variables still win.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn keep_malloc_small() {
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    let settings = [
+        (libc::M_ARENA_MAX, 2, "MALLOC_ARENA_MAX", "glibc.malloc.arena_max="),
+        (libc::M_MMAP_THRESHOLD, 128 << 10, "MALLOC_MMAP_THRESHOLD_", "glibc.malloc.mmap_threshold="),
+    ];
+    ONCE.call_once(|| {
+        let tunables = std::env::var("GLIBC_TUNABLES").unwrap_or_default();
+        for (parameter, value, variable, tunable) in settings {
+            if std::env::var_os(variable).is_none() && !tunables.contains(tunable) {
+                // SAFETY: it takes no pointer, and only changes where later allocations go.
+                unsafe { libc::mallopt(parameter, value) };
+            }
+        }
+    });
 }
 
 /// # Safety

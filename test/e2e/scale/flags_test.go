@@ -61,3 +61,13 @@ func TestAnExplicitFlagWinsOverTheRaisedDefaults(t *testing.T) {
 	raised["kube-api-qps"] = 7
 	assert.Equal(t, raised, effectiveFlags(env, "--kube-api-qps=7"), "one flag leaves the other defaults raised")
 }
+
+func TestGOGCWinsOverTheLoweredDefault(t *testing.T) {
+	t.Parallel()
+	env := fixture.New(t)
+	for variable, percent := range map[string]float64{"": 50, "100": 100} {
+		controller := env.StartController(fixture.SecurePort(), fixture.Setenv("GOGC", variable))
+		env.AwaitMetric("go_gc_gogc_percent", func(got float64) bool { return got == percent })
+		controller.Kill()
+	}
+}
