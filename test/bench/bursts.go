@@ -8,13 +8,16 @@ import (
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
 	"oxide-ccm/test/simctl"
 )
 
 const (
 	floorFactor  = 1.5
 	growthFactor = 10
-	// aftermath is how long calls and CPU are still counted once the clock has stopped.
+	// Once the clock has stopped, calls and CPU are still counted until no Event has come for this long.
 	aftermath = time.Second
 )
 
@@ -82,12 +85,30 @@ func (w *world) burstCost(ctx context.Context, what string, work func() (time.Du
 		if err != nil {
 			return 0, err
 		}
-		return took, pause(ctx, aftermath)
+		return took, w.awaitLastEvent(ctx)
 	})
 	if err == nil {
 		log.Printf("%s: %.3f s, %.2f s of CPU, calls: %v", what, s.seconds(), s.cpuSeconds(), callsByOperation(s.oxide))
 	}
 	return s, err
+}
+
+// awaitLastEvent keeps a controller from looking cheap by putting its Events off.
+func (w *world) awaitLastEvent(ctx context.Context) error {
+	for previous := int64(-1); ; {
+		first, err := w.cluster.Client.CoreV1().Events(metav1.NamespaceAll).List(ctx, metav1.ListOptions{Limit: 1})
+		if err != nil {
+			return err
+		}
+		count := int64(len(first.Items)) + ptr.Deref(first.RemainingItemCount, 0)
+		if count == previous {
+			return nil
+		}
+		previous = count
+		if err := pause(ctx, aftermath); err != nil {
+			return err
+		}
+	}
 }
 
 func callsByOperation(counters simctl.Counters) map[simctl.Operation]int {
