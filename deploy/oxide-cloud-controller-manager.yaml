@@ -254,7 +254,7 @@ spec:
           resources:
             requests:
               cpu: 50m
-              memory: 192Mi
+              memory: 128Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -317,12 +317,13 @@ spec:
         object.metadata.annotations[?key].orValue('').trim() != '')
     - name: specAddress
       expression: object.spec.?loadBalancerIP.orValue('').trim()
-    - name: annotatedAddress
-      expression: object.metadata.annotations[?'oxide.computer/floating-ip'].orValue('').trim()
+    - name: annotatedAddresses
+      expression: >-
+        object.metadata.annotations[?'oxide.computer/floating-ip'].orValue('').split(',').map(item, item.trim())
     - name: addressesAgree
       expression: >-
-        isIP(variables.specAddress) && isIP(variables.annotatedAddress) &&
-        ip(variables.specAddress) == ip(variables.annotatedAddress)
+        isIP(variables.specAddress) &&
+        variables.annotatedAddresses.exists(item, isIP(item) && ip(item) == ip(variables.specAddress))
   validations:
     - expression: size(variables.unknown) == 0
       message: unknown oxide.computer/ annotation

@@ -37,7 +37,7 @@ deployment:
   resources:
     requests:
       cpu: 50m
-      memory: 192Mi
+      memory: 128Mi
   nodeSelector: {}
   # nodeAffinity replaces the preference for control-plane nodes, and
   # podAntiAffinity the rule of one replica to a node.

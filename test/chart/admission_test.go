@@ -124,6 +124,8 @@ func TestAdmissionWarnings(t *testing.T) {
 		}
 		apply.expect(t, withAddress("203.0.113.1", annotations{floatingIP: " 203.0.113.1\n"}))
 		apply.expect(t, withAddress("2001:db8::a", annotations{floatingIP: "2001:DB8:0:0:0:0:0:A"}))
+		apply.expect(t, withAddress("203.0.113.1", annotations{floatingIP: "2001:db8::a, 203.0.113.1"}))
+		apply.expect(t, withAddress("203.0.113.2", annotations{floatingIP: "2001:db8::a, 203.0.113.1"}), "conflicts")
 		apply.expect(t, withAddress("203.0.113.1", annotations{floatingIP: "nonsense"}), "conflicts")
 	})
 

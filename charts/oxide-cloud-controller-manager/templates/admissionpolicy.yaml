@@ -36,16 +36,17 @@ spec:
         object.metadata.annotations[?key].orValue('').trim() != '')
     - name: specAddress
       expression: object.spec.?loadBalancerIP.orValue('').trim()
-    - name: annotatedAddress
-      expression: object.metadata.annotations[?'oxide.computer/floating-ip'].orValue('').trim()
+    - name: annotatedAddresses
+      expression: >-
+        object.metadata.annotations[?'oxide.computer/floating-ip'].orValue('').split(',').map(item, item.trim())
     - name: addressesAgree
       {{- /* Kubernetes 1.30 has the policy API, but refuses ip() in a new policy. */}}
       {{- if semverCompare ">=1.31-0" .Capabilities.KubeVersion.Version }}
       expression: >-
-        isIP(variables.specAddress) && isIP(variables.annotatedAddress) &&
-        ip(variables.specAddress) == ip(variables.annotatedAddress)
+        isIP(variables.specAddress) &&
+        variables.annotatedAddresses.exists(item, isIP(item) && ip(item) == ip(variables.specAddress))
       {{- else }}
-      expression: variables.specAddress.lowerAscii() == variables.annotatedAddress.lowerAscii()
+      expression: variables.annotatedAddresses.exists(item, item.lowerAscii() == variables.specAddress.lowerAscii())
       {{- end }}
   validations:
     - expression: size(variables.unknown) == 0
