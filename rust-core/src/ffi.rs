@@ -34,8 +34,6 @@ pub extern "C" fn oxide_ccm_abi_version() -> u32 {
 /// `options` is null, or readable for `len` bytes until the call returns.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn oxide_ccm_open(options: *const u8, len: usize) -> OxideCcmBuffer {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    keep_malloc_small();
     // SAFETY: the caller's promise is the one that `borrow` needs.
     reply(|| boundary::open(unsafe { borrow(options, len) }))
 }
@@ -82,25 +80,26 @@ pub unsafe extern "C" fn oxide_ccm_free(buffer: OxideCcmBuffer) {
     }
 }
 
-/// By default glibc gives each of Go's many threads an arena, and each arena keeps
-/// the memory of the largest list that it has held. glibc's own variables still win.
+/// By default glibc gives each of Go's many threads an arena, and each arena keeps the memory of the
+/// largest list that it has held. This runs at load, because the limit is fixed once a few threads exist.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
-fn keep_malloc_small() {
-    static ONCE: std::sync::Once = std::sync::Once::new();
-    let settings = [
-        (libc::M_ARENA_MAX, 2, "MALLOC_ARENA_MAX", "glibc.malloc.arena_max="),
-        (libc::M_MMAP_THRESHOLD, 128 << 10, "MALLOC_MMAP_THRESHOLD_", "glibc.malloc.mmap_threshold="),
-    ];
-    ONCE.call_once(|| {
+#[used]
+#[unsafe(link_section = ".init_array")]
+static KEEP_MALLOC_SMALL: extern "C" fn() = {
+    extern "C" fn tune() {
         let tunables = std::env::var("GLIBC_TUNABLES").unwrap_or_default();
-        for (parameter, value, variable, tunable) in settings {
+        for (parameter, value, variable, tunable) in [
+            (libc::M_ARENA_MAX, 2, "MALLOC_ARENA_MAX", "glibc.malloc.arena_max="),
+            (libc::M_MMAP_THRESHOLD, 128 << 10, "MALLOC_MMAP_THRESHOLD_", "glibc.malloc.mmap_threshold="),
+        ] {
             if std::env::var_os(variable).is_none() && !tunables.contains(tunable) {
                 // SAFETY: it takes no pointer, and only changes where later allocations go.
                 unsafe { libc::mallopt(parameter, value) };
             }
         }
-    });
-}
+    }
+    tune
+};
 
 /// # Safety
 /// `data` is null, or readable for `len` bytes during `'a`.

@@ -3,6 +3,7 @@ package provider
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -26,6 +27,8 @@ type Cloud struct {
 	stop    <-chan struct{}
 	// events is nil on a standby.
 	events atomic.Pointer[eventQueue]
+	// With --enable-leader-migration the framework starts us once for each of two locks.
+	initialised, started sync.Once
 }
 
 // New builds the provider. Standbys do so too, so it starts nothing.
@@ -36,11 +39,15 @@ func New(c *core.Core, framework *config.CompletedConfig) *Cloud {
 
 // Initialize is called once this replica leads.
 func (c *Cloud) Initialize(clients cloudprovider.ControllerClientBuilder, stop <-chan struct{}) {
-	c.clients, c.stop = clients, stop
+	c.initialised.Do(func() { c.clients, c.stop = clients, stop })
 }
 
 // SetInformers follows Initialize, and starts the traffic in both directions.
 func (c *Cloud) SetInformers(factory informers.SharedInformerFactory) {
+	c.started.Do(func() { c.start(factory) })
+}
+
+func (c *Cloud) start(factory informers.SharedInformerFactory) {
 	ctx := wait.ContextForChannel(c.stop)
 	// With --use-service-account-credentials the name picks the account, and this one may write Service status.
 	const identity = "service-controller"

@@ -57,8 +57,11 @@ func newEventQueue(ctx context.Context, client kubernetes.Interface) *eventQueue
 // yield says that a status write has begun.
 func (q *eventQueue) yield() { q.lastPublish.Store(new(time.Now())) }
 
+// noteActivity says that an Event is on its way, which flush waits for.
+func (q *eventQueue) noteActivity() { q.lastRecord.Store(new(time.Now())) }
+
 func (q *eventQueue) add(event *core.Event) {
-	q.lastRecord.Store(new(time.Now()))
+	q.noteActivity()
 	select {
 	case q.held <- heldEvent{event, time.Now()}:
 	default:
@@ -94,7 +97,7 @@ func (q *eventQueue) flush() {
 }
 
 func (q *eventQueue) record(event *core.Event) {
-	q.lastRecord.Store(new(time.Now()))
+	q.noteActivity()
 	event.Object.APIVersion = "v1"
 	q.recorder.Event(&event.Object, event.Type, event.Reason, event.Message)
 }

@@ -2,10 +2,12 @@ package provider
 
 import (
 	"context"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/record"
 )
 
 // holding makes the Events that a stock controller sends through client wait for a lull, like our own.
@@ -38,11 +40,20 @@ type holdingEvents struct {
 }
 
 func (e holdingEvents) CreateWithEventNamespace(event *corev1.Event) (*corev1.Event, error) {
-	e.queue.awaitLull(event.LastTimestamp.Time)
+	e.hold(event)
 	return e.CreateWithEventNamespaceWithContext(context.Background(), event)
 }
 
 func (e holdingEvents) PatchWithEventNamespace(event *corev1.Event, patch []byte) (*corev1.Event, error) {
-	e.queue.awaitLull(event.LastTimestamp.Time)
+	e.hold(event)
 	return e.PatchWithEventNamespaceWithContext(context.Background(), event, patch)
+}
+
+func (e holdingEvents) hold(event *corev1.Event) {
+	e.queue.noteActivity()
+	defer e.queue.noteActivity()
+	// client-go dates a combined Event as it leaves the queue, so each would wait anew and hold up the rest.
+	if !strings.HasPrefix(event.Message, record.EventAggregatorByReasonMessageFunc(&corev1.Event{})) {
+		e.queue.awaitLull(event.LastTimestamp.Time)
+	}
 }

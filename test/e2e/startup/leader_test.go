@@ -55,6 +55,19 @@ func TestOnlyTheLeaderWritesAndTheStandbyTakesOver(t *testing.T) {
 	}
 }
 
+func TestLeaderMigrationStartsTheProviderOnce(t *testing.T) {
+	t.Parallel()
+	env := fixture.New(t)
+	// The chart's role covers only the main lease.
+	env.StartController(fixture.LeaderElect(), fixture.As(env.Upstream), fixture.Flags("--enable-leader-migration"))
+	requireWorking(env)
+
+	probes := slices.DeleteFunc(fixture.Must(env.Cluster.Requests())(t), func(r testbed.Request) bool {
+		return r.User != env.Upstream.User || r.Resource != "namespaces"
+	})
+	require.Len(t, probes, 1, "each start asks for the cluster's ID")
+}
+
 func giveWork(env *fixture.Env, number int32) {
 	env.T.Helper()
 	node, service := fmt.Sprintf("w%d", number), fmt.Sprintf("web/app-%d", number)
