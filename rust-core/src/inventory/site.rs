@@ -19,6 +19,7 @@ use crate::rack::{Rack, RackResult, found};
 const CROWD: usize = 4;
 const CROWD_WINDOW: Duration = Duration::from_secs(20);
 const RUNNING_LASTS: Duration = Duration::from_secs(3);
+const LAST_LOOK_PATIENCE: Duration = Duration::from_secs(1);
 const SUBNETS_LAST: Duration = Duration::from_secs(30);
 
 pub type Subnets = Arc<Vec<sdk::VpcSubnet>>;
@@ -102,7 +103,7 @@ impl Site {
     }
 
     /// A last look at a node that is about to get addresses, shared by all of them.
-    /// If it fails, the inventory's word stands: old news beats staying on a dead node.
+    /// If it fails or is slow, the inventory's word stands: old news beats staying on a dead node.
     pub async fn is_still_running(&self, id: Uuid) -> bool {
         let since = Moment::ago(RUNNING_LASTS);
         if self.inventory.lock().instances.known_as_of(id) < Some(since) {
@@ -111,7 +112,8 @@ impl Site {
                 looks.retain(|_, look| Arc::strong_count(look) > 1);
                 looks.entry(id).or_default().clone()
             };
-            let _ = look.since(since, Pace::Now, async |_| self.read_instance(id).await.map(drop)).await;
+            let look = look.since(since, Pace::Now, async |_| self.read_instance(id).await.map(drop));
+            let _ = tokio::time::timeout(LAST_LOOK_PATIENCE, look).await;
         }
         self.inventory.lock().instances.get(id).is_some_and(Instance::is_up)
     }

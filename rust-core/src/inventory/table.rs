@@ -15,6 +15,8 @@ pub struct Table<T> {
     touched: HashMap<Uuid, Moment>,
     /// When the latest successful list began.
     pub listed: Option<Moment>,
+    /// When the first successful list ended.
+    pub first_listed: Option<Moment>,
     /// When the latest list ended, and its error if it failed.
     pub tried: Option<Moment>,
     pub error: Option<RackError>,
@@ -22,7 +24,14 @@ pub struct Table<T> {
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { items: BTreeMap::new(), touched: HashMap::new(), listed: None, tried: None, error: None }
+        Self {
+            items: BTreeMap::new(),
+            touched: HashMap::new(),
+            listed: None,
+            first_listed: None,
+            tried: None,
+            error: None,
+        }
     }
 }
 
@@ -67,6 +76,7 @@ impl<T> Table<T> {
         self.items = items;
         self.listed = Some(began);
         self.tried = Some(Moment::now());
+        self.first_listed = self.first_listed.or(self.tried);
         self.error = None;
     }
 

@@ -11,7 +11,7 @@ use super::{Match, find, fresh_enough, malformed_id, ready_nodes_are_hidden, ref
 use crate::clock::Moment;
 use crate::cluster::{Identity, NodeAddress, NodeRecord, View};
 use crate::controller::Controller;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::events::Reason;
 use crate::inventory::{Instance, Nic, Pace, Site};
 use crate::rack::found;
@@ -45,27 +45,23 @@ pub async fn metadata(controller: &Controller, node: NodeRecord) -> Result<Metad
     };
     controller.synced().await;
     let since = fresh_enough(&controller.view.lock(), &node);
-    // An initialised Node works without us, so a rack that is away is no news to its owner.
-    let unavailable = |error: crate::error::Error| match node.is_uninitialized() {
-        true => refuse(controller, &node, Reason::OxideUnavailable, error.message),
-        false => error,
-    };
-    let site = controller.site().map_err(unavailable)?;
+    let site = controller.site().map_err(unavailable(controller, &node))?;
     let (listed, ()) = tokio::join!(site.list_instances(since, Pace::Patient), site.list_nics_if_crowded(since));
-    listed.map_err(|error| unavailable(error.into()))?;
+    listed.map_err(unavailable(controller, &node))?;
     let instance = match id {
         Some(id) => by_id(controller, &site, &node, id).await?,
         None => by_name(controller, &site, &node).await?,
     };
 
-    let (mut nics, external) = tokio::try_join!(site.nics(instance.id, since), site.rack.external_ips(instance.id))?;
+    let (mut nics, external) = tokio::try_join!(site.nics(instance.id, since), site.rack.external_ips(instance.id))
+        .map_err(unavailable(controller, &node))?;
     let ephemeral = external.iter().filter(|ip| matches!(ip, ExternalIp::Ephemeral { .. })).count();
     site.inventory.lock().ephemeral_ips.insert(instance.id, ephemeral);
     let external = node_external_ips(&controller.view.lock(), external);
     let mut addresses = node_addresses(&node, &instance, &nics, &external);
     if narrowed(&node, &addresses).is_none() {
         // The list by subnet misses a NIC on a subnet that was made a moment ago.
-        nics = site.read_nics(instance.id).await?;
+        nics = site.read_nics(instance.id).await.map_err(unavailable(controller, &node))?;
         addresses = node_addresses(&node, &instance, &nics, &external);
     }
     let Some(narrowed) = narrowed(&node, &addresses) else {
@@ -91,6 +87,14 @@ pub async fn metadata(controller: &Controller, node: NodeRecord) -> Result<Metad
     })
 }
 
+/// An initialised Node works without us, so a rack that is away is no news to its owner.
+fn unavailable<E: Into<Error>>(controller: &Controller, node: &NodeRecord) -> impl FnOnce(E) -> Error {
+    move |error| match node.is_uninitialized() {
+        true => refuse(controller, node, Reason::OxideUnavailable, error.into().message),
+        false => error.into(),
+    }
+}
+
 async fn by_id(controller: &Controller, site: &Site, node: &NodeRecord, id: Uuid) -> Result<Instance> {
     let listed = {
         let (view, mut inventory) = (controller.view.lock(), site.inventory.lock());
@@ -100,7 +104,7 @@ async fn by_id(controller: &Controller, site: &Site, node: &NodeRecord, id: Uuid
     if let Some(instance) = listed {
         return Ok(instance);
     }
-    found(site.rack.instance(id).await)?.map(Instance::from).ok_or_else(|| {
+    found(site.rack.instance(id).await).map_err(unavailable(controller, node))?.map(Instance::from).ok_or_else(|| {
         let message = format!("instance {id} does not exist, or the token cannot read it");
         refuse(controller, node, Reason::InstanceNotFound, message)
     })
@@ -122,7 +126,9 @@ async fn by_name(controller: &Controller, site: &Site, node: &NodeRecord) -> Res
     if let Ok(instance) = look() {
         return Ok(instance);
     }
-    site.list_instances(Moment::ago(Duration::from_secs(1)), Pace::Patient).await?;
+    site.list_instances(Moment::ago(Duration::from_secs(1)), Pace::Patient)
+        .await
+        .map_err(unavailable(controller, node))?;
     look().map_err(|(reason, message)| refuse(controller, node, reason, message))
 }
 

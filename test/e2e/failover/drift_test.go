@@ -107,3 +107,16 @@ func TestAnErasedStatusIsPublishedAgain(t *testing.T) {
 	require.Equal(t, []string{s.address.IP}, testbed.FloatingIPs(s.Service(app)))
 	require.Empty(t, s.OxideWrites())
 }
+
+func TestAnAddressAllocatedByItsIPStaysOursWhenItsMarkIsErased(t *testing.T) {
+	t.Parallel()
+	env := fixture.WithWorkers(t, "w1")
+	env.StartController(quickResync)
+	address := env.ServeOn("w1", app, testbed.Annotation("floating-ip", "203.0.113.77"))
+	env.OK(env.Sim.DescribeFloatingIP(address.ID, "the shop"))
+	env.AwaitEvent(app, "FloatingIPRepaired")
+
+	env.DeleteService(app)
+	env.AwaitServiceGone(app)
+	require.Empty(t, env.FloatingIPs())
+}

@@ -140,3 +140,18 @@ func TestAMoveUnderWayFinishesBeforeTheControllerExits(t *testing.T) {
 	s.Controller.Stop()
 	s.awaitMove("w1", "w2", "NodeCordoned")
 }
+
+func TestAHangingLookAtTheNextNodeDoesNotHoldUpAFailover(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, noTimers)
+	// By the third look at the holder, what is known of w2 is too old to go by.
+	s.AwaitMoreCalls(3, simctl.InstanceView)
+	s.OK(s.Sim.Inject(simctl.Fault{Operation: simctl.InstanceView, Instance: "w2", Hang: true}))
+	s.EditNode("w1", notReady)
+	s.AwaitFaults(1)
+	fixture.Await(s.Env, "the detach", s.Sim.Counters, func(c simctl.Counters) bool {
+		require.Less(t, c.Faults, 3, "the failover is waiting out every try")
+		return c.Writes > 0
+	})
+	s.awaitMove("w1", "w2", "NodeNotReady")
+}

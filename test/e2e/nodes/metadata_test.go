@@ -1,6 +1,7 @@
 package nodes_test
 
 import (
+	"net/http"
 	"slices"
 	"testing"
 
@@ -147,4 +148,16 @@ func TestN7AnUnknownNodeIPGetsAWarningWithTheValidOnes(t *testing.T) {
 
 	env.EditNode("w1", testbed.NodeIP(primaryIP))
 	require.Equal(t, []string{primaryIP}, internalIPs(env.AwaitInitialised("w1")))
+}
+
+func TestANewNodeIsToldWhenItsAddressesCannotBeRead(t *testing.T) {
+	t.Parallel()
+	env := fixture.New(t)
+	env.OK(env.Sim.Inject(simctl.Fault{Operation: simctl.InstanceExternalIPList, Status: http.StatusInternalServerError, Message: "no addresses today"}))
+	env.AddNode("w1")
+	env.StartController()
+	env.AwaitEvent("w1", "OxideUnavailable", "no addresses today")
+
+	env.OK(env.Sim.ClearFaults())
+	env.AwaitInitialised("w1")
 }

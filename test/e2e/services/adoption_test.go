@@ -211,3 +211,19 @@ func TestAnAdoptedServiceGetsAnotherFamilyOnceItsSpecAsks(t *testing.T) {
 	env.AwaitService(app, "to have two addresses", func(service *corev1.Service) bool { return len(testbed.FloatingIPs(service)) == 2 })
 	require.Equal(t, address.ID, env.AwaitServed(app, "w2").FloatingIPs[0].ID)
 }
+
+func TestDeletingOneOfTwoServicesWithOneAddressAndPortFreesTheOther(t *testing.T) {
+	t.Parallel()
+	env := fixture.WithWorkers(t, "w1")
+	// The first is both the older and the first by name, so it adopts the address.
+	const first, second = "a-b/c", "a/b-c"
+	shared := leaveFromUpstream(env, first, simctl.FloatingIPSpec{Holder: "w1"})
+	publish(env, second, shared)
+	swapImage(env)
+	awaitAdopted(env, first, shared)
+	env.AwaitEvent(second, "PortConflict")
+
+	deleteAndWait(env, first)
+	env.AwaitHolder(second, "w1")
+	require.Len(t, env.FloatingIPs(), 1)
+}

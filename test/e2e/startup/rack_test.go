@@ -192,3 +192,21 @@ func TestRequestsInFlightStayWithinTheLimit(t *testing.T) {
 	require.LessOrEqual(t, peak, limit)
 	require.Greater(t, peak, 1)
 }
+
+func TestARackThatComesUpLateStillGetsTimeToBeRead(t *testing.T) {
+	t.Parallel()
+	// Longer than a controller waits for a node to be read.
+	const outage = 17 * time.Second
+	env := fixture.Served(t)
+	env.Controller.Kill()
+	down := fixture.Must(env.Sim.AddFault(simctl.Fault{Operation: simctl.InstanceList, Status: http.StatusServiceUnavailable}))(t)
+	env.OK(env.Controller.Restart())
+	env.AwaitEvent(fixture.App, "OxideUnavailable")
+	env.HoldServed(fixture.App, "w1", outage)
+
+	env.OK(env.Sim.Inject(simctl.Fault{Operation: simctl.InstanceNICList, Delay: time.Second}))
+	env.OK(env.Sim.RemoveFault(down))
+	giveWork(env, 3)
+	env.AwaitEvent("web/app-3", "FloatingIPAttached")
+	require.Empty(t, env.Events(testbed.EventFilter{Mentions: []string{"NICs of holder"}}))
+}

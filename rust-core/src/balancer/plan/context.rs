@@ -76,9 +76,11 @@ impl<'a> Context<'a> {
         setback.is_some_and(|setback| self.is_before(setback.at.plus(backoff(setback.failures, first, longest))))
     }
 
-    /// When this replica began to lead with these credentials.
+    /// When this replica began to lead, and could read Oxide with these credentials.
     pub fn started(&self) -> Moment {
-        self.view.synced_at.map_or(self.inventory.opened, |synced| synced.max(self.inventory.opened))
+        let inventory = self.inventory;
+        let milestones = [self.view.synced_at, inventory.instances.first_listed, inventory.addresses.first_listed];
+        milestones.into_iter().flatten().fold(inventory.opened, Moment::max)
     }
 
     pub fn has_just_started(&self) -> bool {

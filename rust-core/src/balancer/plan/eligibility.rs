@@ -68,6 +68,11 @@ impl Obstacle {
     pub fn is_mild(self) -> bool {
         matches!(self, Self::NodeDeleting | Self::NodeExcluded | Self::NodeNotSelected | Self::NodeCordoned)
     }
+
+    /// Whether the addresses already on a holder go on working, though another may not fit.
+    pub fn still_serves(self) -> bool {
+        self.is_mild() || matches!(self, Self::NoRoom | Self::AttachRefused | Self::NoAddressFamily)
+    }
 }
 
 /// What one Service needs of a node.

@@ -9,7 +9,6 @@ use super::board::Board;
 use super::context::Context;
 use super::party::{Held, Party, Role, Tenure};
 use crate::balancer::Claim;
-use crate::balancer::request::Choice;
 use crate::balancer::step::{Order, Step};
 use crate::cluster::Service;
 use crate::inventory::Address;
@@ -88,9 +87,7 @@ impl<'a> Register<'a> {
         let owned = service.claim.owned.iter().filter_map(|&id| cx.inventory.addresses.get(id));
         for address in owned.filter(|address| address.mark.is_none() && !is_outside(board, service, address)) {
             // Whoever rewrites the description and then asks for the address by name has taken it over.
-            let is_named = service.request.names(address)
-                || matches!(&service.request.choice, Ok(Choice::Addresses(ips)) if ips.contains(&address.ip));
-            self.grant(party, address, if is_named { Tenure::Borrowed } else { Tenure::Erased });
+            self.grant(party, address, if service.request.names(address) { Tenure::Borrowed } else { Tenure::Erased });
         }
     }
 

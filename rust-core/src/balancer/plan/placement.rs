@@ -1,7 +1,7 @@
 //! Chooses the node that a Service's addresses belong on.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::board::{Board, Host};
 use super::context::Context;
@@ -9,6 +9,7 @@ use super::eligibility::{Demand, Obstacle, reserved_port};
 use super::lineup::Lineup;
 use super::party::{Held, Party};
 use crate::balancer::step::Task;
+use crate::cluster::Endpoints;
 use crate::net::Family;
 use crate::text;
 
@@ -49,8 +50,7 @@ enum Search<'a> {
 }
 
 pub fn place<'a>(cx: &Context<'a>, board: &Board<'a>, party: &Party<'a>, lineup: &Lineup<'a>) -> Placement<'a> {
-    let follows_endpoints = party.service.record.is_local() && cx.view.follows_endpoints;
-    let endpoints = follows_endpoints.then(|| cx.view.endpoints(party.service));
+    let endpoints = endpoints(cx, party);
     let demand =
         |addresses, unallocated| Demand { cx, board, party, addresses, unallocated, endpoints: endpoints.as_ref() };
 
@@ -64,8 +64,7 @@ pub fn place<'a>(cx: &Context<'a>, board: &Board<'a>, party: &Party<'a>, lineup:
     if required.is_empty() && unallocated.is_empty() {
         return Placement::default();
     }
-    let wanted = demand(required, unallocated);
-    let mut placement = place_all(&wanted, lineup);
+    let mut placement = place_all(&demand(required, unallocated), lineup);
 
     if let Some(target) = placement.target {
         for kept in lineup.keep.iter().filter(|kept| kept.optional) {
@@ -76,15 +75,33 @@ pub fn place<'a>(cx: &Context<'a>, board: &Board<'a>, party: &Party<'a>, lineup:
                 placement.carried = with_it.addresses;
             }
         }
-    } else if !placement.is_waiting && wanted.addresses.iter().any(|held| !party.lists(held.address.ip)) {
-        // A replacement that fits nowhere must not keep the published address from failing over.
-        let published: Vec<_> = lineup.all().filter(|held| party.lists(held.address.ip)).collect();
-        if !published.is_empty() {
-            let fallback = place_all(&demand(published, Vec::new()), lineup);
-            placement = Placement { shortage: placement.shortage, ..fallback };
-        }
+    } else if !placement.is_waiting
+        && let Some(fallback) = fall_back(cx, board, party, lineup, &placement)
+    {
+        placement = fallback;
     }
     placement
+}
+
+/// Places only what is published. A replacement that cannot be placed must not keep that from failing over.
+pub fn fall_back<'a>(
+    cx: &Context<'a>,
+    board: &Board<'a>,
+    party: &Party<'a>,
+    lineup: &Lineup<'a>,
+    tried: &Placement<'a>,
+) -> Option<Placement<'a>> {
+    let addresses: Vec<_> = lineup.all().filter(|held| party.lists(held.address.ip)).collect();
+    if addresses.is_empty() || tried.carried.iter().all(|held| party.lists(held.address.ip)) {
+        return None;
+    }
+    let endpoints = endpoints(cx, party);
+    let demand = Demand { cx, board, party, addresses, unallocated: Vec::new(), endpoints: endpoints.as_ref() };
+    Some(Placement { shortage: tried.shortage.clone(), ..place_all(&demand, lineup) })
+}
+
+fn endpoints<'a>(cx: &Context<'a>, party: &Party<'a>) -> Option<HashMap<&'a str, Endpoints>> {
+    (party.service.record.is_local() && cx.view.follows_endpoints).then(|| cx.view.endpoints(party.service))
 }
 
 fn place_all<'a>(demand: &Demand<'a, '_>, lineup: &Lineup<'a>) -> Placement<'a> {
@@ -120,7 +137,11 @@ fn seats<'a>(demand: &Demand<'a, '_>, lineup: &Lineup<'a>) -> Vec<Seat<'a>> {
     let mut seats: Vec<_> = hosts.map(|host| (host, demand.ailment(host))).collect();
     if seats.len() > 1 {
         seats.sort_by_key(|&(host, ailment)| {
-            (ailment.map(|ailment| !ailment.is_mild()), demand.slots(host), !is_published(host))
+            (
+                ailment.map(|ailment| (!ailment.still_serves(), !ailment.is_mild())),
+                demand.slots(host),
+                !is_published(host),
+            )
         });
     }
     seats

@@ -39,7 +39,7 @@ pub fn decide<'a>(cx: &Context<'a>, board: &Board<'a>, register: &mut Register<'
     let mut findings = Findings::default();
     let lineup = Lineup::of(cx, board, register, party, &mut findings);
     let placement = placement::place(cx, board, party, &lineup);
-    Turn { cx, board, register, party, lineup, placement, findings, stuck: None }.decide()
+    Turn { cx, board, register, party, lineup, aim: placement.target, placement, findings, stuck: None }.decide()
 }
 
 struct Turn<'a, 'p> {
@@ -49,6 +49,8 @@ struct Turn<'a, 'p> {
     party: &'p Party<'a>,
     lineup: Lineup<'a>,
     placement: Placement<'a>,
+    /// The target for what it asks for, even once `placement` has fallen back.
+    aim: Option<Host<'a>>,
     findings: Findings,
     /// Why an address that should move cannot.
     stuck: Option<(Reason, String)>,
@@ -115,11 +117,24 @@ impl<'a> Turn<'a, '_> {
     }
 
     fn relocate(&mut self) -> Option<Order> {
+        let order = self.move_astray();
+        if order.is_some() || self.stuck.is_none() {
+            return order;
+        }
+        self.placement = placement::fall_back(self.cx, self.board, self.party, &self.lineup, &self.placement)?;
+        self.move_astray()
+    }
+
+    fn move_astray(&mut self) -> Option<Order> {
         let (cx, party, target) = (self.cx, self.party, self.placement.target?);
         // Until it is marked, only the status shows that an address is ours, or the node that it is on.
         let can_move = |held: &Held| !held.needs_mark() || party.lists(held.address.ip);
         let astray = self.placement.carried.iter().copied().filter(|held| held.address.instance != Some(target.id));
-        let astray: Vec<_> = astray.filter(can_move).collect();
+        let mut astray: Vec<_> = astray.filter(can_move).collect();
+        if self.placement.seat().is_some_and(|(_, ailment)| ailment.is_some_and(Obstacle::still_serves)) {
+            // An address that works is detached only once the target has accepted the other.
+            astray.sort_by_key(|held| held.address.instance.is_some());
+        }
         if astray.is_empty()
             || self.is_refused_everywhere()
             || !target.instance.is_some_and(|instance| instance.is_up())
@@ -199,7 +214,7 @@ impl<'a> Turn<'a, '_> {
     /// The status for things as they stand, when no step can improve them.
     fn conclude(&mut self) -> (Status, Verdict) {
         let entries = status::entries(self.board, self.register, self.party, &self.lineup, self.holder());
-        let claim = status::claim(self.cx, self.party, &self.lineup, self.placement.target, entries.node.is_some());
+        let claim = status::claim(self.cx, self.party, &self.lineup, self.aim, entries.node.is_some());
         let status = claim.stored_in(Status { ingress: entries.ingress, conditions: Vec::new() });
         let ailment = self.placement.seat().and_then(|(host, ailment)| Some((host, ailment?)));
 
@@ -226,12 +241,9 @@ impl<'a> Turn<'a, '_> {
         }
         let unmet = self.findings.unmet.clone();
 
-        // These say that another address does not fit. Those already there still work.
-        let still_serves = |a: Obstacle| {
-            a.is_mild() || matches!(a, Obstacle::NoRoom | Obstacle::AttachRefused | Obstacle::NoAddressFamily)
-        };
-        if let Some(node) =
-            entries.node.filter(|_| entries.has_main_family && ailment.is_none_or(|(_, ailment)| still_serves(ailment)))
+        if let Some(node) = entries
+            .node
+            .filter(|_| entries.has_main_family && ailment.is_none_or(|(_, ailment)| ailment.still_serves()))
         {
             self.warn_of_side_effects(node);
             let message = format!("Served by node {}", node.name());

@@ -95,7 +95,9 @@ pub fn entries<'a>(
     let claim = &party.service.claim;
     let is_upstreams = floating.is_empty() && claim.owned.is_empty() && claim.borrowed.is_empty();
     for ip in party.status().proxy_ips() {
-        let sharer = register.with_ip(ip).and_then(|address| board.holder_of(address)).filter(|_| is_upstreams);
+        let sharer = register.with_ip(ip).and_then(|address| board.holder_of(address));
+        // Without the port it serves nothing, and listing it would only block its owner's deletion.
+        let sharer = sharer.filter(|&host| is_upstreams && port_conflict(board, party, host).is_none());
         if sharer.is_some() || lineup.is_restoring(ip) {
             floating.push(ip);
         }
