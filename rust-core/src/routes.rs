@@ -97,7 +97,7 @@ impl Survey {
         Ok(Self { subnets, routers, ours, foreign, cluster })
     }
 
-    /// Our routes. One that a router still lacks is left out, so that the framework asks for it again.
+    /// Our routes. One that a router lacks, or that cannot work, is left out, so that the framework asks for it again.
     pub fn routes(&self, controller: &Controller, site: &Site) -> Vec<Route> {
         let (view, inventory) = (controller.view.lock(), site.inventory.lock());
         let mut copies: BTreeMap<&str, Vec<&(String, sdk::RouterRoute)>> = BTreeMap::new();
@@ -115,8 +115,16 @@ impl Survey {
                 !routers.is_empty()
                     && routers.iter().all(|router| copies.iter().any(|(_, copy)| copy.vpc_router_id == *router))
             });
+            let is_obstructed = instance.is_some_and(|instance| {
+                self.obstacle(controller, instance, inventory.primary_nic(instance.id), cidr).is_some()
+            });
             let node = if blackhole { String::new() } else { node.clone() };
-            (blackhole || is_everywhere).then(|| Route { name: name.to_owned(), node, destination, blackhole })
+            (blackhole || (is_everywhere && !is_obstructed)).then(|| Route {
+                name: name.to_owned(),
+                node,
+                destination,
+                blackhole,
+            })
         };
         copies.into_iter().filter_map(describe).collect()
     }

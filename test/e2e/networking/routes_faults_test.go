@@ -164,3 +164,20 @@ func TestAnotherProvidersNodeGetsNoRouteAndIsNotCutOff(t *testing.T) {
 	awaitNetworkUnavailable(env, "metal", corev1.ConditionFalse)
 	awaitRoutes(env, toW1, toW2)
 }
+
+func TestARouteThatStopsWorkingIsReportedAndKept(t *testing.T) {
+	t.Parallel()
+	env := provisioned(t)
+	addWorker(env, 1, transit(podsV4))
+	startRouting(env, routesOn("pods", podsV4))
+	awaitNetworkUnavailable(env, "w1", corev1.ConditionFalse)
+	env.ResetCounts()
+
+	env.OK(env.Sim.SetSubnetRouter(simctl.DefaultVPC, simctl.DefaultSubnet, ""))
+	env.AwaitEvent("w1", "FailedToCreateRoute", "custom_router")
+	awaitNetworkUnavailable(env, "w1", corev1.ConditionTrue)
+
+	env.OK(env.Sim.SetSubnetRouter(simctl.DefaultVPC, simctl.DefaultSubnet, "pods"))
+	awaitNetworkUnavailable(env, "w1", corev1.ConditionFalse)
+	require.Empty(t, env.OxideWrites())
+}
