@@ -123,14 +123,14 @@ impl Executor<'_> {
         };
         if address.instance.is_some() {
             let (is_unchanged, is_running) = tokio::join!(self.is_unchanged(address), self.site().is_still_running(to));
-            if !(is_unchanged.map_err(|error| (Task::Detach, error))? && is_running) {
+            if !(is_unchanged.map_err(|error| (Task::Detach(address.id), error))? && is_running) {
                 return Ok(false);
             }
             let detached = self.detach(address).await;
             if detached.as_ref().is_err_and(|error| error.fault.is_ambiguous()) {
                 note_departure();
             }
-            self.conclude(Task::Detach, detached)?;
+            self.conclude(Task::Detach(address.id), detached)?;
         }
         note_departure();
         self.with_notes(|notes| notes.placed = Some(to));
@@ -283,6 +283,10 @@ impl Executor<'_> {
 
     /// After a panic nobody knows how far the step got.
     pub fn recover_from_panic(&self) {
-        self.fail(Task::Detach, RackError::new(Fault::Internal, "the controller panicked during a step"));
+        let task = match &self.order.step {
+            Step::Move { address, .. } => Task::Detach(address.id),
+            _ => Task::Release,
+        };
+        self.fail(task, RackError::new(Fault::Internal, "the controller panicked during a step"));
     }
 }

@@ -130,7 +130,8 @@ impl Order {
 pub enum Task {
     Allocate(Allocator),
     Relabel,
-    Detach,
+    /// By address, so that one stuck on a dead sled does not hold up another.
+    Detach(Uuid),
     AttachTo(Uuid),
     Release,
     Recover,

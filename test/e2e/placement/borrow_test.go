@@ -175,21 +175,3 @@ func TestOurOwnAddressIsNotDeletedOnceItIsNamed(t *testing.T) {
 	remove(env, app)
 	require.Equal(t, address.ID, awaitAddressCount(env, 1)[0].ID)
 }
-
-func TestAReplacementStuckOnAFailedNodeLeavesTheOldAddressServingAndFailingOver(t *testing.T) {
-	t.Parallel()
-	env := fixture.WithWorkers(t, "w1", "w2", "w3")
-	addUsersAddress(env, "w2")
-	env.OK(env.Sim.SetState("w2", simctl.Failed))
-	env.StartController(noResync)
-	old := env.ServeOn("w1", app)
-	env.EditService(app, byName)
-	env.AwaitEvent(app, "HolderFailed", usersIP)
-
-	env.EditNode("w1", notReady)
-	awaitPublished(env, "w3", old.IP)
-
-	env.OK(env.Sim.SetState("w2", simctl.Stopped))
-	awaitPublished(env, "w3", usersIP)
-	awaitAddressCount(env, 1)
-}

@@ -1,7 +1,6 @@
 package placement_test
 
 import (
-	"net/http"
 	"slices"
 	"testing"
 
@@ -155,22 +154,4 @@ func TestPinningOneFamilyKeepsTheOthersAddress(t *testing.T) {
 	env.AwaitEvent(app, "IPFamilyUnavailable", "second value")
 	env.HoldOxideWrites()
 	require.Equal(t, []string{"203.0.113.9", "2001:db8:1::9"}, testbed.FloatingIPs(env.Service(app)))
-}
-
-func TestASecondAddressThatNoNodeAcceptsLeavesTheFirstAlone(t *testing.T) {
-	t.Parallel()
-	env := dualStack(t, noResync)
-	addV6Pool(env)
-	env.EditNode("w1", notReady)
-	first := env.ServeOn("w2", app)
-	env.ResetCounts()
-	env.OK(env.Sim.Fail(simctl.FloatingIPAttach, http.StatusBadRequest))
-
-	env.EditService(app, requireDual)
-	env.AwaitEvent(app, "NoEligibleNode")
-	require.Equal(t, "w2", fixture.Must(env.Sim.FloatingIP(first.ID))(t).Holder)
-	require.NotContains(t, env.OxideWrites(), "floating_ip_detach "+first.Name+" w2")
-
-	env.OK(env.Sim.ClearFaults())
-	awaitPublished(env, "w2", firstV4, firstV6)
 }

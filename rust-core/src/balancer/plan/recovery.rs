@@ -36,7 +36,7 @@ pub fn free(cx: &Context, board: &Board, party: &Party, address: &Address, task:
             );
             return Freeing::Stuck(Reason::OxideWriteFailed, message);
         }
-        None if address.instance.is_none() && task == Task::Detach => return Freeing::Possible,
+        None if address.instance.is_none() && matches!(task, Task::Detach(_)) => return Freeing::Possible,
         _ => {}
     }
     let Some(setback) = party.setback(task) else { return Freeing::Possible };

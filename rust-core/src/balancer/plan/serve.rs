@@ -132,8 +132,12 @@ impl<'a> Turn<'a, '_> {
         let astray = self.placement.carried.iter().copied().filter(|held| held.address.instance != Some(target.id));
         let mut astray: Vec<_> = astray.filter(can_move).collect();
         if self.placement.seat().is_some_and(|(_, ailment)| ailment.is_some_and(Obstacle::still_serves)) {
-            // An address that works is detached only once the target has accepted the other.
-            astray.sort_by_key(|held| held.address.instance.is_some());
+            // An address that works is detached only once the target has accepted any other that must go with it.
+            let is_required =
+                |held: &Held| self.lineup.required().any(|required| required.address.id == held.address.id);
+            astray.sort_by_key(|held| {
+                (!is_required(held), party.lists(held.address.ip), held.address.instance.is_some())
+            });
         }
         if astray.is_empty()
             || self.is_refused_everywhere()
@@ -141,13 +145,22 @@ impl<'a> Turn<'a, '_> {
         {
             return None;
         }
+        let mut is_replacement_stuck = false;
         for held in astray {
-            match recovery::free(cx, self.board, party, held.address, Task::Detach) {
+            let is_published = party.lists(held.address.ip);
+            // Where the published ones belong is then for the fallback to say.
+            if is_published && is_replacement_stuck {
+                continue;
+            }
+            match recovery::free(cx, self.board, party, held.address, Task::Detach(held.address.id)) {
                 Freeing::Possible => {
                     return self.move_to(held, target).map(|order| Order { reservation: self.reservation(), ..order });
                 }
                 Freeing::Step(order) => return Some(*order),
-                Freeing::Stuck(reason, message) => self.stuck = Some((reason, message)),
+                Freeing::Stuck(reason, message) => {
+                    self.stuck = Some((reason, message));
+                    is_replacement_stuck |= !is_published;
+                }
             }
         }
         None
