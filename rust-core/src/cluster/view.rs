@@ -92,6 +92,8 @@ pub struct View {
     pub follows_endpoints: bool,
     /// When it first was complete.
     pub synced_at: Option<Moment>,
+    /// When a Node last left it.
+    pub node_left_at: Option<Moment>,
 }
 
 impl View {
@@ -134,7 +136,10 @@ impl View {
     pub fn apply(&mut self, change: Change) -> bool {
         match change {
             Change::Node(record) => self.set_node(record),
-            Change::NodeGone(name) => self.nodes.remove(&name).is_some(),
+            Change::NodeGone(name) => {
+                self.node_left_at = Some(Moment::now());
+                self.nodes.remove(&name).is_some()
+            }
             Change::Service(record) => self.set_service(*record),
             Change::ServiceGone(uid) => self.set_node_ports(&uid, &[]) | self.services.remove(&uid).is_some(),
             Change::Slice(record) => self.set_slice(record),

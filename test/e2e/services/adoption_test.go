@@ -227,3 +227,20 @@ func TestDeletingOneOfTwoServicesWithOneAddressAndPortFreesTheOther(t *testing.T
 	env.AwaitHolder(second, "w1")
 	require.Len(t, env.FloatingIPs(), 1)
 }
+
+func TestAnAddressWhoseHolderIsDeletedAsWeStartIsStillAdopted(t *testing.T) {
+	t.Parallel()
+	env := newRack(t)
+	address := leaveFromUpstream(env, app, simctl.FloatingIPSpec{Holder: "w1"})
+	// The addresses are read before the deletion, and the instances after it.
+	env.OK(env.Sim.Inject(simctl.Fault{Operation: simctl.InstanceList, Hang: true}))
+	env.ResetCounts()
+	env.StartController()
+	fixture.Await(env, "the address list", func() (int, error) { return env.Sim.Calls(simctl.FloatingIPList) },
+		func(pages int) bool { return pages >= 2 })
+	env.OK(env.Sim.DeleteInstance("w1"))
+	env.DeleteNode("w1")
+	env.OK(env.Sim.ClearFaults())
+
+	require.Equal(t, address.ID, env.AwaitServed(app, "w2").FloatingIPs[0].ID)
+}

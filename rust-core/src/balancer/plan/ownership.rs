@@ -10,6 +10,7 @@ use super::context::Context;
 use super::party::{Held, Party, Role, Tenure};
 use crate::balancer::Claim;
 use crate::balancer::step::{Order, Step};
+use crate::clock::Moment;
 use crate::cluster::Service;
 use crate::inventory::Address;
 use crate::naming;
@@ -98,6 +99,15 @@ impl<'a> Register<'a> {
         let namesake = self.with_name(&plain_name(cx, service)).filter(|address| board.holder_of(address).is_some());
         let evident: Vec<_> = listed.chain(namesake).filter(|address| address.is_bare()).collect();
         evident.into_iter().for_each(|address| self.grant(party, address, Tenure::Adopted));
+    }
+
+    /// How new the address list must be before a Service gives up upstream's address as being outside the cluster.
+    /// An older list may still show it on a node whose instance has been deleted, which freed it.
+    pub fn adoption_doubt(&self, cx: &Context, party: &Party) -> Option<Moment> {
+        let mut listed = party.service.listed.iter().filter_map(|&ip| self.with_ip(ip));
+        listed
+            .any(|address| address.is_bare() && self.user(address).is_none())
+            .then(|| cx.view.node_left_at.map_or(cx.started(), |left| left.max(cx.started())))
     }
 
     pub fn assign(&mut self, address: &Address, service: &'a Service) {

@@ -26,7 +26,7 @@ pub fn decide<'a>(cx: &Context<'a>, board: &Board<'a>, register: &mut Register<'
     if party.is_publishing() || party.notes.running.is_some() || board.is_incomplete {
         return Decision::working();
     }
-    if party.notes.doubt.is_some_and(|doubt| !cx.has_addresses_after(doubt)) {
+    if party.notes.doubt.max(register.adoption_doubt(cx, party)).is_some_and(|doubt| !cx.has_addresses_after(doubt)) {
         return cx.outage().map_or(Decision::working(), |cause| {
             let order = (party.service.listed.is_empty() || !party.notes.departures.is_empty())
                 .then(|| party.publish(cx, status::unserved(party.status().clone(), Reason::OxideUnavailable, &cause)));
