@@ -128,6 +128,22 @@ func TestServicesThatArriveTogetherOverflowToTheNextNode(t *testing.T) {
 	require.Len(t, env.OxideWrites(), 2*34, "one create and one attach each")
 }
 
+func TestAnAttachThatAwaitsItsReplyTakesRoomOnlyOnce(t *testing.T) {
+	t.Parallel()
+	env := fixture.WithWorkers(t, "w1", "w2")
+	for i := range 30 {
+		fixture.Must(env.Sim.AddFloatingIP(simctl.FloatingIPSpec{Name: fmt.Sprintf("theirs-%d", i), Holder: "w1"}))(t)
+	}
+	env.OK(env.Sim.Inject(simctl.Fault{Operation: simctl.FloatingIPAttach, AfterEffect: true, Hang: true, Times: 1}))
+	env.StartController(quickResync)
+	env.CreateService(app)
+	awaitLoad(env, map[string]int{"w1": 31})
+	env.AwaitMoreCalls(4, simctl.FloatingIPList)
+
+	env.CreateService(other, tcp(8443))
+	require.Equal(t, "w1", env.AwaitServed(other).Holder)
+}
+
 func TestPoolsAreKeptApartAndWarnedOfWhenTheyCannotBe(t *testing.T) {
 	t.Parallel()
 	env := running(t, noResync, "w1", "w2")

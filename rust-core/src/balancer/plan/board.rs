@@ -167,7 +167,10 @@ impl<'a> Board<'a> {
             _ => {}
         }
         if let Some(reservation) = order.reservation {
-            *self.load.entry(reservation.instance).or_default() += reservation.slots;
+            // The inventory can show an attach before its step has ended, and has counted that address already.
+            let has_arrived = matches!(&order.step, Step::Move { address, to, .. }
+                if party.held.iter().any(|held| held.address.id == address.id && held.address.instance == Some(*to)));
+            *self.load.entry(reservation.instance).or_default() += reservation.slots.saturating_sub(has_arrived.into());
             self.occupy(party, reservation.instance, |_| Footing::Attached);
             if let Step::Move { address, .. } = &order.step {
                 self.pools.entry(reservation.instance).or_default().insert((address.family(), address.pool));
