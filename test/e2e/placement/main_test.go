@@ -2,6 +2,7 @@
 package placement_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -33,6 +34,14 @@ func running(t *testing.T, settings fixture.ControllerOption, nodes ...string) *
 	env := fixture.WithWorkers(t, nodes...)
 	env.StartController(settings)
 	return env
+}
+
+// takeRoom attaches floating IPs that belong to no Service.
+func takeRoom(env *fixture.Env, holder string, count int) {
+	env.T.Helper()
+	for i := range count {
+		fixture.Must(env.Sim.AddFloatingIP(simctl.FloatingIPSpec{Name: fmt.Sprintf("theirs-%d", i), Holder: holder}))(env.T)
+	}
 }
 
 func tcp(port int32) testbed.ServiceOption { return testbed.Ports(testbed.TCP(port)) }

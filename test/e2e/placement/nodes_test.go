@@ -106,9 +106,7 @@ func TestANodeTakesAddressesUpToOxidesLimit(t *testing.T) {
 			const ours = 3
 			env := fixture.New(t)
 			env.AddInitialisedNode(row.w1)
-			for i := range row.room - ours {
-				fixture.Must(env.Sim.AddFloatingIP(simctl.FloatingIPSpec{Name: fmt.Sprintf("theirs-%d", i), Holder: "w1"}))(t)
-			}
+			takeRoom(env, "w1", row.room-ours)
 			serveOnDistinctPorts(env, ours, noResync)
 			awaitLoad(env, map[string]int{"w1": row.room})
 
@@ -131,9 +129,7 @@ func TestServicesThatArriveTogetherOverflowToTheNextNode(t *testing.T) {
 func TestAnAttachThatAwaitsItsReplyTakesRoomOnlyOnce(t *testing.T) {
 	t.Parallel()
 	env := fixture.WithWorkers(t, "w1", "w2")
-	for i := range 30 {
-		fixture.Must(env.Sim.AddFloatingIP(simctl.FloatingIPSpec{Name: fmt.Sprintf("theirs-%d", i), Holder: "w1"}))(t)
-	}
+	takeRoom(env, "w1", 30)
 	env.OK(env.Sim.Inject(simctl.Fault{Operation: simctl.FloatingIPAttach, AfterEffect: true, Hang: true, Times: 1}))
 	env.StartController(quickResync)
 	env.CreateService(app)

@@ -1,7 +1,6 @@
 package placement_test
 
 import (
-	"fmt"
 	"net/http"
 	"testing"
 
@@ -38,11 +37,9 @@ func TestAnOptionalAddressThatNoNodeAcceptsDoesNotBlockADrain(t *testing.T) {
 	env.ServeOn("w2", app)
 	refusal := fixture.Must(env.Sim.AddFault(simctl.Fault{Operation: simctl.FloatingIPAttach, Status: http.StatusBadRequest}))(t)
 	env.EditService(app, preferDual)
-	for _, address := range awaitAddressCount(env, 2) {
-		if address.IP == firstV6 {
-			env.OK(env.Sim.Inject(simctl.Fault{Operation: simctl.FloatingIPAttach, FloatingIP: address.ID, Status: http.StatusBadRequest}))
-		}
-	}
+	awaitAddressCount(env, 2)
+	optional := fixture.Must(env.Sim.FloatingIP(firstV6))(t)
+	env.OK(env.Sim.Inject(simctl.Fault{Operation: simctl.FloatingIPAttach, FloatingIP: optional.ID, Status: http.StatusBadRequest}))
 	env.OK(env.Sim.RemoveFault(refusal))
 
 	env.EditNode("w2", testbed.Cordoned(true))
@@ -86,9 +83,7 @@ func TestAStuckReplacementMovesNoAddressOffAFullHolder(t *testing.T) {
 	for _, name := range []string{"w1", "w2", "w3"} {
 		env.AddInitialisedNode(simctl.InstanceSpec{Name: name, NICs: simctl.DualStack()})
 	}
-	for i := range roomOnDualStack - 2 {
-		fixture.Must(env.Sim.AddFloatingIP(simctl.FloatingIPSpec{Name: fmt.Sprintf("theirs-%d", i), Holder: "w1"}))(t)
-	}
+	takeRoom(env, "w1", roomOnDualStack-2)
 	addV6Pool(env)
 	fixture.Must(env.Sim.AddFloatingIP(simctl.FloatingIPSpec{Name: "shop", IP: replacement, Holder: "w3"}))(t)
 	env.OK(env.Sim.SetState("w3", simctl.Failed))
