@@ -7,6 +7,8 @@ mod memory;
 pub mod plan;
 pub mod request;
 mod runner;
+#[cfg(test)]
+mod scenarios;
 mod step;
 
 pub use calls::{drain, ensure, exists, release};

@@ -89,7 +89,7 @@ impl Inventory {
         self.nics.get(&instance).filter(|(read, _)| *read >= since).map(|(_, nics)| nics.clone())
     }
 
-    fn set_nics(&mut self, instance: Uuid, mut nics: Vec<Nic>, began: Moment) -> Vec<Nic> {
+    pub(crate) fn set_nics(&mut self, instance: Uuid, mut nics: Vec<Nic>, began: Moment) -> Vec<Nic> {
         nics.sort_by(|a, b| (!a.primary, &a.name).cmp(&(!b.primary, &b.name)));
         if self.nics.get(&instance).is_none_or(|(read, _)| *read < began) {
             self.nics.insert(instance, (began, nics.clone()));

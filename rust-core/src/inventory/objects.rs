@@ -21,7 +21,7 @@ pub struct Instance {
     pub memory_bytes: u64,
     pub state: InstanceState,
     pub auto_restart: bool,
-    pub(super) state_updated: DateTime<Utc>,
+    pub(crate) state_updated: DateTime<Utc>,
     /// When we last saw its state change. NICs can only change across a stop.
     pub state_change_seen: Option<Moment>,
 }

@@ -1,0 +1,306 @@
+//! Builds the planner's input.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use oxide::types::InstanceState;
+use tokio::runtime::{Builder, EnterGuard, Runtime};
+use uuid::Uuid;
+
+use crate::balancer::Memory;
+use crate::clock::Moment;
+use crate::cluster::{
+    CLEANUP_FINALIZER, Change, EndpointRecord, Ingress, NodeAddress, NodeRecord, Readiness, ServiceRecord, SliceRecord,
+    View,
+};
+use crate::config::{Config, Settings};
+use crate::inventory::{Address, Instance, Inventory, Nic, Pool};
+use crate::mark::Mark;
+use crate::naming;
+use crate::net::{Family, Port};
+use crate::rack::Fault;
+
+pub const CLUSTER: &str = "this-cluster";
+
+/// Each pool's name, and the start of its addresses.
+pub const POOLS: [(&str, &str); 3] = [("default", "203.0.113."), ("internal", "192.0.2."), ("six", "2001:db8::")];
+
+/// What Oxide does with a call in place of carrying it out.
+#[derive(Clone, Copy)]
+pub enum Trouble {
+    Fails(Fault),
+    Hangs,
+}
+
+pub struct Scenario {
+    pub config: Config,
+    pub view: View,
+    pub inventory: Inventory,
+    pub memory: Memory,
+    /// By the start of the call's line in a transcript.
+    pub troubles: Vec<(String, Trouble)>,
+    serial: u32,
+    clock: &'static Runtime,
+    _on_clock: EnterGuard<'static>,
+}
+
+/// The ID of an instance, pool or floating IP with this name.
+pub fn id(name: &str) -> Uuid {
+    Uuid::from_u128(u128::from_str_radix(&naming::digest(name), 16).unwrap())
+}
+
+impl Scenario {
+    pub fn new() -> Self {
+        Self::with_nodes(&["a", "b", "c"])
+    }
+
+    pub fn with_nodes(names: &[&str]) -> Self {
+        let clock =
+            Box::leak(Box::new(Builder::new_current_thread().enable_time().start_paused(true).build().unwrap()));
+        let on_clock = clock.enter();
+        let mut scenario = Self {
+            config: Config { cluster_name: "k8s".into(), ..Config::default() },
+            view: View::default(),
+            inventory: Inventory::new("demo"),
+            memory: Memory::default(),
+            troubles: Vec::new(),
+            serial: 0,
+            clock,
+            _on_clock: on_clock,
+        };
+        (scenario.view.cluster_id, scenario.view.follows_endpoints) = (CLUSTER.into(), true);
+        for name in names {
+            scenario.add_node(name, &[Family::V4, Family::V6]);
+        }
+        scenario
+    }
+
+    /// With Service `app` served by `a` on 203.0.113.1.
+    pub fn served() -> Self {
+        Self::served_with(|_| {})
+    }
+
+    pub fn served_with(change: impl FnOnce(&mut ServiceRecord)) -> Self {
+        let mut scenario = Self::new();
+        scenario.add_service("app", change).plan();
+        scenario
+    }
+
+    pub fn settings(&mut self, yaml: &str) -> &mut Self {
+        let mut problems = Vec::new();
+        self.config.settings = Settings::parse(yaml.as_bytes(), &mut problems);
+        assert_eq!(problems, [""; 0]);
+        self
+    }
+
+    pub fn wait(&mut self, seconds: u64) -> &mut Self {
+        self.clock.block_on(tokio::time::advance(Duration::from_secs(seconds)));
+        self
+    }
+
+    /// The controller starts again, and remembers nothing.
+    pub fn restart(&mut self) -> &mut Self {
+        self.memory = Memory::default();
+        self
+    }
+
+    pub fn fail(&mut self, call: &str, fault: Fault) -> &mut Self {
+        self.troubles.push((call.into(), Trouble::Fails(fault)));
+        self
+    }
+
+    pub fn hang(&mut self, call: &str) -> &mut Self {
+        self.troubles.push((call.into(), Trouble::Hangs));
+        self
+    }
+
+    pub fn end_troubles(&mut self) -> &mut Self {
+        self.troubles.clear();
+        self
+    }
+
+    fn next(&mut self) -> u32 {
+        self.serial += 1;
+        self.serial
+    }
+
+    /// An instance that is no node. Returns its private addresses.
+    pub fn add_instance(&mut self, name: &str, families: &[Family]) -> Vec<IpAddr> {
+        let n = self.next();
+        let ip = |family: &Family| if *family == Family::V4 { format!("172.30.0.{n}") } else { format!("fd00::{n}") };
+        let ips: Vec<IpAddr> = families.iter().map(|family| ip(family).parse().unwrap()).collect();
+        let instance = Instance {
+            id: id(name),
+            name: name.into(),
+            hostname: name.into(),
+            cpus: 4,
+            memory_bytes: 16 << 30,
+            state: InstanceState::Running,
+            auto_restart: true,
+            state_updated: Default::default(),
+            state_change_seen: None,
+        };
+        self.inventory.update_instance(instance.id, Some(instance), Moment::now());
+        let nic =
+            Nic { name: "net0".into(), primary: true, vpc: id("vpc"), subnet: id("subnet"), ips, transit: vec![] };
+        self.inventory.set_nics(id(name), vec![nic], Moment::now()).remove(0).ips
+    }
+
+    pub fn add_node(&mut self, name: &str, families: &[Family]) -> &mut Self {
+        let internal = |ip: IpAddr| NodeAddress { kind: "InternalIP".into(), address: ip.to_string() };
+        let record = NodeRecord {
+            name: name.into(),
+            uid: name.into(),
+            provider_id: format!("oxide://{}", id(name)),
+            ready: Readiness::True,
+            addresses: self.add_instance(name, families).into_iter().map(internal).collect(),
+            ..NodeRecord::default()
+        };
+        self.view.apply(Change::Node(record));
+        self
+    }
+
+    pub fn node(&mut self, name: &str, change: impl FnOnce(&mut NodeRecord)) -> &mut Self {
+        let mut record = self.view.node(name).unwrap().record.clone();
+        change(&mut record);
+        self.view.apply(Change::Node(record));
+        self
+    }
+
+    pub fn ready(&mut self, name: &str, ready: Readiness) -> &mut Self {
+        self.node(name, |node| node.ready = ready)
+    }
+
+    pub fn cordon(&mut self, name: &str) -> &mut Self {
+        self.node(name, |node| node.unschedulable = true)
+    }
+
+    pub fn delete_node(&mut self, name: &str) -> &mut Self {
+        self.view.apply(Change::NodeGone(name.into()));
+        self
+    }
+
+    pub fn instance(&mut self, name: &str, state: InstanceState) -> &mut Self {
+        let instance = Instance { state, ..self.inventory.instances.get(id(name)).unwrap().clone() };
+        self.inventory.update_instance(instance.id, Some(instance), Moment::now());
+        self
+    }
+
+    /// A Service in namespace `web` that has the framework's finalizer. Its UID is its name, unless `change` says otherwise.
+    pub fn add_service(&mut self, name: &str, change: impl FnOnce(&mut ServiceRecord)) -> &mut Self {
+        let mut record = ServiceRecord {
+            namespace: "web".into(),
+            name: name.into(),
+            uid: name.into(),
+            created: self.next().into(),
+            finalizers: vec![CLEANUP_FINALIZER.into()],
+            kind: "LoadBalancer".into(),
+            ports: vec![Port::tcp(443)],
+            ip_families: vec![Family::V4],
+            ..ServiceRecord::default()
+        };
+        change(&mut record);
+        self.store(record)
+    }
+
+    pub fn record(&self, name: &str) -> ServiceRecord {
+        self.view.services().find(|service| service.record.name == name).unwrap().record.clone()
+    }
+
+    pub fn service(&mut self, name: &str, change: impl FnOnce(&mut ServiceRecord)) -> &mut Self {
+        let mut record = self.record(name);
+        change(&mut record);
+        self.store(record)
+    }
+
+    fn store(&mut self, mut record: ServiceRecord) -> &mut Self {
+        record.resource_version = self.next().to_string();
+        self.view.apply(Change::Service(Box::new(record)));
+        self
+    }
+
+    /// As `kubectl delete` does, with the framework asking for the release.
+    pub fn delete_service(&mut self, name: &str) -> &mut Self {
+        self.service(name, |service| service.deleting = true);
+        self.memory.release(self.record(name), Moment::now());
+        self
+    }
+
+    /// The Service goes without the controller being asked, as when its finalizer is removed by hand.
+    pub fn lose_service(&mut self, name: &str) -> &mut Self {
+        self.view.apply(Change::ServiceGone(self.record(name).uid));
+        self
+    }
+
+    pub fn endpoints(&mut self, service: &str, nodes: &[&str]) -> &mut Self {
+        let endpoint = |node: &&str| EndpointRecord { node: node.to_string(), ready: true, ..Default::default() };
+        self.view.apply(Change::Slice(SliceRecord {
+            namespace: "web".into(),
+            name: service.into(),
+            service: service.into(),
+            endpoints: nodes.iter().map(endpoint).collect(),
+        }));
+        self
+    }
+
+    pub fn add_address(&mut self, name: &str, ip: &str, description: &str, holder: Option<&str>) -> &mut Self {
+        let (pool, _) = POOLS.iter().find(|(_, start)| ip.starts_with(start)).unwrap();
+        let address = Address {
+            id: id(&format!("{name} {ip}")),
+            name: name.into(),
+            description: description.into(),
+            mark: Mark::parse(description),
+            ip: ip.parse().unwrap(),
+            pool: id(pool),
+            instance: holder.map(id),
+        };
+        self.inventory.addresses.update(address.id, Some(address), Moment::now());
+        self
+    }
+
+    /// Changes a floating IP in Oxide's console. `None` deletes it.
+    pub fn address(&mut self, ip: &str, change: impl FnOnce(Address) -> Option<Address>) -> &mut Self {
+        let address = self.inventory.addresses.values().find(|address| address.ip.to_string() == ip).unwrap().clone();
+        let key = address.id;
+        let changed = change(address).map(|address| Address { mark: Mark::parse(&address.description), ..address });
+        self.inventory.addresses.update(key, changed, Moment::now());
+        self
+    }
+
+    pub fn attach(&mut self, ip: &str, holder: Option<&str>) -> &mut Self {
+        self.address(ip, |address| Some(Address { instance: holder.map(id), ..address }))
+    }
+
+    /// Gives a Service the status that upstream writes.
+    pub fn list(&mut self, service: &str, ip: &str, holder: &str) -> &mut Self {
+        let private = self.inventory.primary_nic(id(holder)).unwrap().ips[0].to_string();
+        let entries = [(ip.to_owned(), "Proxy"), (private, "VIP")];
+        self.service(service, |service| {
+            service.status.ingress = entries.map(|(ip, mode)| Ingress { ip, ip_mode: mode.into() }).into();
+        })
+    }
+
+    pub fn pool(name: &str) -> Option<Pool> {
+        let (_, start) = POOLS.iter().find(|(known, _)| *known == name)?;
+        Some(Pool { id: id(name), family: if start.contains(':') { Family::V6 } else { Family::V4 } })
+    }
+}
+
+pub fn plain(_: &mut ServiceRecord) {}
+
+pub fn port(port: u16) -> impl FnOnce(&mut ServiceRecord) {
+    move |service| service.ports = vec![Port::tcp(port)]
+}
+
+/// An annotation, without its prefix. An empty value counts as absent.
+pub fn annotated(key: &str, value: &str) -> impl FnOnce(&mut ServiceRecord) {
+    move |service| drop(service.annotations.insert(format!("oxide.computer/{key}"), value.into()))
+}
+
+pub fn dual_stack(policy: &str) -> impl FnOnce(&mut ServiceRecord) {
+    move |service| (service.ip_families, service.ip_family_policy) = (vec![Family::V4, Family::V6], policy.into())
+}
+
+pub fn local(service: &mut ServiceRecord) {
+    service.external_traffic_policy = "Local".into();
+}

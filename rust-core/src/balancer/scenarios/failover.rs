@@ -1,0 +1,185 @@
+//! When an address leaves its holder, and for where.
+
+use insta::assert_snapshot;
+use oxide::types::InstanceState;
+
+use super::builder::*;
+use crate::cluster::Readiness;
+use crate::rack::Fault;
+
+#[test]
+fn a_converged_cluster_needs_no_step_even_after_a_restart() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.restart().wait(60).plan(), @"nothing");
+}
+
+#[test]
+fn a_holder_that_is_not_ready_loses_its_address_for_good() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.ready("a", Readiness::False).plan(), @r"
+    app: detach 203.0.113.1 from a
+    app: attach 203.0.113.1 to b (NodeNotReady)
+    app: publish [203.0.113.1, b] Served by node b
+    ");
+    assert_snapshot!(s.ready("a", Readiness::True).plan(), @"nothing");
+}
+
+#[test]
+fn an_unknown_holder_gets_the_settle_time() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.wait(60).ready("a", Readiness::Unknown).wait(14).plan(), @"nothing");
+    assert_snapshot!(s.wait(2).plan(), @r"
+    app: detach 203.0.113.1 from a
+    app: attach 203.0.113.1 to b (NodeUnreachable)
+    app: publish [203.0.113.1, b] Served by node b
+    ");
+}
+
+#[test]
+fn a_stopping_holder_loses_its_address_once_stopped() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.instance("a", InstanceState::Stopping).plan(), @r"
+    app: Warning OxideWriteFailed: instance a is stopping; 203.0.113.1 leaves it as soon as Oxide allows
+    app: publish [203.0.113.1, a] not served: OxideWriteFailed
+    ");
+    assert_snapshot!(s.instance("a", InstanceState::Stopped).plan(), @r"
+    app: detach 203.0.113.1 from a
+    app: attach 203.0.113.1 to b (InstanceStopped)
+    app: publish [203.0.113.1, b] Served by node b
+    ");
+}
+
+#[test]
+fn a_rebooting_holder_that_is_ready_keeps_it() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.instance("a", InstanceState::Rebooting).plan(), @"nothing");
+}
+
+#[test]
+fn a_deleted_node_loses_its_address() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.delete_node("a").plan(), @r"
+    app: detach 203.0.113.1 from a
+    app: attach 203.0.113.1 to b (NodeRemoved)
+    app: publish [203.0.113.1, b] Served by node b
+    ");
+}
+
+#[test]
+fn a_cordon_moves_it_only_to_an_uncordoned_node() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.cordon("a").cordon("b").plan(), @r"
+    app: detach 203.0.113.1 from a
+    app: attach 203.0.113.1 to c (NodeCordoned)
+    app: publish [203.0.113.1, c] Served by node c
+    ");
+    assert_snapshot!(s.cordon("c").plan(), @"nothing");
+}
+
+#[test]
+fn nothing_is_detached_without_a_better_node() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.ready("a", Readiness::False).ready("b", Readiness::False).ready("c", Readiness::False).plan(), @r"
+    app: Warning NoEligibleNode: holder a: NotReady; 0 of 3 nodes can take the address: 3 NotReady; add a node or lift one of these
+    app: publish [203.0.113.1, a] not served: NoEligibleNode
+    ");
+}
+
+#[test]
+fn a_failover_never_takes_another_services_port() {
+    let mut s = Scenario::served();
+    s.add_service("shop", plain).plan();
+    assert_snapshot!(s.ready("a", Readiness::False).plan(), @r"
+    app: detach 203.0.113.1 from a
+    app: attach 203.0.113.1 to c (NodeNotReady)
+    app: publish [203.0.113.1, c] Served by node c
+    ");
+}
+
+#[test]
+fn a_failover_gets_the_last_free_node_before_a_newcomer() {
+    let mut s = Scenario::served();
+    s.ready("c", Readiness::False).add_service("shop", |service| service.created = 0);
+    assert_snapshot!(s.ready("a", Readiness::False).plan(), @r"
+    shop: Warning NoEligibleNode: 0 of 3 nodes can take the address: 2 NotReady; 1 port in use (TCP/443 by web/app); add a node or lift one of these
+    app: detach 203.0.113.1 from a
+    app: attach 203.0.113.1 to b (NodeNotReady)
+    shop: publish [] not served: NoEligibleNode
+    app: publish [203.0.113.1, b] Served by node b
+    ");
+}
+
+#[test]
+fn a_refused_attach_goes_to_the_next_node() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.fail("attach 203.0.113.1 to b", Fault::Invalid).ready("a", Readiness::False).plan(), @r"
+    app: detach 203.0.113.1 from a
+    app: attach 203.0.113.1 to b (NodeNotReady) - fails
+    app: attach 203.0.113.1 to c (NodeNotReady)
+    app: publish [203.0.113.1, c] Served by node c
+    ");
+}
+
+#[test]
+fn a_local_service_follows_its_pods() {
+    let mut s = Scenario::new();
+    s.add_service("app", local).endpoints("app", &["a"]).plan();
+    assert_snapshot!(s.endpoints("app", &["c"]).plan(), @r"
+    app: detach 203.0.113.1 from a
+    app: attach 203.0.113.1 to c (NoReadyEndpoint)
+    app: publish [203.0.113.1, c] Served by node c
+    ");
+    assert_snapshot!(s.endpoints("app", &[]).plan(), @r"
+    app: Warning NoEligibleNode: holder c: no ready endpoint; 0 of 3 nodes can take the address: 3 no ready endpoint; add a node or lift one of these
+    app: publish [203.0.113.1, c] not served: NoEligibleNode
+    ");
+}
+
+#[test]
+fn a_failed_holder_is_reported() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.fail("detach", Fault::Invalid).instance("a", InstanceState::Failed).plan(), @r"
+    app: Warning HolderFailed: instance a has failed, and Oxide does not detach 203.0.113.1 from a failed instance; run `oxide instance stop --instance 00000000-0000-0000-0000-00ca978112ca`, or set loadBalancers.recoverFailedHolders
+    app: publish [203.0.113.1, a] not served: HolderFailed
+    ");
+    assert_snapshot!(s.end_troubles().instance("a", InstanceState::Stopped).wait(1).plan(), @r"
+    app: detach 203.0.113.1 from a
+    app: attach 203.0.113.1 to b (InstanceStopped)
+    app: publish [203.0.113.1, b] Served by node b
+    ");
+}
+
+#[test]
+fn recovery_stops_a_failed_holder_and_starts_it_again() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.settings("loadBalancers: {recoverFailedHolders: true}").instance("a", InstanceState::Failed).plan(), @r"
+    app: record the claim
+    app: stop a
+    app: detach 203.0.113.1 from a
+    app: attach 203.0.113.1 to b (InstanceStopped)
+    app: start a
+    app: publish [203.0.113.1, b] Served by node b
+    ");
+}
+
+#[test]
+fn both_families_move_together() {
+    let mut s = Scenario::served_with(dual_stack("RequireDualStack"));
+    assert_snapshot!(s.ready("a", Readiness::False).plan(), @r"
+    app: detach 203.0.113.1 from a
+    app: attach 203.0.113.1 to b (NodeNotReady)
+    app: detach 2001:db8::1 from a
+    app: attach 2001:db8::1 to b (NodeNotReady)
+    app: publish [203.0.113.1, 2001:db8::1, b, b/v6] Served by node b
+    ");
+}
+
+#[test]
+fn a_move_that_a_crash_left_half_done_is_finished() {
+    let mut s = Scenario::served_with(dual_stack("RequireDualStack"));
+    assert_snapshot!(s.cordon("a").attach("203.0.113.1", Some("c")).restart().plan(), @r"
+    app: detach 2001:db8::1 from a
+    app: attach 2001:db8::1 to c (NodeCordoned)
+    app: publish [203.0.113.1, 2001:db8::1, c, c/v6] Served by node c
+    ");
+}

@@ -1,0 +1,12 @@
+//! The planner's rules, by example. Each case changes a small cluster and shows every step that follows.
+//!
+//! Unless a case says otherwise there are Ready dual-stack nodes `a`, `b` and `c`, and Services use TCP 443.
+//! In a status, `a` stands for that node's IPv4 address and `a/v6` for its IPv6 address.
+
+mod builder;
+mod failover;
+mod ownership;
+mod placement;
+mod release;
+mod replacement;
+mod transcript;

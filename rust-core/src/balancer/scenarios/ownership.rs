@@ -1,0 +1,114 @@
+//! Which address is whose.
+
+use insta::assert_snapshot;
+
+use super::builder::*;
+use crate::inventory::Address;
+use crate::mark::UPSTREAM;
+use crate::net::Family;
+
+#[test]
+fn upstreams_address_is_adopted_if_the_status_lists_it() {
+    let mut s = Scenario::new();
+    s.add_address("renamed", "203.0.113.9", UPSTREAM, Some("b"));
+    assert_snapshot!(s.add_service("app", plain).list("app", "203.0.113.9", "b").plan(), @r"
+    app: mark 203.0.113.9 uid=app service=web/app cluster=this-cluster adopted=48bc13cbce
+    app: publish [203.0.113.9, b] Served by node b
+    ");
+}
+
+#[test]
+fn upstreams_address_is_adopted_by_name_if_it_is_on_a_node() {
+    let mut s = Scenario::new();
+    assert_snapshot!(s.add_address("k8s-web-app", "203.0.113.9", UPSTREAM, Some("b")).add_service("app", plain).plan(), @r"
+    app: mark 203.0.113.9 uid=app service=web/app cluster=this-cluster adopted=48bc13cbce
+    app: publish [203.0.113.9, b] Served by node b
+    ");
+}
+
+#[test]
+fn a_name_alone_proves_nothing() {
+    let mut s = Scenario::new();
+    assert_snapshot!(s.add_address("k8s-web-app", "203.0.113.9", UPSTREAM, None).add_service("app", plain).plan(), @r"
+    app: Warning FloatingIPNotAdopted: floating IP k8s-web-app (203.0.113.9) has this Service's name, but nothing shows that it is this cluster's, so it is left alone; to use it, set oxide.computer/floating-ip-name
+    app: allocate 203.0.113.1 as k8s-web-app-3f84c6b7c6
+    app: attach 203.0.113.1 to a
+    app: publish [203.0.113.1, a] Served by node a
+    ");
+}
+
+#[test]
+fn of_two_services_that_upstream_gave_one_address_the_older_keeps_it() {
+    let mut s = Scenario::new();
+    s.add_address("k8s-web-app", "203.0.113.9", UPSTREAM, Some("a"));
+    s.add_service("app", plain).list("app", "203.0.113.9", "a");
+    assert_snapshot!(s.add_service("mail", port(25)).list("mail", "203.0.113.9", "a").plan(), @r"
+    mail: Warning FloatingIPShared: 203.0.113.9 belongs to Service web/app, so this Service needs another address
+    app: mark 203.0.113.9 uid=app service=web/app cluster=this-cluster adopted=48bc13cbce
+    mail: allocate 203.0.113.1 as k8s-web-mail
+    app: publish [203.0.113.9, a] Served by node a
+    mail: attach 203.0.113.1 to a
+    mail: publish [203.0.113.1, a] Served by node a
+    ");
+}
+
+#[test]
+fn a_borrowed_address_is_recorded_before_it_is_attached_and_never_marked() {
+    let mut s = Scenario::new();
+    assert_snapshot!(s.add_address("shop", "203.0.113.9", "", None).add_service("app", annotated("floating-ip-name", "shop")).plan(), @r"
+    app: record the claim
+    app: attach 203.0.113.9 to a
+    app: publish [203.0.113.9, a] Served by node a
+    ");
+}
+
+#[test]
+fn an_address_outside_the_cluster_is_not_borrowed() {
+    let mut s = Scenario::new();
+    s.add_instance("database", &[Family::V4]);
+    s.add_address("db", "203.0.113.9", "", Some("database"));
+    assert_snapshot!(s.add_service("app", annotated("floating-ip-name", "db")).plan(), @r"
+    app: Warning FloatingIPUnavailable: floating IP db (203.0.113.9) is attached to an instance outside the cluster; free it there, or ask for another
+    app: publish [] not served: FloatingIPUnavailable
+    ");
+}
+
+#[test]
+fn another_services_address_is_not_borrowed() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.add_service("shop", annotated("floating-ip", "203.0.113.1")).plan(), @r"
+    shop: Warning FloatingIPUnavailable: floating IP k8s-web-app (203.0.113.1) serves Service web/app; free it there, or ask for another
+    shop: publish [] not served: FloatingIPUnavailable
+    ");
+}
+
+#[test]
+fn an_erased_mark_is_restored() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.address("203.0.113.1", |address| Some(Address { description: "mine".into(), ..address })).plan(), @r"
+    app: mark 203.0.113.1 uid=app service=web/app cluster=this-cluster
+    ");
+}
+
+#[test]
+fn an_address_detached_in_the_console_is_attached_again() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.attach("203.0.113.1", None).plan(), @"app: attach 203.0.113.1 to a (Drift)");
+}
+
+#[test]
+fn an_address_moved_to_another_eligible_node_is_published_there() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.attach("203.0.113.1", Some("c")).plan(), @r"
+    app: publish [203.0.113.1, c] Served by node c
+    ");
+}
+
+#[test]
+fn an_address_deleted_in_the_console_is_allocated_again() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.address("203.0.113.1", |_| None).plan(), @r"
+    app: allocate 203.0.113.1 as k8s-web-app
+    app: attach 203.0.113.1 to a (Drift)
+    ");
+}
