@@ -1,28 +1,19 @@
 //! The core of the Oxide cloud controller manager: every decision and every
-//! Oxide call. The Go shim reaches it through [`ffi`].
+//! Oxide call. The Go shim reaches it through [`abi`].
+//!
+//! Here and in each `mod.rs`, a module may import only those declared after it. `make lint` checks that.
 
+pub mod abi;
+pub mod app;
+mod commands;
 pub mod balancer;
-mod boundary;
-pub mod clock;
+mod nodes;
+mod routes;
+pub mod firewall;
+pub mod shared;
+pub mod inventory;
+pub mod rack;
 pub mod cluster;
 pub mod config;
-mod connection;
-pub mod controller;
-pub mod error;
-pub mod events;
-mod explain;
-pub mod ffi;
-pub mod firewall;
-pub mod inventory;
-mod logs;
-pub mod mark;
-pub mod metrics;
-mod naming;
-pub mod net;
-mod nodes;
-pub mod outbox;
-pub mod protocol;
-pub mod rack;
-mod routes;
-mod selector;
-mod text;
+pub mod telemetry;
+pub mod base;

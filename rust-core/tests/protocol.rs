@@ -1,15 +1,15 @@
 //! The core's half of the golden files. `go-shim/internal/core` tests the shim against the same ones.
 
+use oxide_ccm::abi::requests::{Reply, Request};
+use oxide_ccm::base::error::{Error, ErrorKind};
+use oxide_ccm::base::net::{Family, Port, Protocol};
 use oxide_ccm::cluster::access::permissions;
+use oxide_ccm::cluster::events::{Event, Reason};
+use oxide_ccm::cluster::outbox::{Outcome, Work};
 use oxide_ccm::cluster::{
     CLEANUP_FINALIZER, Change, Condition, EndpointRecord, Ingress, NodeAddress, NodeRecord, Readiness, ServiceRecord,
     SliceRecord, Status,
 };
-use oxide_ccm::error::{Error, ErrorKind};
-use oxide_ccm::events::{Event, Reason};
-use oxide_ccm::net::{Family, Port, Protocol};
-use oxide_ccm::outbox::{Outcome, Work};
-use oxide_ccm::protocol::{Reply, Request};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 

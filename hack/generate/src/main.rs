@@ -6,7 +6,7 @@ use std::error::Error;
 use std::path::Path;
 use std::process::ExitCode;
 
-use oxide_ccm::balancer::request;
+use oxide_ccm::cluster::annotations;
 
 fn main() -> Result<ExitCode, Box<dyn Error>> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
@@ -33,7 +33,7 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
 fn header(root: &Path) -> Result<String, Box<dyn Error>> {
     let config = cbindgen::Config::from_file(root.join("rust-core/cbindgen.toml"))?;
     let bindings =
-        cbindgen::Builder::new().with_config(config).with_src(root.join("rust-core/src/ffi.rs")).generate()?;
+        cbindgen::Builder::new().with_config(config).with_src(root.join("rust-core/src/abi/exports.rs")).generate()?;
     let mut header = Vec::new();
     bindings.write(&mut header);
     Ok(String::from_utf8(header)?)
@@ -41,7 +41,6 @@ fn header(root: &Path) -> Result<String, Box<dyn Error>> {
 
 /// The chart's admission policy is built from this.
 fn annotations() -> serde_json::Result<String> {
-    let lists =
-        serde_json::json!({ "known": request::ANNOTATIONS.map(|(key, _)| key), "exclusive": request::EXCLUSIVE });
+    let lists = serde_json::json!({ "known": annotations::ANNOTATIONS.map(|(key, _)| key), "exclusive": annotations::EXCLUSIVE });
     Ok(serde_json::to_string_pretty(&lists)? + "\n")
 }

@@ -1,14 +1,14 @@
 //! The reference page.
 
-use oxide_ccm::balancer::request;
+use oxide_ccm::cluster::annotations;
+use oxide_ccm::cluster::events::Reason;
 use oxide_ccm::config::credentials::VARIABLES;
 use oxide_ccm::config::settings::SETTINGS;
-use oxide_ccm::events::Reason;
-use oxide_ccm::metrics::Metrics;
+use oxide_ccm::telemetry::metrics::Metrics;
 
 pub fn page() -> String {
     let pair = |(name, help): &(&str, &str)| [code(name), help.to_string()];
-    let exclusive = request::EXCLUSIVE.map(code).join(", ");
+    let exclusive = annotations::EXCLUSIVE.map(code).join(", ");
     let metrics = Metrics::default().catalogue.into_iter().map(|metric| {
         let labels: Vec<_> = metric.labels.iter().map(|label| code(label)).collect();
         [code(&metric.name), metric.kind.to_owned(), labels.join(", "), metric.help]
@@ -29,7 +29,7 @@ pub fn page() -> String {
             "Service annotations",
             &format!("A Service may have one of {exclusive}. Each takes one value, or for dual stack two with a comma between. A blank value counts as absent."),
             ["Annotation", "Meaning"],
-            request::ANNOTATIONS.iter().map(pair),
+            annotations::ANNOTATIONS.iter().map(pair),
         ),
         section("Metrics", "On the framework's `/metrics`, port 10258.", ["Name", "Type", "Labels", "Meaning"], metrics),
         section("Event reasons", "", ["Reason", "Type", "Meaning and remedy"], events),

@@ -4,23 +4,27 @@ use oxide::types as sdk;
 use uuid::Uuid;
 
 use super::plan::Obstacle;
+use super::state::Balancer;
 use super::step::{Allocator, Departure, Order, Step, Task};
-use crate::clock::Moment;
+use crate::base::clock::Moment;
+use crate::base::net::Family;
 use crate::cluster::Status;
-use crate::controller::Controller;
-use crate::events::{Event, ObjectRef, Reason};
-use crate::inventory::{Address, InstanceState, Site};
-use crate::net::Family;
-use crate::outbox::{Outcome, Work};
+use crate::cluster::events::{Event, ObjectRef, Reason};
+use crate::cluster::outbox::{Outcome, Work};
+use crate::firewall::Firewall;
+use crate::inventory::{Address, InstanceState, Session};
 use crate::rack::{Fault, RackError, RackResult, checked};
+use crate::shared::Shared;
 
 /// `Ok(false)` means that the world had changed, and nothing was done.
 type Applied = Result<bool, (Task, RackError)>;
 
 pub struct Executor<'a> {
-    pub controller: &'a Controller,
+    pub shared: &'a Shared,
+    pub balancer: &'a Balancer,
+    pub firewall: &'a Firewall,
     /// Absent only for status writes.
-    pub site: Option<&'a Site>,
+    pub session: Option<&'a Session>,
     pub order: &'a Order,
 }
 
@@ -88,7 +92,7 @@ impl Executor<'_> {
         };
         let body =
             sdk::FloatingIpCreate { name: checked(name)?, description: description.to_owned(), address_allocator };
-        let created = self.site().rack.create_floating_ip(body).await?;
+        let created = self.session().rack.create_floating_ip(body).await?;
         let ip = created.ip;
         self.remember(created.id, Some(created.into()));
         match restoring {
@@ -107,14 +111,14 @@ impl Executor<'_> {
         }
         let name = name.as_deref().map(checked).transpose()?;
         let body = sdk::FloatingIpUpdate { name, description: Some(description.to_owned()) };
-        let updated = self.site().rack.update_floating_ip(address.id, body).await?;
+        let updated = self.session().rack.update_floating_ip(address.id, body).await?;
         self.remember(address.id, Some(updated.into()));
         Ok(true)
     }
 
     async fn relocate(&self, address: &Address, to: Uuid, node: &str, departure: &Option<Departure>) -> Applied {
         let began = Moment::now();
-        self.controller.firewall.opened().await;
+        self.firewall.opened().await;
         let note_departure = || {
             let Some(departure) = departure else { return };
             self.with_notes(|notes| {
@@ -122,7 +126,8 @@ impl Executor<'_> {
             });
         };
         if address.instance.is_some() {
-            let (is_unchanged, is_running) = tokio::join!(self.is_unchanged(address), self.site().is_still_running(to));
+            let (is_unchanged, is_running) =
+                tokio::join!(self.is_unchanged(address), self.session().is_still_running(to));
             if !(is_unchanged.map_err(|error| (Task::Detach(address.id), error))? && is_running) {
                 return Ok(false);
             }
@@ -134,7 +139,7 @@ impl Executor<'_> {
         }
         note_departure();
         self.with_notes(|notes| notes.placed = Some(to));
-        let attached = self.site().rack.attach_floating_ip(address.id, to).await;
+        let attached = self.session().rack.attach_floating_ip(address.id, to).await;
         self.conclude(Task::AttachTo(to), self.confirm_holder(address, Some(to), attached.map(drop)).await)?;
         let departed = self.with_notes(|notes| notes.departures.remove(&address.id));
         self.report_arrival(address, to, node, departed);
@@ -157,7 +162,7 @@ impl Executor<'_> {
                 format!("Attached {ip} to node {node} again, since no other node took it"),
             );
         } else {
-            let metrics = &self.controller.metrics;
+            let metrics = &self.shared.metrics;
             metrics.moves.with_label_values(&[cause.name()]).inc();
             metrics.move_seconds.with_label_values(&[cause.name()]).observe(began.elapsed().as_secs_f64());
             let message = format!("Moved {ip} from {from} to {node} ({}: {})", cause.name(), cause.phrase());
@@ -173,7 +178,7 @@ impl Executor<'_> {
             self.detach(address).await?;
         }
         if delete {
-            self.site().rack.delete_floating_ip(address.id).await?;
+            self.session().rack.delete_floating_ip(address.id).await?;
             self.remember(address.id, None);
         }
         Ok(true)
@@ -181,40 +186,40 @@ impl Executor<'_> {
 
     async fn release_orphan(&self, address: &Address) -> RackResult<bool> {
         let service = self.order.service.clone();
-        match self.controller.outbox.request(|id| Work::Find { id, service }).await {
+        match self.shared.outbox.request(|id| Work::Find { id, service }).await {
             Outcome::Absent => self.release(address, true).await,
             other => {
                 tracing::warn!(service = %self.key(), outcome = ?other, "Cannot confirm that an orphan's Service is gone");
                 // Its grace starts again.
-                self.controller.balancer.memory.lock().orphans.remove(&address.id);
+                self.balancer.memory.lock().orphans.remove(&address.id);
                 Ok(false)
             }
         }
     }
 
     async fn stop(&self, id: Uuid, restart_recorded: bool) -> RackResult<bool> {
-        let instance = self.site().read_instance(id).await?;
+        let instance = self.session().read_instance(id).await?;
         if !instance.is_some_and(|i| i.state == InstanceState::Failed && (restart_recorded || !i.auto_restart)) {
             return Ok(false);
         }
-        let stopped = self.site().rack.stop_instance(id).await?;
-        self.site().inventory.lock().update_instance(id, Some(stopped.into()), Moment::now());
+        let stopped = self.session().rack.stop_instance(id).await?;
+        self.session().inventory.lock().update_instance(id, Some(stopped.into()), Moment::now());
         Ok(true)
     }
 
     async fn start(&self, id: Uuid) -> RackResult<bool> {
-        if self.site().read_instance(id).await?.is_none_or(|instance| instance.state != InstanceState::Stopped) {
+        if self.session().read_instance(id).await?.is_none_or(|instance| instance.state != InstanceState::Stopped) {
             return Ok(false);
         }
-        let started = self.site().rack.start_instance(id).await?;
-        self.site().inventory.lock().update_instance(id, Some(started.into()), Moment::now());
+        let started = self.session().rack.start_instance(id).await?;
+        self.session().inventory.lock().update_instance(id, Some(started.into()), Moment::now());
         Ok(true)
     }
 
     async fn publish(&self, resource_version: &str, status: &Status) -> bool {
         let (service, status) = (self.order.service.clone(), status.clone());
         let work = |id| Work::Publish { id, service, resource_version: resource_version.to_owned(), status };
-        match self.controller.outbox.request(work).await {
+        match self.shared.outbox.request(work).await {
             Outcome::Done => true,
             Outcome::Conflict | Outcome::Absent => false,
             Outcome::Failed(error) => {
@@ -236,12 +241,12 @@ impl Executor<'_> {
 
     /// Oxide has no compare-and-swap, so this look comes as late as it can.
     async fn is_unchanged(&self, planned: &Address) -> RackResult<bool> {
-        let fresh = self.site().read_address(planned.id).await?;
+        let fresh = self.session().read_address(planned.id).await?;
         Ok(fresh.is_some_and(|fresh| (fresh.instance, &fresh.description) == (planned.instance, &planned.description)))
     }
 
     async fn detach(&self, address: &Address) -> RackResult<()> {
-        self.confirm_holder(address, None, self.site().rack.detach_floating_ip(address.id).await).await
+        self.confirm_holder(address, None, self.session().rack.detach_floating_ip(address.id).await).await
     }
 
     /// Records an attach or a detach. If its reply was lost, a look tells whether it worked.
@@ -249,7 +254,7 @@ impl Executor<'_> {
         match reply {
             Ok(()) => self.remember(address.id, Some(Address { instance: holder, ..address.clone() })),
             Err(error) if error.fault.is_ambiguous() => {
-                let fresh = self.site().read_address(address.id).await.ok().flatten();
+                let fresh = self.session().read_address(address.id).await.ok().flatten();
                 fresh.filter(|fresh| fresh.instance == holder).ok_or(error)?;
             }
             Err(error) => return Err(error),
@@ -258,15 +263,15 @@ impl Executor<'_> {
     }
 
     fn remember(&self, id: Uuid, address: Option<Address>) {
-        self.site().inventory.lock().addresses.update(id, address, Moment::now());
+        self.session().inventory.lock().addresses.update(id, address, Moment::now());
     }
 
-    fn site(&self) -> &Site {
-        self.site.expect("Oxide steps are planned from a site's inventory")
+    fn session(&self) -> &Session {
+        self.session.expect("Oxide steps are planned from a session's inventory")
     }
 
     fn with_notes<T>(&self, change: impl FnOnce(&mut super::memory::Notes) -> T) -> T {
-        change(self.controller.balancer.memory.lock().notes_mut(&self.order.service.uid))
+        change(self.balancer.memory.lock().notes_mut(&self.order.service.uid))
     }
 
     fn announce(&self, reason: Reason, message: String) {
@@ -274,7 +279,7 @@ impl Executor<'_> {
             Step::ReleaseOrphan { .. } => ObjectRef::cluster(),
             _ => self.order.service.clone(),
         };
-        self.controller.record(Event::new(object, reason, message));
+        self.shared.record(Event::new(object, reason, message));
     }
 
     fn key(&self) -> String {

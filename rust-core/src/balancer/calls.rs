@@ -3,25 +3,26 @@
 use std::time::Duration;
 
 use super::plan::Verdict;
-use crate::clock::Moment;
+use super::state::Balancer;
+use crate::base::clock::Moment;
+use crate::base::error::{Error, Result};
 use crate::cluster::ServiceRecord;
-use crate::controller::Controller;
-use crate::error::{Error, Result};
+use crate::shared::Shared;
 
 /// The loop goes on after this. The framework only gets its worker back.
 const PATIENCE: Duration = Duration::from_secs(20);
 const DRAIN_PATIENCE: Duration = Duration::from_secs(5);
 
-pub async fn ensure(controller: &Controller, service: ServiceRecord) -> Result<()> {
+pub async fn ensure(shared: &Shared, balancer: &Balancer, service: ServiceRecord) -> Result<()> {
     {
-        let mut memory = controller.balancer.memory.lock();
+        let mut memory = balancer.memory.lock();
         memory.releasing.remove(&service.uid);
         memory.released.remove(&service.uid);
     }
     // The informer feeds us a little later than the framework. The version only picks which verdict to report.
     let number = |version: &str| version.parse::<u64>().ok();
     let uid = service.uid.clone();
-    verdict(controller, &uid, |judged| match judged {
+    verdict(shared, balancer, &uid, |judged| match judged {
         Some((version, _)) if number(version) < number(&service.resource_version) => None,
         Some((_, Verdict::Served | Verdict::Leaving)) => Some(Ok(())),
         Some((_, Verdict::Blocked(message))) => Some(Err(Error::blocked(message))),
@@ -31,42 +32,41 @@ pub async fn ensure(controller: &Controller, service: ServiceRecord) -> Result<(
 }
 
 /// Whether the Service may have something in Oxide. Only a finished release shows that it has not.
-pub fn exists(controller: &Controller, uid: &str) -> bool {
-    !controller.balancer.memory.lock().released.contains(uid)
+pub fn exists(balancer: &Balancer, uid: &str) -> bool {
+    !balancer.memory.lock().released.contains(uid)
 }
 
-pub async fn release(controller: &Controller, service: ServiceRecord) -> Result<()> {
+pub async fn release(shared: &Shared, balancer: &Balancer, service: ServiceRecord) -> Result<()> {
     let uid = service.uid.clone();
-    controller.balancer.memory.lock().release(service, Moment::now());
-    verdict(controller, &uid, |judged| match judged {
+    balancer.memory.lock().release(service, Moment::now());
+    verdict(shared, balancer, &uid, |judged| match judged {
         Some((_, Verdict::Blocked(message))) => Some(Err(Error::blocked(message))),
-        _ => (!controller.balancer.memory.lock().releasing.contains_key(&uid)).then_some(Ok(())),
+        _ => (!balancer.memory.lock().releasing.contains_key(&uid)).then_some(Ok(())),
     })
     .await
 }
 
 /// Lets moves under way finish before the process exits. Draining the controller's
 /// own node starts moves and evicts it within moments.
-pub async fn drain(controller: &Controller) {
-    let mut verdicts = controller.balancer.verdicts.subscribe();
-    controller.balancer.memory.lock().draining = true;
+pub async fn drain(shared: &Shared, balancer: &Balancer) {
+    let mut verdicts = balancer.verdicts.subscribe();
+    balancer.memory.lock().draining = true;
     let is_running = verdicts.borrow_and_update().planned.is_some();
-    controller.balancer.wake();
+    shared.note_change();
     // Judged after a plan, since one step has ended before the next is ordered.
-    let idle = async {
-        while is_running && verdicts.changed().await.is_ok() && !controller.balancer.memory.lock().is_idle() {}
-    };
+    let idle = async { while is_running && verdicts.changed().await.is_ok() && !balancer.memory.lock().is_idle() {} };
     let _ = tokio::time::timeout(DRAIN_PATIENCE, idle).await;
 }
 
 async fn verdict(
-    controller: &Controller,
+    shared: &Shared,
+    balancer: &Balancer,
     uid: &str,
     conclude: impl Fn(Option<&(String, Verdict)>) -> Option<Result<()>>,
 ) -> Result<()> {
     let asked = Moment::now();
-    let mut verdicts = controller.balancer.verdicts.subscribe();
-    controller.balancer.wake();
+    let mut verdicts = balancer.verdicts.subscribe();
+    shared.note_change();
     let concluded = async {
         while verdicts.changed().await.is_ok() {
             let latest = verdicts.borrow_and_update();

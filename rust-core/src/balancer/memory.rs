@@ -7,8 +7,8 @@ use uuid::Uuid;
 
 use super::plan::Orphan;
 use super::step::{Departure, Order, Step, Task};
-use crate::clock::Moment;
-use crate::cluster::{Service, ServiceRecord, Status, View};
+use crate::base::clock::Moment;
+use crate::cluster::{CLAIM, Service, ServiceRecord, Status, View};
 use crate::rack::RackError;
 
 /// Longer than the longest rest, so that failures in a row are counted as such.
@@ -100,10 +100,8 @@ impl Memory {
         };
         let earlier = notes.sent.take().filter(|sent| sent.resource_version == *resource_version);
         let (mut statuses, failures) = earlier.map(|sent| (sent.statuses, sent.failures)).unwrap_or_default();
-        statuses.retain(|earlier| {
-            earlier.ingress != status.ingress
-                || earlier.condition(super::claim::CONDITION) != status.condition(super::claim::CONDITION)
-        });
+        statuses
+            .retain(|earlier| earlier.ingress != status.ingress || earlier.condition(CLAIM) != status.condition(CLAIM));
         statuses.push(status.clone());
         notes.sent = Some(Sent { resource_version: resource_version.clone(), statuses, failed: None, failures });
     }

@@ -1,24 +1,24 @@
 //! The floating-IP loop: plan whenever something changes, and start what the plan orders.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
 
 use super::apply::Executor;
-use super::memory::Memory;
 use super::plan::{self, Need, Plan, Verdict, World};
+use super::state::{Balancer, Verdicts};
 use super::step::{Order, Step};
-use crate::clock::Moment;
-use crate::controller::Controller;
-use crate::events::Reported;
-use crate::inventory::{Inventory, Pace, Site};
-use crate::metrics;
+use crate::base::clock::Moment;
+use crate::cluster::events::Reported;
+use crate::firewall::Firewall;
+use crate::inventory::{Inventory, Pace, Session};
 use crate::rack::RackResult;
+use crate::shared::Shared;
+use crate::telemetry::metrics;
 
 /// The pause before repeating a read that failed.
 const READ_REST: Duration = Duration::from_secs(1);
@@ -26,34 +26,12 @@ const READ_REST: Duration = Duration::from_secs(1);
 const REST_FACTOR: u32 = 9;
 const LONGEST_REST: Duration = Duration::from_millis(25);
 
-/// What the latest plan concluded, for the framework's calls that wait on it.
-#[derive(Default)]
-pub struct Verdicts {
-    pub planned: Option<Moment>,
-    /// By Service UID, with the resource version that was judged.
-    pub services: HashMap<String, (String, Verdict)>,
-}
-
-#[derive(Default)]
-pub struct Balancer {
-    pub(super) memory: Mutex<Memory>,
-    pub(super) verdicts: watch::Sender<Verdicts>,
-    loading: Mutex<HashSet<Need>>,
-    woken: Notify,
-}
-
-impl Balancer {
-    pub fn wake(&self) {
-        self.woken.notify_one();
-    }
-}
-
-pub async fn run(controller: Arc<Controller>) {
-    controller.synced().await;
+pub async fn run(shared: Arc<Shared>, balancer: Arc<Balancer>, firewall: Arc<Firewall>) {
+    shared.synced().await;
     let mut reported = Reported::default();
     loop {
         let began = Moment::now();
-        let (alarm, is_moving) = turn(&controller, &mut reported);
+        let (alarm, is_moving) = turn(&shared, &balancer, &firewall, &mut reported);
         let rest = if is_moving { Duration::ZERO } else { began.elapsed() * REST_FACTOR };
         // A timer takes a millisecond at least, which a small cluster need not wait.
         match rest >= Duration::from_millis(1) {
@@ -61,25 +39,30 @@ pub async fn run(controller: Arc<Controller>) {
             false => tokio::task::yield_now().await,
         }
         tokio::select! {
-            () = controller.balancer.woken.notified() => {}
+            () = shared.changed() => {}
             () = alarm.arrive() => {}
         }
     }
 }
 
 /// Returns when to plan again if nothing happens before, and whether an address is between two nodes.
-fn turn(controller: &Arc<Controller>, reported: &mut Reported) -> (Moment, bool) {
-    let site = controller.site();
-    let (now, plan) = decide(controller, site.as_deref().map_err(|error| error.message.as_str()));
-    let site = site.ok();
+fn turn(
+    shared: &Arc<Shared>,
+    balancer: &Arc<Balancer>,
+    firewall: &Arc<Firewall>,
+    reported: &mut Reported,
+) -> (Moment, bool) {
+    let session = shared.session();
+    let (now, plan) = decide(shared, balancer, firewall, session.as_deref().map_err(|error| error.message.as_str()));
+    let session = session.ok();
 
-    controller.firewall.desire(plan.firewall);
+    firewall.desire(plan.firewall);
     for order in plan.orders {
-        controller.spawn(execute(controller.clone(), site.clone(), order));
+        shared.spawn(execute(shared.clone(), balancer.clone(), firewall.clone(), session.clone(), order));
     }
-    if let Some(site) = &site {
-        for need in plan.needs.into_iter().filter(|need| controller.balancer.loading.lock().insert(need.clone())) {
-            controller.spawn(satisfy(controller.clone(), site.clone(), need, now));
+    if let Some(session) = &session {
+        for need in plan.needs.into_iter().filter(|need| balancer.loading.lock().insert(need.clone())) {
+            shared.spawn(satisfy(shared.clone(), balancer.clone(), session.clone(), need, now));
         }
     }
 
@@ -88,35 +71,40 @@ fn turn(controller: &Arc<Controller>, reported: &mut Reported) -> (Moment, bool)
     let lasting: HashSet<_> = plan.notices.iter().collect();
     reported.retain(|event| lasting.contains(event) || is_working(event.object.uid.as_str()));
     for notice in plan.notices.iter().filter(|notice| reported.is_news(notice)) {
-        controller.record(notice.clone());
+        shared.record(notice.clone());
     }
 
     if let Some(census) = plan.census {
         for (state, count) in census.by_state() {
-            controller.metrics.addresses.with_label_values(&[state]).set(count as i64);
+            shared.metrics.addresses.with_label_values(&[state]).set(count as i64);
         }
-        metrics::set(&controller.metrics.orphans, plan.orphans.len());
+        metrics::set(&shared.metrics.orphans, plan.orphans.len());
     }
-    metrics::set(&controller.metrics.unserved, plan.unserved);
-    controller.balancer.verdicts.send_replace(Verdicts { planned: Some(now), services: plan.verdicts });
-    (plan.wake_at, controller.balancer.memory.lock().is_moving())
+    metrics::set(&shared.metrics.unserved, plan.unserved);
+    balancer.verdicts.send_replace(Verdicts { planned: Some(now), services: plan.verdicts });
+    (plan.wake_at, balancer.memory.lock().is_moving())
 }
 
 /// Plans and reserves under one lock, so no two steps can want the same port or slot.
-fn decide(controller: &Controller, site: Result<&Site, &str>) -> (Moment, Plan) {
-    let view = controller.view.lock();
+fn decide(
+    shared: &Shared,
+    balancer: &Balancer,
+    firewall: &Firewall,
+    session: Result<&Session, &str>,
+) -> (Moment, Plan) {
+    let view = shared.view.lock();
     let no_inventory = Mutex::new(Inventory::new(""));
-    let mut inventory = site.map_or(&no_inventory, |site| &site.inventory).lock();
+    let mut inventory = session.map_or(&no_inventory, |session| &session.inventory).lock();
     inventory.confirm(&view);
-    let mut memory = controller.balancer.memory.lock();
+    let mut memory = balancer.memory.lock();
     let now = Moment::now();
     let mut plan = plan::plan(&World {
-        config: &controller.config,
+        config: &shared.config,
         view: &view,
         inventory: &inventory,
-        no_credentials: site.err(),
+        no_credentials: session.err(),
         memory: &memory,
-        firewall: &controller.firewall.report(),
+        firewall: &firewall.report(),
         now,
     });
     for (uid, _) in plan.verdicts.iter().filter(|(_, (_, verdict))| *verdict == Verdict::Released) {
@@ -136,49 +124,61 @@ fn decide(controller: &Controller, site: Result<&Site, &str>) -> (Moment, Plan) 
     (now, plan)
 }
 
-async fn execute(controller: Arc<Controller>, site: Option<Arc<Site>>, order: Order) {
-    let executor = Executor { controller: &controller, site: site.as_deref(), order: &order };
+async fn execute(
+    shared: Arc<Shared>,
+    balancer: Arc<Balancer>,
+    firewall: Arc<Firewall>,
+    session: Option<Arc<Session>>,
+    order: Order,
+) {
+    let executor = Executor {
+        shared: &shared,
+        balancer: &balancer,
+        firewall: &firewall,
+        session: session.as_deref(),
+        order: &order,
+    };
     if AssertUnwindSafe(executor.run()).catch_unwind().await.is_err() {
         executor.recover_from_panic();
     }
     if !matches!(order.step, Step::Publish { .. }) {
-        let current = controller.site().ok();
-        let mut memory = controller.balancer.memory.lock();
+        let current = shared.session().ok();
+        let mut memory = balancer.memory.lock();
         let notes = memory.notes_mut(&order.service.uid);
         notes.running = None;
         // The credentials changed meanwhile, and the new inventory has not heard of this step.
-        if current.as_ref().map(Arc::as_ptr) != site.as_ref().map(Arc::as_ptr) {
+        if current.as_ref().map(Arc::as_ptr) != session.as_ref().map(Arc::as_ptr) {
             notes.doubt = Some(Moment::now());
         }
     }
-    controller.balancer.wake();
+    shared.note_change();
 }
 
-async fn satisfy(controller: Arc<Controller>, site: Arc<Site>, need: Need, since: Moment) {
-    let result = AssertUnwindSafe(load(&controller, &site, &need, since)).catch_unwind().await;
+async fn satisfy(shared: Arc<Shared>, balancer: Arc<Balancer>, session: Arc<Session>, need: Need, since: Moment) {
+    let result = AssertUnwindSafe(load(&shared, &session, &need, since)).catch_unwind().await;
     if !matches!(result, Ok(Ok(()))) {
         if let Ok(Err(error)) = result {
             tracing::debug!(?need, %error, "Cannot read from Oxide");
         }
-        controller.balancer.wake();
+        shared.note_change();
         tokio::time::sleep(READ_REST).await;
     }
-    controller.balancer.loading.lock().remove(&need);
-    controller.balancer.wake();
+    balancer.loading.lock().remove(&need);
+    shared.note_change();
 }
 
 /// Reads what a plan lacks.
-pub async fn load(controller: &Controller, site: &Site, need: &Need, since: Moment) -> RackResult<()> {
+pub async fn load(shared: &Shared, session: &Session, need: &Need, since: Moment) -> RackResult<()> {
     match need {
-        Need::Instances => site.list_instances(since, Pace::Now).await,
-        Need::NewInstances => site.list_instances(since, Pace::Patient).await,
-        Need::Instance(id) => site.read_instance(*id).await.map(drop),
-        Need::Addresses => site.list_addresses(since).await,
-        Need::Pool(reference) => site.read_pool(reference).await,
+        Need::Instances => session.list_instances(since, Pace::Now).await,
+        Need::NewInstances => session.list_instances(since, Pace::Patient).await,
+        Need::Instance(id) => session.read_instance(*id).await.map(drop),
+        Need::Addresses => session.list_addresses(since).await,
+        Need::Pool(reference) => session.read_pool(reference).await,
         Need::DefaultPools => {
-            site.read_default_pools().await;
+            session.read_default_pools().await;
             Ok(())
         }
-        Need::Nics => site.load_outdated_nics(&controller.view).await,
+        Need::Nics => session.load_outdated_nics(&shared.view).await,
     }
 }

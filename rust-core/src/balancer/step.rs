@@ -5,10 +5,10 @@ use std::net::IpAddr;
 use uuid::Uuid;
 
 use super::plan::Obstacle;
+use crate::base::net::Family;
 use crate::cluster::Status;
-use crate::events::{ObjectRef, Reason};
+use crate::cluster::events::{ObjectRef, Reason};
 use crate::inventory::{Address, Inventory};
-use crate::net::Family;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Allocator {

@@ -6,10 +6,11 @@ use std::net::IpAddr;
 use serde::Deserialize;
 use uuid::Uuid;
 
+use super::annotations::Request;
+use super::conditions::Claim;
 use super::records::*;
-use crate::balancer::{Claim, Request};
-use crate::clock::Moment;
-use crate::net::Port;
+use crate::base::clock::Moment;
+use crate::base::net::Port;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]

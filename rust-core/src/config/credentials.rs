@@ -7,7 +7,8 @@ use std::path::Path;
 use reqwest::{Certificate, Url};
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::{naming, text};
+use crate::base::naming;
+use crate::base::text;
 
 /// The environment variables, with their help, for the generated reference.
 pub const VARIABLES: &[(&str, &str)] = &[

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use serde_norway::Value;
 
-use crate::selector::{self, Selector};
-use crate::{mark, naming, text};
+use crate::base::mark;
+use crate::base::naming;
+use crate::base::selector::{self, Selector};
+use crate::base::text;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {

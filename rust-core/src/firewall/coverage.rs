@@ -5,9 +5,9 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use oxide::types as sdk;
 
-use super::opening::source_ranges;
+use super::service_rules::source_ranges;
+use crate::base::net::{Family, Port, Protocol};
 use crate::cluster::ServiceRecord;
-use crate::net::{Family, Port, Protocol};
 
 /// The Service's ports that are closed to some of its clients on one NIC.
 ///

@@ -6,16 +6,16 @@ use oxide::types as sdk;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::Opening;
-use crate::clock::Moment;
-use crate::mark::Mark;
+use super::service_rules::ServiceRules;
+use crate::base::clock::Moment;
+use crate::base::mark::Mark;
 use crate::rack::RackResult;
 
 pub const MAX_RULES: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Wish {
-    Open(Opening),
+pub enum RuleIntent {
+    Open(ServiceRules),
     /// Each request for a release differs from the last, and so gets a look of its own.
     Close(Option<Moment>),
     /// We cannot tell at the moment.
@@ -27,7 +27,7 @@ pub struct Desired {
     pub cluster: String,
     pub vpcs: BTreeSet<Uuid>,
     /// By Service UID.
-    pub services: BTreeMap<String, Wish>,
+    pub services: BTreeMap<String, RuleIntent>,
 }
 
 type Rule = sdk::VpcFirewallRuleUpdate;
@@ -58,13 +58,13 @@ pub fn merge(current: Vec<sdk::VpcFirewallRule>, desired: &Desired, vpc: Uuid) -
     let mut wanted = Vec::new();
     for (uid, before) in ours {
         let mut after = match desired.services.get(&uid) {
-            Some(Wish::Open(opening)) => opening.rules(&uid, &desired.cluster, vpc)?,
-            Some(Wish::Keep) => before.clone(),
-            Some(Wish::Close(_)) | None => Vec::new(),
+            Some(RuleIntent::Open(service_rules)) => service_rules.rules(&uid, &desired.cluster, vpc)?,
+            Some(RuleIntent::Keep) => before.clone(),
+            Some(RuleIntent::Close(_)) | None => Vec::new(),
         };
         // Someone erased our mark and so made the rule theirs. Oxide refuses two with one name.
         for rule in after.iter_mut().filter(|rule| foreign_names.contains(&rule.name)) {
-            let mut names = (0..).map(|n| crate::naming::hashed(&rule.name, &format!("{uid} {n}")));
+            let mut names = (0..).map(|n| crate::base::naming::hashed(&rule.name, &format!("{uid} {n}")));
             let free = names.find(|name| !foreign_names.iter().any(|taken| **taken == *name));
             rule.name = crate::rack::checked(&free.unwrap_or_default())?;
         }

@@ -1,11 +1,11 @@
 //! Managed VPC firewall rules.
 
-mod coverage;
-mod merge;
-mod opening;
 mod sync;
+mod merge;
+mod coverage;
+mod service_rules;
 
 pub use coverage::closed_ports;
-pub use merge::{Desired, Merged, Wish, merge};
-pub use opening::Opening;
+pub use merge::{Desired, Merged, RuleIntent, merge};
+pub use service_rules::ServiceRules;
 pub use sync::{Firewall, Report, overflow_message, run};

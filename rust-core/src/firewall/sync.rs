@@ -7,11 +7,11 @@ use std::time::Duration;
 use tokio::sync::watch;
 use uuid::Uuid;
 
-use super::merge::{Desired, MAX_RULES, Wish, merge};
-use crate::clock::{Moment, backoff};
-use crate::controller::Controller;
-use crate::events::Reason;
+use super::merge::{Desired, MAX_RULES, RuleIntent, merge};
+use crate::base::clock::{Moment, backoff};
+use crate::cluster::events::Reason;
 use crate::rack::{Fault, Rack, RackError, RackResult};
+use crate::shared::Shared;
 
 /// The longest that an attach waits for its port to open.
 const OPENING_PATIENCE: Duration = Duration::from_secs(1);
@@ -30,7 +30,7 @@ pub struct Report {
 impl Report {
     /// Whether a look after the release was asked for found no rule of this Service's.
     pub fn is_clear_of(&self, uid: &str, since: Moment) -> bool {
-        self.desired.services.get(uid) == Some(&Wish::Close(Some(since))) && !self.unmet.contains(uid)
+        self.desired.services.get(uid) == Some(&RuleIntent::Close(Some(since))) && !self.unmet.contains(uid)
     }
 
     pub fn problem(&self, uid: &str) -> Option<(Reason, String)> {
@@ -79,24 +79,23 @@ impl Firewall {
     }
 }
 
-pub async fn run(controller: Arc<Controller>) {
-    let firewall = &controller.firewall;
-    let period = controller.config.settings.resync_period;
-    let mut wishes = firewall.desired.subscribe();
+pub async fn run(shared: Arc<Shared>, firewall: Arc<Firewall>) {
+    let period = shared.config.settings.resync_period;
+    let mut intents = firewall.desired.subscribe();
     let mut failures = 0;
     // A VPC stays on the list after its last node has gone, since our rules may still be in it.
     let mut vpcs = BTreeSet::new();
     loop {
         let (began, desired) = {
-            let latest = wishes.borrow_and_update();
+            let latest = intents.borrow_and_update();
             (Moment::now(), latest.as_ref().map(|(_, desired)| desired.clone()))
         };
-        if let (Some(desired), Ok(site)) = (desired, controller.site()) {
+        if let (Some(desired), Ok(session)) = (desired, shared.session()) {
             vpcs.extend(&desired.vpcs);
             let mut report = Report { began: Some(began), desired: desired.clone(), ..Report::default() };
             // After a restart the nodes may no longer tell which VPC a departing Service's rules are in.
-            if desired.services.values().any(|wish| matches!(wish, Wish::Close(Some(_)))) {
-                match site.rack.vpcs().await {
+            if desired.services.values().any(|intent| matches!(intent, RuleIntent::Close(Some(_)))) {
+                match session.rack.vpcs().await {
                     Ok(all) => vpcs.extend(all.iter().map(|vpc| vpc.id)),
                     Err(error) => {
                         report.unmet.extend(desired.services.keys().cloned());
@@ -105,7 +104,7 @@ pub async fn run(controller: Arc<Controller>) {
                 }
             }
             for vpc in vpcs.clone() {
-                match sync(&*site.rack, &desired, vpc, &mut report).await {
+                match sync(&*session.rack, &desired, vpc, &mut report).await {
                     Ok(()) if desired.vpcs.contains(&vpc) => {}
                     Err(error) if error.fault != Fault::NotFound || desired.vpcs.contains(&vpc) => {
                         report.error = Some(error.or_earlier(firewall.report().error.clone()));
@@ -115,10 +114,10 @@ pub async fn run(controller: Arc<Controller>) {
             }
             failures = if report.error.is_some() { failures + 1 } else { 0 };
             firewall.report.send_replace(Arc::new(report));
-            controller.balancer.wake();
+            shared.note_change();
         }
         let pause = if failures > 0 { backoff(failures, Duration::from_millis(500), period) } else { period };
-        let _ = tokio::time::timeout(pause, wishes.changed()).await;
+        let _ = tokio::time::timeout(pause, intents.changed()).await;
     }
 }
 

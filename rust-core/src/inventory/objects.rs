@@ -8,9 +8,9 @@ use oxide::types as sdk;
 pub use sdk::InstanceState;
 use uuid::Uuid;
 
-use crate::clock::Moment;
-use crate::mark::{self, Mark};
-use crate::net::Family;
+use crate::base::clock::Moment;
+use crate::base::mark::{self, Mark};
+use crate::base::net::Family;
 
 #[derive(Clone, Debug)]
 pub struct Instance {

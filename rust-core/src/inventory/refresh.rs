@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::clock::Moment;
+use crate::base::clock::Moment;
 use crate::rack::RackResult;
 
 const FIRST_GAP: Duration = Duration::from_millis(50);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use uuid::Uuid;
 
-use crate::clock::Moment;
+use crate::base::clock::Moment;
 use crate::rack::RackError;
 
 /// Every update says how new it is, so a slow list cannot undo a later write.

@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::{FRESHNESS, Match, find, fresh_enough, malformed_id, ready_nodes_are_hidden, refuse};
-use crate::clock::Moment;
+use super::evidence::{FRESHNESS, fresh_enough, ready_nodes_are_hidden};
+use super::lookup::{Match, find};
+use super::refusal::{malformed_id, refuse};
+use crate::base::clock::Moment;
+use crate::base::error::Result;
+use crate::cluster::events::Reason;
 use crate::cluster::{Identity, NodeRecord, Readiness};
-use crate::controller::Controller;
-use crate::error::Result;
-use crate::events::Reason;
-use crate::inventory::{InstanceState, Inventory, Pace, Site};
+use crate::inventory::{InstanceState, Inventory, Pace, Session};
 use crate::rack::found;
+use crate::shared::Shared;
 
 /// How long a new Node without a provider ID is kept although no instance matches it.
 const GRACE_SECONDS: i64 = 60;
@@ -21,10 +23,10 @@ pub fn is_down(state: InstanceState) -> bool {
 }
 
 /// The state of the Node's instance, if the inventory can say at once.
-pub fn known_state(controller: &Controller, node: &NodeRecord) -> Option<InstanceState> {
+pub fn known_state(shared: &Shared, node: &NodeRecord) -> Option<InstanceState> {
     let Identity::Instance(id) = node.identity() else { return None };
-    let site = controller.site().ok()?;
-    let instances = &site.inventory.lock().instances;
+    let session = shared.session().ok()?;
+    let instances = &session.inventory.lock().instances;
     instances.get(id).filter(|_| instances.listed_after(Moment::ago(FRESHNESS))).map(|instance| instance.state)
 }
 
@@ -32,22 +34,22 @@ fn is_new(node: &NodeRecord) -> bool {
     chrono::Utc::now().timestamp() - node.created < GRACE_SECONDS
 }
 
-async fn listed_site(controller: &Controller, node: &NodeRecord) -> Result<Arc<Site>> {
-    controller.synced().await;
-    let since = fresh_enough(&controller.view.lock(), node);
-    let site = controller.site()?;
-    site.list_instances(since, Pace::Patient).await?;
-    Ok(site)
+async fn listed_session(shared: &Shared, node: &NodeRecord) -> Result<Arc<Session>> {
+    shared.synced().await;
+    let since = fresh_enough(&shared.view.lock(), node);
+    let session = shared.session()?;
+    session.list_instances(since, Pace::Patient).await?;
+    Ok(session)
 }
 
-pub async fn is_shut_down(controller: &Controller, node: NodeRecord) -> Result<bool> {
+pub async fn is_shut_down(shared: &Shared, node: NodeRecord) -> Result<bool> {
     let id = match node.identity() {
         Identity::Instance(id) => Some(id),
         Identity::Unknown if !is_new(&node) => None,
         _ => return Ok(false),
     };
-    let site = listed_site(controller, &node).await?;
-    let inventory = site.inventory.lock();
+    let session = listed_session(shared, &node).await?;
+    let inventory = session.inventory.lock();
     let instance = match id {
         Some(id) => inventory.instances.get(id),
         None => match find(&inventory, &node.name) {
@@ -58,30 +60,30 @@ pub async fn is_shut_down(controller: &Controller, node: NodeRecord) -> Result<b
     Ok(instance.is_some_and(|instance| is_down(instance.state)))
 }
 
-pub async fn exists(controller: &Controller, node: NodeRecord) -> Result<bool> {
+pub async fn exists(shared: &Shared, node: NodeRecord) -> Result<bool> {
     let id = match node.identity() {
         Identity::Instance(id) => Some(id),
         Identity::Unknown if !is_new(&node) => None,
-        Identity::Malformed => return Err(malformed_id(controller, &node)),
+        Identity::Malformed => return Err(malformed_id(shared, &node)),
         _ => return Ok(true),
     };
-    let site = listed_site(controller, &node).await?;
-    if !is_missing(controller, &site, &node, id)? {
+    let session = listed_session(shared, &node).await?;
+    if !is_missing(shared, &session, &node, id)? {
         return Ok(true);
     }
     // A look-up by ID also finds an instance in another project.
     if let Some(id) = id
-        && found(site.rack.instance(id).await)?.is_some()
+        && found(session.rack.instance(id).await)?.is_some()
     {
         return Ok(true);
     }
     // Lost access gives the same 404. A list that succeeds afterwards rules that out.
-    site.list_instances(Moment::now(), Pace::Now).await?;
-    if !is_missing(controller, &site, &node, id)? {
+    session.list_instances(Moment::now(), Pace::Now).await?;
+    if !is_missing(shared, &session, &node, id)? {
         return Ok(true);
     }
     // The framework deletes by name, so the name must still belong to the Node that we judged.
-    let view = controller.view.lock();
+    let view = shared.view.lock();
     let is_same = view.node(&node.name).is_some_and(|now| {
         now.record.uid == node.uid && now.record.identity() == node.identity() && now.record.ready != Readiness::True
     });
@@ -89,8 +91,8 @@ pub async fn exists(controller: &Controller, node: NodeRecord) -> Result<bool> {
 }
 
 /// Whether the latest list lacks the instance. An error if that list may be of the wrong project.
-fn is_missing(controller: &Controller, site: &Site, node: &NodeRecord, id: Option<Uuid>) -> Result<bool> {
-    let (view, mut inventory) = (controller.view.lock(), site.inventory.lock());
+fn is_missing(shared: &Shared, session: &Session, node: &NodeRecord, id: Option<Uuid>) -> Result<bool> {
+    let (view, mut inventory) = (shared.view.lock(), session.inventory.lock());
     inventory.confirm(&view);
     let has_match = |inventory: &Inventory, name: &str| !matches!(find(inventory, name), Match::None);
     if id.map_or_else(|| has_match(&inventory, &node.name), |id| inventory.instances.get(id).is_some()) {
@@ -104,7 +106,7 @@ fn is_missing(controller: &Controller, site: &Site, node: &NodeRecord, id: Optio
                 .any(|other| other.record.identity() == Identity::Unknown && has_match(&inventory, &other.record.name))
     };
     if ready_nodes_are_hidden(&view, &inventory) || !(inventory.confirmed || names_match()) {
-        return Err(refuse(controller, node, Reason::ProjectMismatch, inventory.mismatch_message()));
+        return Err(refuse(shared, node, Reason::ProjectMismatch, inventory.mismatch_message()));
     }
     Ok(true)
 }

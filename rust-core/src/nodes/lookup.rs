@@ -1,7 +1,7 @@
 //! Finding the instance of a Node that has no provider ID.
 
+use crate::base::text;
 use crate::inventory::{Instance, Inventory};
-use crate::text;
 
 pub enum Match<'a> {
     One(&'a Instance),

@@ -7,15 +7,18 @@ use oxide::types::ExternalIp;
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::{Match, find, fresh_enough, malformed_id, ready_nodes_are_hidden, refuse};
-use crate::clock::Moment;
+use super::evidence::{fresh_enough, ready_nodes_are_hidden};
+use super::lookup::{Match, find};
+use super::refusal::{malformed_id, refuse};
+use crate::base::clock::Moment;
+use crate::base::error::{Error, Result};
+use crate::base::mark;
+use crate::base::text;
+use crate::cluster::events::Reason;
 use crate::cluster::{Identity, NodeAddress, NodeRecord, View};
-use crate::controller::Controller;
-use crate::error::{Error, Result};
-use crate::events::Reason;
-use crate::inventory::{Instance, Nic, Pace, Site};
+use crate::inventory::{Instance, Nic, Pace, Session};
 use crate::rack::found;
-use crate::{mark, text};
+use crate::shared::Shared;
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -29,39 +32,40 @@ pub struct Metadata {
     region: String,
 }
 
-pub async fn metadata(controller: &Controller, node: NodeRecord) -> Result<Metadata> {
+pub async fn metadata(shared: &Shared, node: NodeRecord) -> Result<Metadata> {
     let id = match node.identity() {
         Identity::Foreign if node.is_uninitialized() => {
             let message = format!(
                 "provider ID {:?} is another provider's, so this controller does not initialise the Node",
                 node.provider_id
             );
-            return Err(refuse(controller, &node, Reason::InvalidProviderID, message));
+            return Err(refuse(shared, &node, Reason::InvalidProviderID, message));
         }
         Identity::Foreign => return Ok(Metadata::default()),
-        Identity::Malformed => return Err(malformed_id(controller, &node)),
+        Identity::Malformed => return Err(malformed_id(shared, &node)),
         Identity::Instance(id) => Some(id),
         Identity::Unknown => None,
     };
-    controller.synced().await;
-    let since = fresh_enough(&controller.view.lock(), &node);
-    let site = controller.site().map_err(unavailable(controller, &node))?;
-    let (listed, ()) = tokio::join!(site.list_instances(since, Pace::Patient), site.list_nics_if_crowded(since));
-    listed.map_err(unavailable(controller, &node))?;
+    shared.synced().await;
+    let since = fresh_enough(&shared.view.lock(), &node);
+    let session = shared.session().map_err(unavailable(shared, &node))?;
+    let (listed, ()) = tokio::join!(session.list_instances(since, Pace::Patient), session.list_nics_if_crowded(since));
+    listed.map_err(unavailable(shared, &node))?;
     let instance = match id {
-        Some(id) => by_id(controller, &site, &node, id).await?,
-        None => by_name(controller, &site, &node).await?,
+        Some(id) => by_id(shared, &session, &node, id).await?,
+        None => by_name(shared, &session, &node).await?,
     };
 
-    let (mut nics, external) = tokio::try_join!(site.nics(instance.id, since), site.rack.external_ips(instance.id))
-        .map_err(unavailable(controller, &node))?;
+    let (mut nics, external) =
+        tokio::try_join!(session.nics(instance.id, since), session.rack.external_ips(instance.id))
+            .map_err(unavailable(shared, &node))?;
     let ephemeral = external.iter().filter(|ip| matches!(ip, ExternalIp::Ephemeral { .. })).count();
-    site.inventory.lock().ephemeral_ips.insert(instance.id, ephemeral);
-    let external = node_external_ips(&controller.view.lock(), external);
+    session.inventory.lock().ephemeral_ips.insert(instance.id, ephemeral);
+    let external = node_external_ips(&shared.view.lock(), external);
     let mut addresses = node_addresses(&node, &instance, &nics, &external);
     if narrowed(&node, &addresses).is_none() {
         // The list by subnet misses a NIC on a subnet that was made a moment ago.
-        nics = site.read_nics(instance.id).await.map_err(unavailable(controller, &node))?;
+        nics = session.read_nics(instance.id).await.map_err(unavailable(shared, &node))?;
         addresses = node_addresses(&node, &instance, &nics, &external);
     }
     let Some(narrowed) = narrowed(&node, &addresses) else {
@@ -70,14 +74,14 @@ pub async fn metadata(controller: &Controller, node: NodeRecord) -> Result<Metad
             "kubelet's --node-ip {:?} is not an address of instance {}; use one of: {valid}",
             node.node_ip, instance.name
         );
-        return Err(refuse(controller, &node, Reason::InvalidNodeIP, message));
+        return Err(refuse(shared, &node, Reason::InvalidNodeIP, message));
     };
     // The framework would patch a Node with two addresses of one type at every refresh.
     // To initialise one it needs the addresses, to check --node-ip against.
     if !node.is_uninitialized() && narrowed == node.addresses {
         addresses.clear();
     }
-    let settings = &controller.config.settings;
+    let settings = &shared.config.settings;
     Ok(Metadata {
         provider_id: format!("oxide://{}", instance.id),
         instance_type: format!("{}-{}", instance.cpus, instance.memory_bytes >> 30),
@@ -88,31 +92,31 @@ pub async fn metadata(controller: &Controller, node: NodeRecord) -> Result<Metad
 }
 
 /// An initialised Node works without us, so a rack that is away is no news to its owner.
-fn unavailable<E: Into<Error>>(controller: &Controller, node: &NodeRecord) -> impl FnOnce(E) -> Error {
+fn unavailable<E: Into<Error>>(shared: &Shared, node: &NodeRecord) -> impl FnOnce(E) -> Error {
     move |error| match node.is_uninitialized() {
-        true => refuse(controller, node, Reason::OxideUnavailable, error.into().message),
+        true => refuse(shared, node, Reason::OxideUnavailable, error.into().message),
         false => error.into(),
     }
 }
 
-async fn by_id(controller: &Controller, site: &Site, node: &NodeRecord, id: Uuid) -> Result<Instance> {
+async fn by_id(shared: &Shared, session: &Session, node: &NodeRecord, id: Uuid) -> Result<Instance> {
     let listed = {
-        let (view, mut inventory) = (controller.view.lock(), site.inventory.lock());
+        let (view, mut inventory) = (shared.view.lock(), session.inventory.lock());
         inventory.confirm(&view);
         inventory.instances.get(id).cloned()
     };
     if let Some(instance) = listed {
         return Ok(instance);
     }
-    found(site.rack.instance(id).await).map_err(unavailable(controller, node))?.map(Instance::from).ok_or_else(|| {
+    found(session.rack.instance(id).await).map_err(unavailable(shared, node))?.map(Instance::from).ok_or_else(|| {
         let message = format!("instance {id} does not exist, or the token cannot read it");
-        refuse(controller, node, Reason::InstanceNotFound, message)
+        refuse(shared, node, Reason::InstanceNotFound, message)
     })
 }
 
-async fn by_name(controller: &Controller, site: &Site, node: &NodeRecord) -> Result<Instance> {
+async fn by_name(shared: &Shared, session: &Session, node: &NodeRecord) -> Result<Instance> {
     let look = || {
-        let (view, inventory) = (controller.view.lock(), site.inventory.lock());
+        let (view, inventory) = (shared.view.lock(), session.inventory.lock());
         // A provider ID is for good, and another project may have an instance of the same name.
         if ready_nodes_are_hidden(&view, &inventory) {
             return Err((Reason::ProjectMismatch, inventory.mismatch_message()));
@@ -126,10 +130,11 @@ async fn by_name(controller: &Controller, site: &Site, node: &NodeRecord) -> Res
     if let Ok(instance) = look() {
         return Ok(instance);
     }
-    site.list_instances(Moment::ago(Duration::from_secs(1)), Pace::Patient)
+    session
+        .list_instances(Moment::ago(Duration::from_secs(1)), Pace::Patient)
         .await
-        .map_err(unavailable(controller, node))?;
-    look().map_err(|(reason, message)| refuse(controller, node, reason, message))
+        .map_err(unavailable(shared, node))?;
+    look().map_err(|(reason, message)| refuse(shared, node, reason, message))
 }
 
 /// Leaves out SNAT addresses, which are shared, and floating IPs that serve a Service, which move.

@@ -3,6 +3,10 @@
 use std::error::Error as _;
 use std::fmt;
 
+use crate::base::error::{Error, ErrorKind};
+
+pub type RackResult<T> = Result<T, RackError>;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
     Unauthorized,
@@ -134,7 +138,7 @@ impl RackError {
     pub(super) fn from_reqwest(error: reqwest::Error) -> Self {
         let error = error.without_url();
         let causes = std::iter::successors(error.source(), |&cause| cause.source());
-        let message = format!("{error}: {}", crate::text::join(causes, ": "));
+        let message = format!("{error}: {}", crate::base::text::join(causes, ": "));
         // rustls's error is buried in I/O errors that cannot be downcast, so its text is all we have.
         let is_tls = ["certificate", "corrupt message", "fatal alert"].iter().any(|sign| message.contains(sign));
         let fault = match (error.is_connect() || error.is_builder(), is_tls) {
@@ -167,3 +171,9 @@ impl fmt::Display for RackError {
 }
 
 impl std::error::Error for RackError {}
+
+impl From<RackError> for Error {
+    fn from(error: RackError) -> Self {
+        Self::new(ErrorKind::Oxide, error.to_string())
+    }
+}

@@ -7,11 +7,13 @@ use oxide::prelude::*;
 use oxide::types::{self as sdk, NameOrId};
 use uuid::Uuid;
 
+use super::api::{Rack, checked};
+use super::error::RackResult;
+use super::gate::Gate;
 use super::gate::Priority::{Bulk, Urgent};
 use super::transport::{self, Retry, Transport};
-use super::{Gate, Rack, RackResult, checked};
 use crate::config::credentials::Credentials;
-use crate::metrics::Metrics;
+use crate::telemetry::metrics::Metrics;
 
 const PAGE_SIZE: u32 = 5_000;
 

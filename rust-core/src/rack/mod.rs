@@ -1,69 +1,12 @@
-//! The Oxide API, as far as we use it, for one project.
+//! The client for the Oxide API.
 
-mod error;
-mod gate;
 mod http;
 mod transport;
+mod gate;
+mod api;
+mod error;
 
-use async_trait::async_trait;
-use oxide::types as sdk;
-use uuid::Uuid;
-
-pub use error::{Fault, RackError};
+pub use api::{Rack, checked, found};
+pub use error::{Fault, RackError, RackResult};
 pub use gate::Gate;
 pub use http::HttpRack;
-
-pub type RackResult<T> = Result<T, RackError>;
-
-/// Lists are complete: all pages are read. A write is sent again only when
-/// Oxide has said that it did not happen.
-#[async_trait]
-pub trait Rack: Send + Sync {
-    /// The project as it was configured: a name or an ID.
-    fn project_name(&self) -> &str;
-    fn host(&self) -> &str;
-    async fn ping(&self) -> RackResult<()>;
-    async fn current_user(&self) -> RackResult<sdk::CurrentUser>;
-    async fn project(&self) -> RackResult<sdk::Project>;
-    async fn pool(&self, name_or_id: &str) -> RackResult<sdk::SiloIpPool>;
-    async fn pools(&self) -> RackResult<Vec<sdk::SiloIpPool>>;
-
-    async fn instances(&self) -> RackResult<Vec<sdk::Instance>>;
-    async fn instance(&self, id: Uuid) -> RackResult<sdk::Instance>;
-    async fn stop_instance(&self, id: Uuid) -> RackResult<sdk::Instance>;
-    async fn start_instance(&self, id: Uuid) -> RackResult<sdk::Instance>;
-    async fn external_ips(&self, instance: Uuid) -> RackResult<Vec<sdk::ExternalIp>>;
-    async fn instance_nics(&self, instance: Uuid) -> RackResult<Vec<sdk::InstanceNetworkInterface>>;
-
-    async fn floating_ips(&self) -> RackResult<Vec<sdk::FloatingIp>>;
-    async fn floating_ip(&self, id: Uuid) -> RackResult<sdk::FloatingIp>;
-    async fn create_floating_ip(&self, body: sdk::FloatingIpCreate) -> RackResult<sdk::FloatingIp>;
-    async fn update_floating_ip(&self, id: Uuid, body: sdk::FloatingIpUpdate) -> RackResult<sdk::FloatingIp>;
-    async fn attach_floating_ip(&self, id: Uuid, instance: Uuid) -> RackResult<sdk::FloatingIp>;
-    /// Oxide's reply still shows the old holder, so it is dropped.
-    async fn detach_floating_ip(&self, id: Uuid) -> RackResult<()>;
-    async fn delete_floating_ip(&self, id: Uuid) -> RackResult<()>;
-
-    async fn vpcs(&self) -> RackResult<Vec<sdk::Vpc>>;
-    async fn subnets(&self, vpc: Uuid) -> RackResult<Vec<sdk::VpcSubnet>>;
-    async fn subnet_nics(&self, subnet: Uuid) -> RackResult<Vec<sdk::InstanceNetworkInterface>>;
-    async fn firewall_rules(&self, vpc: Uuid) -> RackResult<Vec<sdk::VpcFirewallRule>>;
-    async fn replace_firewall_rules(&self, vpc: Uuid, rules: Vec<sdk::VpcFirewallRuleUpdate>) -> RackResult<()>;
-    async fn routers(&self, vpc: Uuid) -> RackResult<Vec<sdk::VpcRouter>>;
-    async fn routes(&self, router: Uuid) -> RackResult<Vec<sdk::RouterRoute>>;
-    async fn create_route(&self, router: Uuid, body: sdk::RouterRouteCreate) -> RackResult<sdk::RouterRoute>;
-    async fn delete_route(&self, id: Uuid) -> RackResult<()>;
-}
-
-/// Turns Oxide's "no such object" into `None`. Lost access looks the same.
-pub fn found<T>(result: RackResult<T>) -> RackResult<Option<T>> {
-    match result {
-        Err(error) if error.fault == Fault::NotFound => Ok(None),
-        other => other.map(Some),
-    }
-}
-
-/// Converts text to one of the SDK's checked string types.
-pub fn checked<T: std::str::FromStr>(text: &str) -> RackResult<T> {
-    text.parse().map_err(|_| RackError::new(Fault::Invalid, format!("Oxide does not accept {text:?}")))
-}

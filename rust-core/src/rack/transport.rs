@@ -7,10 +7,10 @@ use backon::{ExponentialBuilder, Retryable};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 
+use super::error::{Fault, RackError, RackResult};
 use super::gate::{Gate, Priority};
-use super::{Fault, RackError, RackResult};
 use crate::config::credentials::Credentials;
-use crate::metrics::Metrics;
+use crate::telemetry::metrics::Metrics;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);

@@ -1,12 +1,12 @@
 //! Everything that can happen to a cluster.
 
 use oxide::types::InstanceState::{self, *};
-use oxide_ccm::balancer::request::{NAME, POOL, RETAIN};
+use oxide_ccm::base::mark::UPSTREAM;
+use oxide_ccm::base::net::{Family, Port};
+use oxide_ccm::cluster::annotations::{NAME, POOL, RETAIN};
 use oxide_ccm::cluster::{
     CLEANUP_FINALIZER, Change, EndpointRecord, Ingress, NodeRecord, Readiness, ServiceRecord, SliceRecord,
 };
-use oxide_ccm::mark::UPSTREAM;
-use oxide_ccm::net::{Family, Port};
 use oxide_sim::{DEFAULT_TOKEN, FloatingIpSpec, InstanceSpec, Page};
 use rand::Rng;
 use rand::seq::{IndexedRandom, IteratorRandom};

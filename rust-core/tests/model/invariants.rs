@@ -5,10 +5,10 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use oxide::types::{FloatingIp, InstanceState, VpcFirewallRuleTarget};
-use oxide_ccm::balancer::plan::SERVED;
-use oxide_ccm::balancer::request::{NAME, POOL};
+use oxide_ccm::base::mark::Mark;
+use oxide_ccm::cluster::SERVED;
+use oxide_ccm::cluster::annotations::{NAME, POOL};
 use oxide_ccm::cluster::{Readiness, ServiceRecord, Status};
-use oxide_ccm::mark::Mark;
 use oxide_sim::{DEFAULT_PROJECT, DEFAULT_TOKEN, Page};
 use uuid::Uuid;
 
@@ -142,7 +142,7 @@ pub fn at_rest(world: &mut World) {
 fn addresses_of<'a>(world: &'a World, service: &'a ServiceRecord) -> impl Iterator<Item = &'a FloatingIp> {
     let is_marked =
         |address: &FloatingIp| Mark::parse(&address.description).is_some_and(|mark| mark.uid == service.uid);
-    let borrowed = oxide_ccm::balancer::Claim::of(&service.status).borrowed;
+    let borrowed = oxide_ccm::cluster::Claim::of(&service.status).borrowed;
     world.rack.all_floating_ips().filter(move |address| is_marked(address) || borrowed.contains(&address.id))
 }
 

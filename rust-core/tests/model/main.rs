@@ -13,7 +13,7 @@ use std::time::Duration;
 use rand::Rng;
 use tokio::time::sleep;
 
-use world::{Shared, World};
+use world::{SharedWorld, World};
 
 const HISTORIES: u64 = 1_000;
 const ACTIONS: usize = 24;
@@ -58,7 +58,7 @@ fn run_histories(parity: u64) {
     assert!(seeds.count() < 100 || detaches > 50, "the histories hardly move anything, so they test little");
 }
 
-async fn history(seed: u64) -> Shared {
+async fn history(seed: u64) -> SharedWorld {
     let world = World::new(seed);
     tokio::spawn(process::supervise(world.clone()));
     for _ in 0..ACTIONS {
@@ -88,7 +88,7 @@ async fn history(seed: u64) -> Shared {
     world
 }
 
-async fn converge(world: &Shared, quiet: Duration) {
+async fn converge(world: &SharedWorld, quiet: Duration) {
     for _ in 0..12 {
         let writes = world.lock().writes;
         sleep(quiet).await;

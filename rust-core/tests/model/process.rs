@@ -4,76 +4,76 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
+use oxide_ccm::app::App;
 use oxide_ccm::balancer;
+use oxide_ccm::cluster::events::ObjectRef;
+use oxide_ccm::cluster::outbox::{Outcome, Work};
 use oxide_ccm::cluster::{CLEANUP_FINALIZER, Change, Status};
-use oxide_ccm::controller::Controller;
-use oxide_ccm::events::ObjectRef;
-use oxide_ccm::outbox::{Outcome, Work};
 use rand::Rng;
 use tokio::time::sleep;
 
 use crate::invariants;
 use crate::rack::{FaultyRack, Luck, travel};
-use crate::world::{CLUSTER, SERVICES, Shared};
+use crate::world::{CLUSTER, SERVICES, SharedWorld};
 
 /// Starts the controller, and starts it again whenever it dies.
-pub async fn supervise(world: Shared) {
+pub async fn supervise(world: SharedWorld) {
     loop {
-        let controller = start(&world);
-        let services = join_all(SERVICES.map(|name| sync_service(&world, &controller, name)));
+        let app = start(&world);
+        let services = join_all(SERVICES.map(|name| sync_service(&world, &app, name)));
         tokio::select! {
             biased;
-            () = controller.closed() => {}
-            _ = async { tokio::join!(inform(&world, &controller), do_work(&world, &controller), services) } => {}
+            () = app.shared.closed() => {}
+            _ = async { tokio::join!(inform(&world, &app), do_work(&world, &app), services) } => {}
         }
         let downtime = world.lock().rng.random_range(100..2_000);
         sleep(Duration::from_millis(downtime)).await;
     }
 }
 
-fn start(shared: &Shared) -> Arc<Controller> {
+fn start(shared: &SharedWorld) -> Arc<App> {
     let mut world = shared.lock();
-    let controller = Controller::new(world.config.clone());
-    controller.connect(Arc::new(FaultyRack(shared.clone())));
+    let app = App::new(world.config.clone());
+    app.shared.connect(Arc::new(FaultyRack(shared.clone())));
     world.informer.clear();
-    world.nodes.values().for_each(|node| controller.observe(Change::Node(node.record.clone())));
+    world.nodes.values().for_each(|node| app.shared.observe(Change::Node(node.record.clone())));
     for service in world.services.values() {
-        controller.observe(Change::Service(Box::new(service.record.clone())));
-        controller.observe(Change::Slice(service.endpoints.clone()));
+        app.shared.observe(Change::Service(Box::new(service.record.clone())));
+        app.shared.observe(Change::Slice(service.endpoints.clone()));
     }
-    controller.set_synced(CLUSTER.to_owned(), true);
-    controller.start_load_balancers();
-    world.controller = Some(controller.clone());
-    controller
+    app.shared.set_synced(CLUSTER.to_owned(), true);
+    app.start_load_balancers();
+    world.app = Some(app.clone());
+    app
 }
 
 /// Delivers changes in order, and late.
-async fn inform(world: &Shared, controller: &Controller) {
+async fn inform(world: &SharedWorld, app: &App) {
     let mut versions = world.lock().version.subscribe();
     loop {
         travel(world).await;
         let change = world.lock().informer.pop_front();
         match change {
-            Some(change) => controller.observe(change),
+            Some(change) => app.shared.observe(change),
             None => versions.changed().await.unwrap(),
         }
     }
 }
 
-async fn do_work(world: &Shared, controller: &Arc<Controller>) {
+async fn do_work(world: &SharedWorld, app: &Arc<App>) {
     loop {
-        for work in controller.outbox.pull().await {
+        for work in app.shared.outbox.pull().await {
             match work {
                 Work::Event(event) => {
                     world.lock().log(format!("  event {} {:?}: {}", event.object.name, event.reason, event.message))
                 }
                 Work::Find { id, .. } => {
-                    controller.outbox.finish(id, Outcome::Failed("orphans are only reported here".into()))
+                    app.shared.outbox.finish(id, Outcome::Failed("orphans are only reported here".into()))
                 }
                 Work::Publish { id, service, resource_version, status } => {
-                    let (world, controller) = (world.clone(), controller.clone());
+                    let (world, app) = (world.clone(), app.clone());
                     tokio::spawn(async move {
-                        controller.outbox.finish(id, publish(&world, service, resource_version, status).await)
+                        app.shared.outbox.finish(id, publish(&world, service, resource_version, status).await)
                     });
                 }
             }
@@ -81,7 +81,7 @@ async fn do_work(world: &Shared, controller: &Arc<Controller>) {
     }
 }
 
-async fn publish(world: &Shared, service: ObjectRef, version: String, status: Status) -> Outcome {
+async fn publish(world: &SharedWorld, service: ObjectRef, version: String, status: Status) -> Outcome {
     let luck = travel(world).await;
     let world = &mut *world.lock();
     let current =
@@ -104,7 +104,7 @@ async fn publish(world: &Shared, service: ObjectRef, version: String, status: St
 }
 
 /// What the stock service controller does for one name. It sees changes before the core does.
-async fn sync_service(world: &Shared, controller: &Controller, name: &str) {
+async fn sync_service(world: &SharedWorld, app: &App, name: &str) {
     let mut versions = world.lock().version.subscribe();
     let mut ensured = None;
     loop {
@@ -116,12 +116,14 @@ async fn sync_service(world: &Shared, controller: &Controller, name: &str) {
                 if !record.has_finalizer() {
                     world.lock().update(name, |record| record.finalizers.push(CLEANUP_FINALIZER.into()));
                 }
-                let _ = balancer::ensure(controller, record).await;
+                let _ = balancer::ensure(&app.shared, &app.balancer, record).await;
                 continue;
             }
             Some((record, _)) if record.has_finalizer() => {
                 ensured = None;
-                if balancer::exists(controller, &record.uid) && balancer::release(controller, record).await.is_err() {
+                if balancer::exists(&app.balancer, &record.uid)
+                    && balancer::release(&app.shared, &app.balancer, record).await.is_err()
+                {
                     sleep(Duration::from_secs(5)).await;
                     continue;
                 }

@@ -11,9 +11,9 @@ use tokio::time::sleep;
 use uuid::Uuid;
 
 use crate::invariants::{self, Write};
-use crate::world::{Shared, World};
+use crate::world::{SharedWorld, World};
 
-pub struct FaultyRack(pub Shared);
+pub struct FaultyRack(pub SharedWorld);
 
 #[derive(PartialEq)]
 pub enum Luck {
@@ -24,7 +24,7 @@ pub enum Luck {
 }
 
 /// Waits as a network would, then draws this request's luck.
-pub async fn travel(world: &Shared) -> Luck {
+pub async fn travel(world: &SharedWorld) -> Luck {
     let latency = world.lock().rng.random_range(1..25);
     sleep(Duration::from_millis(latency)).await;
     let world = &mut *world.lock();

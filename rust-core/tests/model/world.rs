@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use oxide::types::{FloatingIp, InstanceState};
+use oxide_ccm::app::App;
+use oxide_ccm::base::mark::UPSTREAM;
 use oxide_ccm::cluster::{Change, NodeRecord, ServiceRecord, SliceRecord};
 use oxide_ccm::config::{Config, Settings};
-use oxide_ccm::controller::Controller;
-use oxide_ccm::mark::UPSTREAM;
 use oxide_sim::{FloatingIpSpec, InstanceSpec, PoolSpec};
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
@@ -23,7 +23,7 @@ pub const SERVICES: [&str; 5] = ["a", "b", "c", "d", "e"];
 /// Made by the user, who may ask for them by name.
 pub const BORROWABLE: [&str; 2] = ["terraform-1", "terraform-2"];
 
-pub type Shared = Arc<Mutex<World>>;
+pub type SharedWorld = Arc<Mutex<World>>;
 
 pub struct Node {
     pub record: NodeRecord,
@@ -52,7 +52,7 @@ pub struct World {
     pub informer: VecDeque<Change>,
     pub version: watch::Sender<u64>,
 
-    pub controller: Option<Arc<Controller>>,
+    pub app: Option<Arc<App>>,
     pub fault_rate: f64,
     /// Kill the controller after this many more writes.
     pub crash_after: Option<u32>,
@@ -73,7 +73,7 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(seed: u64) -> Shared {
+    pub fn new(seed: u64) -> SharedWorld {
         let mut rng = StdRng::seed_from_u64(seed);
         let settings = Settings {
             spread: rng.random(),
@@ -110,7 +110,7 @@ impl World {
             private_ips: BTreeMap::new(),
             informer: VecDeque::new(),
             version: watch::Sender::new(0),
-            controller: None,
+            app: None,
             fault_rate: 0.0,
             crash_after: None,
             disturbed: Instant::now(),
@@ -139,7 +139,7 @@ impl World {
 
     pub fn crash(&mut self) {
         self.log("the controller dies".to_owned());
-        self.controller.take().inspect(|controller| controller.close());
+        self.app.take().inspect(|app| app.shared.close());
     }
 
     /// Counts a write. Returns whether the controller died before hearing of it.

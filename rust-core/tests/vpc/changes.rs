@@ -1,7 +1,7 @@
 //! Random things that happen to a cluster.
 
+use oxide_ccm::base::net::{Port, Protocol};
 use oxide_ccm::cluster::Readiness;
-use oxide_ccm::net::{Port, Protocol};
 use rand::prelude::*;
 
 use crate::cluster::{Cluster, NODES};

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use oxide_ccm::abi::requests::{Request, answer};
+use oxide_ccm::app::App;
+use oxide_ccm::base::net::{Family, Port};
+use oxide_ccm::cluster::outbox::{Outcome, Work};
 use oxide_ccm::cluster::{CLEANUP_FINALIZER, Change, NodeRecord, Readiness, ServiceRecord};
 use oxide_ccm::config::{Config, Settings};
-use oxide_ccm::controller::Controller;
-use oxide_ccm::net::{Family, Port};
-use oxide_ccm::outbox::{Outcome, Work};
-use oxide_ccm::protocol::{Request, answer};
 use oxide_ccm::rack::HttpRack;
 use oxide_sim::{InstanceSpec, NicSpec};
 use serde_json::{Value, json};
@@ -28,7 +28,7 @@ pub struct Cluster<'a> {
     /// Empty for a controller that may not read it.
     pub id: &'static str,
     client: Arc<HttpRack>,
-    controller: Arc<Controller>,
+    app: Arc<App>,
     pub nodes: BTreeMap<String, NodeRecord>,
     /// By name.
     pub services: BTreeMap<String, ServiceRecord>,
@@ -36,19 +36,19 @@ pub struct Cluster<'a> {
     revision: u64,
 }
 
-fn new_controller() -> Arc<Controller> {
+fn new_app() -> Arc<App> {
     // With no resync, a settled cluster is silent until it is changed again.
     let settings =
         Settings { firewall: true, routes: true, resync_period: Duration::from_secs(3600), ..Settings::default() };
     let cluster_cidrs = vec![POD_RANGE.parse().unwrap()];
-    Controller::new(Config { cluster_name: "kubernetes".into(), cluster_cidrs, settings, ..Config::default() })
+    App::new(Config { cluster_name: "kubernetes".into(), cluster_cidrs, settings, ..Config::default() })
 }
 
 impl<'a> Cluster<'a> {
     pub fn start(vpc: &'a Vpc, name: &'static str, id: &'static str) -> Self {
-        let (client, controller) = (vpc.client(), new_controller());
+        let (client, app) = (vpc.client(), new_app());
         let (nodes, services, events) = Default::default();
-        let mut cluster = Self { vpc, name, id, client, controller, nodes, services, events, revision: 0 };
+        let mut cluster = Self { vpc, name, id, client, app, nodes, services, events, revision: 0 };
         for node in NODES {
             let nic = NicSpec { transit_ips: vec![POD_RANGE.parse().unwrap()], ..NicSpec::default() };
             let spec = InstanceSpec { nics: Some(vec![nic]), ..InstanceSpec::named(&cluster.instance(node)) };
@@ -60,17 +60,17 @@ impl<'a> Cluster<'a> {
     }
 
     pub fn restart(&mut self) {
-        std::mem::replace(&mut self.controller, new_controller()).close();
-        self.controller.connect(self.client.clone());
+        std::mem::replace(&mut self.app, new_app()).shared.close();
+        self.app.shared.connect(self.client.clone());
         let services = self.services.values().map(|service| Change::Service(Box::new(service.clone())));
         self.nodes
             .values()
             .cloned()
             .map(Change::Node)
             .chain(services)
-            .for_each(|change| self.controller.observe(change));
-        self.controller.set_synced(self.id.to_owned(), true);
-        self.controller.start_load_balancers();
+            .for_each(|change| self.app.shared.observe(change));
+        self.app.shared.set_synced(self.id.to_owned(), true);
+        self.app.start_load_balancers();
     }
 
     fn instance(&self, node: &str) -> String {
@@ -88,12 +88,12 @@ impl<'a> Cluster<'a> {
             ..NodeRecord::default()
         };
         self.nodes.insert(name.into(), node.clone());
-        self.controller.observe(Change::Node(node));
+        self.app.shared.observe(Change::Node(node));
     }
 
     pub fn delete_node(&mut self, name: &str) {
         self.nodes.remove(name);
-        self.controller.observe(Change::NodeGone(name.into()));
+        self.app.shared.observe(Change::NodeGone(name.into()));
     }
 
     /// Creates the Service if need be.
@@ -103,14 +103,13 @@ impl<'a> Cluster<'a> {
         let service = self.services.entry(name.into()).or_insert_with(new);
         edit(service);
         service.resource_version = self.revision.to_string();
-        self.controller.observe(Change::Service(Box::new(service.clone())));
+        self.app.shared.observe(Change::Service(Box::new(service.clone())));
     }
 
     pub async fn delete_service(&mut self, name: &str) {
         self.edit_service(name, |service| service.deleting = true);
-        let (controller, request) =
-            (self.controller.clone(), Request::ReleaseLoadBalancer(self.services[name].clone()));
-        let release = tokio::spawn(async move { answer(&controller, request).await });
+        let (app, request) = (self.app.clone(), Request::ReleaseLoadBalancer(self.services[name].clone()));
+        let release = tokio::spawn(async move { answer(&app, request).await });
         self.run_until(|_| release.is_finished().then_some(()).ok_or("the release".into())).await;
         release.await.unwrap().unwrap();
         let uid = &self.services[name].uid;
@@ -119,7 +118,7 @@ impl<'a> Cluster<'a> {
     }
 
     pub fn force_delete_service(&mut self, name: &str) {
-        self.controller.observe(Change::ServiceGone(self.services.remove(name).unwrap().uid));
+        self.app.shared.observe(Change::ServiceGone(self.services.remove(name).unwrap().uid));
     }
 
     /// Does what the core asks of Kubernetes until `goal` no longer names something that is lacking.
@@ -127,7 +126,7 @@ impl<'a> Cluster<'a> {
         let began = Instant::now();
         while let Err(lacking) = goal(self) {
             assert!(began.elapsed() < DEADLINE, "{} still awaits {lacking}\nEvents: {:#?}", self.name, self.events);
-            let pulled = tokio::time::timeout(Duration::from_millis(10), self.controller.outbox.pull()).await;
+            let pulled = tokio::time::timeout(Duration::from_millis(10), self.app.shared.outbox.pull()).await;
             pulled.unwrap_or_default().into_iter().for_each(|work| self.carry_out(work));
         }
     }
@@ -147,7 +146,7 @@ impl<'a> Cluster<'a> {
                 Outcome::Done
             }
         };
-        self.controller.outbox.finish(id, outcome);
+        self.app.shared.outbox.finish(id, outcome);
     }
 
     pub fn owns_rule(&self, rule: &Value) -> bool {
@@ -193,7 +192,7 @@ impl<'a> Cluster<'a> {
 
     /// One round of the stock route controller. Returns the routes that should now exist, as destination and target.
     pub async fn reconcile_routes(&self) -> BTreeSet<(String, String)> {
-        let ask = async |request| answer(&self.controller, request).await.unwrap();
+        let ask = async |request| answer(&self.app, request).await.unwrap();
         let mut missing: BTreeSet<_> =
             self.nodes.values().map(|node| (node.name.clone(), node.pod_cidrs[0].clone())).collect();
         let mut wanted: BTreeSet<_> = missing.iter().map(|(node, cidr)| (cidr.clone(), self.instance(node))).collect();
@@ -206,7 +205,7 @@ impl<'a> Cluster<'a> {
         for (node, destination) in missing {
             let route = (destination.clone(), self.instance(&node));
             // The other cluster may have got there first.
-            if let Err(error) = answer(&self.controller, Request::CreateRoute { node, destination }).await {
+            if let Err(error) = answer(&self.app, Request::CreateRoute { node, destination }).await {
                 assert!(error.message.contains("which is not this cluster's, already sends"), "{error}");
                 wanted.remove(&route);
             }
@@ -217,7 +216,7 @@ impl<'a> Cluster<'a> {
 
 impl Drop for Cluster<'_> {
     fn drop(&mut self) {
-        self.controller.close();
+        self.app.shared.close();
     }
 }
 

@@ -1,4 +1,4 @@
-use oxide_ccm::mark::UPSTREAM;
+use oxide_ccm::base::mark::UPSTREAM;
 use oxide_sim::{Fault, Operation};
 use rand::prelude::*;
 use serde_json::{Value, json};

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 use oxide_ccm::cluster::{Service, ServiceRecord};
-use oxide_ccm::firewall::{Desired, Opening, Wish, merge};
+use oxide_ccm::firewall::{Desired, RuleIntent, ServiceRules, merge};
 use rand::prelude::*;
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -100,12 +100,13 @@ fn only_the_good_ranges_are_let_in() {
         for _ in 0..50 {
             let (ranges, mut record, vpc) = (Ranges::any(&mut rng), service("app", "uid"), Uuid::nil());
             ranges.write(&mut record);
-            let (opening, omissions) = Opening::new(
+            let (service_rules, omissions) = ServiceRules::new(
                 &oxide_ccm::cluster::View::default(),
                 &Service::new(record, None),
                 [(vpc, "w1".into())].into(),
             );
-            let desired = Desired { services: [("uid".into(), Wish::Open(opening))].into(), ..Desired::default() };
+            let desired =
+                Desired { services: [("uid".into(), RuleIntent::Open(service_rules))].into(), ..Desired::default() };
             let rules = merge(Vec::new(), &desired, vpc).unwrap().rules;
 
             assert_eq!(sources(rules.iter().map(|rule| json!(rule))), ranges.good, "{ranges:?}");

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use oxide::types::VpcFirewallRuleUpdate;
+use oxide_ccm::base::mark::Mark;
 use oxide_ccm::config::credentials::Credentials;
-use oxide_ccm::mark::Mark;
 use oxide_ccm::rack::{Gate, HttpRack};
 use oxide_sim::{DEFAULT_NAME, DEFAULT_TOKEN, Operation, Options, Rack, Server, Sim};
 use serde_json::{Value, json};

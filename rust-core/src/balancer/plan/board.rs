@@ -10,9 +10,9 @@ use super::Need;
 use super::context::Context;
 use super::party::{Party, Role};
 use crate::balancer::step::{Order, Step};
+use crate::base::net::{Family, Port};
 use crate::cluster::{Node, Readiness, Status};
 use crate::inventory::{Address, Instance, Nic};
-use crate::net::{Family, Port};
 
 /// Oxide's limit on an instance's external addresses. One SNAT address for each family counts.
 const MAX_EXTERNAL_IPS: usize = 33;

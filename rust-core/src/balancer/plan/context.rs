@@ -8,9 +8,9 @@ use std::time::Duration;
 use super::party::{Decision, Party, Role};
 use super::{Need, Verdict, World, status};
 use crate::balancer::memory::Setback;
-use crate::clock::{Moment, backoff};
+use crate::base::clock::{Moment, backoff};
+use crate::cluster::events::Reason;
 use crate::config::Settings;
-use crate::events::Reason;
 
 const WATCH_PERIOD: Duration = Duration::from_secs(2);
 /// Up to this many holders are read one by one. One list is no dearer for more.

@@ -7,9 +7,9 @@ use super::board::{Board, Host};
 use super::context::Context;
 use super::party::{Held, Party};
 use crate::balancer::step::Task;
+use crate::base::net::{Family, Port};
 use crate::cluster::{Endpoints, NodeRecord, Readiness};
 use crate::inventory::InstanceState;
-use crate::net::{Family, Port};
 
 const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";

@@ -5,9 +5,9 @@ use super::lineup::{Lineup, Missing};
 use super::ownership::{Register, plain_name};
 use super::party::{Held, Party, Tenure};
 use crate::balancer::step::{Order, Step};
-use crate::events::Reason;
-use crate::mark::Mark;
-use crate::naming;
+use crate::base::mark::Mark;
+use crate::base::naming;
+use crate::cluster::events::Reason;
 
 /// `known` brought up to date.
 fn mark(cx: &Context, party: &Party, known: Mark) -> Mark {
@@ -51,7 +51,7 @@ pub fn relabel(cx: &Context, register: &Register, party: &Party, held: Held) -> 
         Tenure::Adopted => known.adopted = party.service.request.spec_digest.clone(),
         _ => {}
     }
-    let mut mark = Mark { retain: party.service.request.retains(address), ..mark(cx, party, known) };
+    let mut mark = Mark { retain: super::ownership::retains(party.service, address), ..mark(cx, party, known) };
     let mut name = None;
     if mark.successor {
         let plain = plain_name(cx, party.service);

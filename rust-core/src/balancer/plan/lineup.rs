@@ -11,12 +11,12 @@ use super::ownership::{Register, is_outside, plain_name};
 use super::party::{Findings, Held, Party, Tenure};
 use super::wants::{self, Unclear, Want};
 use crate::balancer::memory::Setback;
-use crate::balancer::request;
 use crate::balancer::step::{Allocator, Task};
+use crate::base::net::Family;
 use crate::cluster::access::Purpose;
-use crate::events::Reason;
+use crate::cluster::annotations;
+use crate::cluster::events::Reason;
 use crate::inventory::Address;
-use crate::net::Family;
 use crate::rack::Fault;
 
 #[derive(Clone, Copy)]
@@ -167,7 +167,7 @@ fn acquire<'a>(
     } else if is_in_use_elsewhere {
         "is marked as another cluster's".to_owned()
     } else {
-        let is_reclaimed = is_predecessors(address) && !service.request.names(address);
+        let is_reclaimed = is_predecessors(address) && !super::ownership::names(service, address);
         let tenure = if is_reclaimed { Tenure::Reclaimed } else { Tenure::Borrowed };
         return Ok(Some(Held { address, tenure }));
     };
@@ -206,7 +206,7 @@ fn missing(
     if let Some(Setback { error, .. }) = setback.filter(|s| s.error.fault != Fault::AlreadyExists || s.failures > 2) {
         let remedy = match (error.fault, allocator) {
             (Fault::NotFound, Allocator::Default(_)) => {
-                format!("; give the silo a default pool, or set {}", request::POOL)
+                format!("; give the silo a default pool, or set {}", annotations::POOL)
             }
             (Fault::Invalid, Allocator::Exact(_)) => "; ask for a free address from one of the silo's pools".to_owned(),
             _ => String::new(),
@@ -255,7 +255,7 @@ fn report_leftovers(cx: &Context, register: &Register, party: &Party, findings: 
             "floating IP {} ({}) has this Service's name, but nothing shows that it is this cluster's, so it is left alone; to use it, set {}",
             namesake.name,
             namesake.ip,
-            request::NAME
+            annotations::NAME
         );
         findings.warn(Reason::FloatingIPNotAdopted, message);
     }
@@ -272,6 +272,6 @@ fn report_leftovers(cx: &Context, register: &Register, party: &Party, findings: 
         }
     }
     if service.request.retain && cx.view.cluster_id.is_empty() {
-        findings.warn(Reason::RequestNotHonoured, format!("{}: {}", request::RETAIN, Purpose::ClusterId.loss()));
+        findings.warn(Reason::RequestNotHonoured, format!("{}: {}", annotations::RETAIN, Purpose::ClusterId.loss()));
     }
 }

@@ -24,10 +24,10 @@ use uuid::Uuid;
 
 use super::memory::Memory;
 use super::step::Order;
-use crate::clock::Moment;
+use crate::base::clock::Moment;
 use crate::cluster::View;
+use crate::cluster::events::{Event, Reason};
 use crate::config::Config;
-use crate::events::{Event, Reason};
 use crate::firewall;
 use crate::inventory::Inventory;
 use board::Board;
@@ -36,7 +36,6 @@ pub use eligibility::Obstacle;
 pub use orphans::{AddressState, Census, Counted, Orphan};
 use ownership::Register;
 use party::{Decision, Party, Role};
-pub use status::SERVED;
 
 pub struct World<'a> {
     pub config: &'a Config,

@@ -9,9 +9,9 @@ use super::context::Context;
 use super::ownership::Register;
 use super::party::{Party, Tenure};
 use crate::balancer::step::{Order, Step, Task};
-use crate::events::{Event, ObjectRef, Reason};
+use crate::base::mark::Mark;
+use crate::cluster::events::{Event, ObjectRef, Reason};
 use crate::inventory::Address;
-use crate::mark::Mark;
 
 /// An orphan's grace, in resync periods.
 const GRACE_PERIODS: u32 = 10;

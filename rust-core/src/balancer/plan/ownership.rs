@@ -8,12 +8,13 @@ use uuid::Uuid;
 use super::board::Board;
 use super::context::Context;
 use super::party::{Held, Party, Role, Tenure};
-use crate::balancer::Claim;
 use crate::balancer::step::{Order, Step};
-use crate::clock::Moment;
+use crate::base::clock::Moment;
+use crate::base::naming;
+use crate::cluster::Claim;
 use crate::cluster::Service;
+use crate::cluster::annotations::Choice;
 use crate::inventory::Address;
-use crate::naming;
 
 #[derive(Default)]
 pub struct Register<'a> {
@@ -88,7 +89,7 @@ impl<'a> Register<'a> {
         let owned = service.claim.owned.iter().filter_map(|&id| cx.inventory.addresses.get(id));
         for address in owned.filter(|address| address.mark.is_none() && !is_outside(board, service, address)) {
             // Whoever rewrites the description and then asks for the address by name has taken it over.
-            self.grant(party, address, if service.request.names(address) { Tenure::Borrowed } else { Tenure::Erased });
+            self.grant(party, address, if names(service, address) { Tenure::Borrowed } else { Tenure::Erased });
         }
     }
 
@@ -154,4 +155,16 @@ pub fn plain_name(cx: &Context, service: &Service) -> String {
 /// Whether an address is on an instance that is neither a node nor one that this Service put it on.
 pub fn is_outside(board: &Board, service: &Service, address: &Address) -> bool {
     address.instance.is_some_and(|id| board.host(id).is_none() && !service.claim.instances.contains(&id))
+}
+
+/// Whether the Service asks for this address by name or ID. Such an address is never deleted.
+pub fn names(service: &Service, address: &Address) -> bool {
+    let is_it = |name: &String| *name == address.name || name.parse() == Ok(address.id);
+    matches!(&service.request.choice, Ok(Choice::Names(names)) if names.iter().any(is_it))
+}
+
+pub fn retains(service: &Service, address: &Address) -> bool {
+    // While the annotations cannot be read, the mark has the last word that could.
+    let was_retained = service.request.choice.is_err() && address.mark.as_ref().is_some_and(|mark| mark.retain);
+    service.request.retain || names(service, address) || was_retained
 }

@@ -5,12 +5,13 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use super::context::Context;
-use super::{SERVED, Verdict, World};
+use super::{Verdict, World};
 use crate::balancer::memory::{Notes, Sent, Setback};
 use crate::balancer::step::{Order, Step, Task};
-use crate::clock::{Moment, backoff};
+use crate::base::clock::{Moment, backoff};
+use crate::cluster::SERVED;
+use crate::cluster::events::Reason;
 use crate::cluster::{Service, Status};
-use crate::events::Reason;
 use crate::inventory::Address;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

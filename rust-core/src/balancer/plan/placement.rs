@@ -9,9 +9,9 @@ use super::eligibility::{Demand, Obstacle, reserved_port};
 use super::lineup::Lineup;
 use super::party::{Held, Party};
 use crate::balancer::step::Task;
+use crate::base::net::Family;
+use crate::base::text;
 use crate::cluster::Endpoints;
-use crate::net::Family;
-use crate::text;
 
 /// How many users of a port a message names.
 const MAX_NAMED: usize = 5;

@@ -8,7 +8,7 @@ use super::board::Board;
 use super::context::Context;
 use super::party::Party;
 use crate::balancer::step::{Order, Step, Task};
-use crate::events::Reason;
+use crate::cluster::events::Reason;
 use crate::inventory::{Address, Instance, InstanceState};
 use crate::rack::Fault;
 

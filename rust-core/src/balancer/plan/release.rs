@@ -9,9 +9,9 @@ use super::party::{Decision, Held, Party, Tenure};
 use super::recovery::{self, Freeing};
 use super::{Verdict, labels};
 use crate::balancer::step::{Order, Step, Task};
-use crate::clock::Moment;
+use crate::base::clock::Moment;
 use crate::cluster::Status;
-use crate::events::Reason;
+use crate::cluster::events::Reason;
 
 /// How long a create that got no answer may still produce an address.
 const LATE_CREATE: Duration = Duration::from_secs(10);
@@ -40,7 +40,7 @@ pub fn decide(cx: &Context, board: &Board, register: &Register, party: &Party, s
 
     let mut obstruction = None;
     for &held in &party.held {
-        match give_up(cx, board, register, party, held, party.service.request.retains(held.address)) {
+        match give_up(cx, board, register, party, held, super::ownership::retains(party.service, held.address)) {
             Ok(Some(order)) => return Decision::step(order),
             Ok(None) => {}
             Err(problem) => obstruction = Some(problem),

@@ -12,9 +12,9 @@ use super::placement::{self, Placement};
 use super::recovery::{self, Freeing};
 use super::{Verdict, labels, release, status};
 use crate::balancer::step::{Departure, Order, Reservation, Step, Task};
+use crate::base::net::Port;
 use crate::cluster::Status;
-use crate::events::Reason;
-use crate::net::Port;
+use crate::cluster::events::Reason;
 
 /// After this many nodes have refused within a second, the fault is hardly theirs.
 const MAX_QUICK_REFUSALS: usize = 3;

@@ -9,15 +9,12 @@ use super::lineup::Lineup;
 use super::ownership::Register;
 use super::party::{Held, Party, Tenure};
 use super::recovery;
-use crate::balancer::Claim;
 use crate::balancer::step::Order;
+use crate::base::net::Family;
+use crate::cluster::events::Reason;
+use crate::cluster::{Claim, SERVED};
 use crate::cluster::{Condition, Ingress, Status};
-use crate::events::Reason;
 use crate::inventory::Address;
-use crate::net::Family;
-
-/// The condition that says whether a Service is served, by which node, or why not.
-pub const SERVED: &str = "oxide.computer/Served";
 
 fn with_condition(mut status: Status, is_served: bool, reason: &str, message: &str) -> Status {
     status.conditions.retain(|condition| condition.kind != SERVED);

@@ -8,13 +8,13 @@ use super::Need;
 use super::context::Context;
 use super::ownership::Register;
 use super::party::{Findings, Party, Tenure};
-use crate::balancer::request::{self, Choice};
 use crate::balancer::step::Allocator;
+use crate::base::net::Family;
+use crate::base::text;
 use crate::cluster::access::Purpose;
-use crate::events::Reason;
+use crate::cluster::annotations::{self, Choice};
+use crate::cluster::events::Reason;
 use crate::inventory::{Address, Pool};
-use crate::net::Family;
-use crate::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -59,8 +59,11 @@ impl Want {
         // Falling back on the silo's pool could make a private Service public.
         let pools = pools(cx, &cx.settings.default_pools, "loadBalancers.defaultPool")?;
         pools.iter().find(|pool| pool.family == self.family).map(|pool| Allocator::Pool(pool.id)).ok_or_else(|| {
-            let message =
-                format!("loadBalancers.defaultPool names no {} pool; add one, or set {}", self.family, request::POOL);
+            let message = format!(
+                "loadBalancers.defaultPool names no {} pool; add one, or set {}",
+                self.family,
+                annotations::POOL
+            );
             Unclear::Problem(Reason::AllocationFailed, message)
         })
     }
@@ -98,7 +101,7 @@ pub fn of<'a>(
                 let message = format!(
                     "spec.loadBalancerIP is not the adopted address {}, which keeps serving; to change the address, set {}",
                     held.address.ip,
-                    request::ADDRESS
+                    annotations::ADDRESS
                 );
                 findings.warn(Reason::RequestNotHonoured, message);
             }
@@ -160,14 +163,14 @@ fn sources<'a>(
         Choice::Versions(versions) => any(versions),
         Choice::Addresses(ips) => ips.iter().map(|&ip| (Family::of(ip), Source::Exact(ip))).collect(),
         Choice::Pools(names) => {
-            pools(cx, names, request::POOL)?.iter().map(|pool| (pool.family, Source::Pool(pool.id))).collect()
+            pools(cx, names, annotations::POOL)?.iter().map(|pool| (pool.family, Source::Pool(pool.id))).collect()
         }
         Choice::Names(names) => {
             let named = |name: &String| {
                 let address = register.named(cx, name).ok_or_else(|| {
                     let message = format!(
                         "{}: project {} has no floating IP {name}; create it or correct the name",
-                        request::NAME,
+                        annotations::NAME,
                         cx.inventory.project
                     );
                     Unclear::Problem(Reason::FloatingIPUnavailable, message)

@@ -8,16 +8,16 @@ use tokio::runtime::{Builder, EnterGuard, Runtime};
 use uuid::Uuid;
 
 use crate::balancer::Memory;
-use crate::clock::Moment;
+use crate::base::clock::Moment;
+use crate::base::mark::Mark;
+use crate::base::naming;
+use crate::base::net::{Family, Port};
 use crate::cluster::{
     CLEANUP_FINALIZER, Change, EndpointRecord, Ingress, NodeAddress, NodeRecord, Readiness, ServiceRecord, SliceRecord,
     View,
 };
 use crate::config::{Config, Settings};
 use crate::inventory::{Address, Instance, Inventory, Nic, Pool};
-use crate::mark::Mark;
-use crate::naming;
-use crate::net::{Family, Port};
 use crate::rack::Fault;
 
 pub const CLUSTER: &str = "this-cluster";
@@ -109,6 +109,7 @@ impl Scenario {
         self
     }
 
+    #[expect(dead_code)]
     pub fn hang(&mut self, call: &str) -> &mut Self {
         self.troubles.push((call.into(), Trouble::Hangs));
         self

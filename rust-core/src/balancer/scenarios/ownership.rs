@@ -3,9 +3,9 @@
 use insta::assert_snapshot;
 
 use super::builder::*;
+use crate::base::mark::UPSTREAM;
+use crate::base::net::Family;
 use crate::inventory::Address;
-use crate::mark::UPSTREAM;
-use crate::net::Family;
 
 #[test]
 fn upstreams_address_is_adopted_if_the_status_lists_it() {

@@ -3,8 +3,8 @@
 use insta::assert_snapshot;
 
 use super::builder::*;
+use crate::base::net::Family;
 use crate::cluster::Readiness;
-use crate::net::Family;
 
 #[test]
 fn a_new_service_goes_to_the_first_eligible_node_by_name() {

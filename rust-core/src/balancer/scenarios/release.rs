@@ -82,7 +82,7 @@ fn an_orphan_is_released_after_its_grace_if_so_set() {
 #[test]
 fn another_clusters_address_is_no_orphan() {
     let mut s = Scenario::new();
-    let theirs = format!("{} v=1 uid=x service=web/app cluster=other", crate::mark::UPSTREAM);
+    let theirs = format!("{} v=1 uid=x service=web/app cluster=other", crate::base::mark::UPSTREAM);
     s.add_address("theirs", "203.0.113.9", &theirs, None).settings("loadBalancers: {orphans: release}").plan();
     assert_snapshot!(s.wait(3600).plan(), @"nothing");
 }

@@ -88,7 +88,7 @@ fn a_stuck_replacement_does_not_hold_up_the_published_address() {
 #[test]
 fn a_published_address_follows_a_new_partner_only_once_that_is_attached() {
     let mut s = Scenario::with_nodes(&["b"]);
-    s.add_node("a", &[crate::net::Family::V4]).add_service("app", plain).plan();
+    s.add_node("a", &[crate::base::net::Family::V4]).add_service("app", plain).plan();
     assert_snapshot!(s.fail("attach 2001", Fault::Invalid).service("app", dual_stack("RequireDualStack")).plan(), @r"
     app: allocate 2001:db8::1 as k8s-web-app-757fa18c78
     app: attach 2001:db8::1 to b - fails

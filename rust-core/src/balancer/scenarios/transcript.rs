@@ -6,14 +6,14 @@ use oxide::types::InstanceState;
 use uuid::Uuid;
 
 use super::builder::{POOLS, Scenario, Trouble, id};
-use crate::balancer::plan::{self, Need, Plan, SERVED, Verdict, World};
+use crate::balancer::plan::{self, Need, Plan, Verdict, World};
 use crate::balancer::step::{Allocator, Order, Step, Task};
-use crate::clock::Moment;
-use crate::cluster::{Change, Status};
-use crate::events::{Event, Reason};
+use crate::base::clock::Moment;
+use crate::base::mark::Mark;
+use crate::base::net::Family;
+use crate::cluster::events::{Event, Reason};
+use crate::cluster::{Change, SERVED, Status};
 use crate::inventory::Address;
-use crate::mark::Mark;
-use crate::net::Family;
 use crate::rack::{Fault, RackError};
 
 const MAX_ROUNDS: usize = 50;

@@ -1,0 +1,119 @@
+//! The C ABI, and the only unsafe code in the core.
+
+#![allow(unsafe_code)]
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::handles;
+use super::requests::Reply;
+use crate::base::error::{Error, Result};
+
+/// The version of these functions and of the JSON that they carry.
+pub const OXIDE_CCM_ABI_VERSION: u32 = 1;
+
+/// A JSON reply, `{"ok": ...}` or `{"error": {"kind": ..., "message": ...}}`.
+/// It belongs to the caller, who passes it to `oxide_ccm_free` once.
+#[repr(C)]
+pub struct OxideCcmBuffer {
+    pub data: *mut u8,
+    pub len: usize,
+}
+
+/// The ABI version that the library was built with.
+#[unsafe(no_mangle)]
+pub extern "C" fn oxide_ccm_abi_version() -> u32 {
+    OXIDE_CCM_ABI_VERSION
+}
+
+/// Opens a core with JSON options. The reply holds its handle. Nothing is written to Oxide.
+///
+/// # Safety
+/// `options` is null, or readable for `len` bytes until the call returns.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oxide_ccm_open(options: *const u8, len: usize) -> OxideCcmBuffer {
+    // SAFETY: the caller's promise is the one that `borrow` needs.
+    reply(|| handles::open(unsafe { borrow(options, len) }))
+}
+
+/// Ends a core's work. Its calls in flight, and later ones, fail with the kind `closed`.
+#[unsafe(no_mangle)]
+pub extern "C" fn oxide_ccm_close(handle: u64) {
+    let _ = catch_unwind(|| handles::close(handle));
+}
+
+/// Makes one JSON request, and blocks until its reply, its cancellation or its timeout.
+/// Any thread may call it. `call` is the caller's own number, unique among its calls in flight.
+///
+/// # Safety
+/// `request` is null, or readable for `len` bytes until the call returns.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oxide_ccm_call(
+    handle: u64,
+    call: u64,
+    timeout_ms: u64,
+    request: *const u8,
+    len: usize,
+) -> OxideCcmBuffer {
+    // SAFETY: the caller's promise is the one that `borrow` needs.
+    reply(|| handles::call(handle, call, Duration::from_millis(timeout_ms), unsafe { borrow(request, len) }))
+}
+
+/// Cancels a call. Returns false if it is not in flight: finished, or not yet begun.
+/// A request that Oxide has already received may still take effect.
+#[unsafe(no_mangle)]
+pub extern "C" fn oxide_ccm_cancel(handle: u64, call: u64) -> bool {
+    catch_unwind(|| handles::cancel(handle, call)).unwrap_or(false)
+}
+
+/// Frees a reply.
+///
+/// # Safety
+/// `buffer` came unchanged from this library and has not been freed, or its `data` is null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn oxide_ccm_free(buffer: OxideCcmBuffer) {
+    if !buffer.data.is_null() {
+        // SAFETY: `reply` made this pointer and length from a boxed slice.
+        drop(unsafe { Box::from_raw(std::ptr::slice_from_raw_parts_mut(buffer.data, buffer.len)) });
+    }
+}
+
+/// By default glibc gives each of Go's many threads an arena, and each arena keeps the memory of the
+/// largest list that it has held. This runs at load, because the limit is fixed once a few threads exist.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static KEEP_MALLOC_SMALL: extern "C" fn() = {
+    extern "C" fn tune() {
+        let tunables = std::env::var("GLIBC_TUNABLES").unwrap_or_default();
+        for (parameter, value, variable, tunable) in [
+            (libc::M_ARENA_MAX, 2, "MALLOC_ARENA_MAX", "glibc.malloc.arena_max="),
+            (libc::M_MMAP_THRESHOLD, 128 << 10, "MALLOC_MMAP_THRESHOLD_", "glibc.malloc.mmap_threshold="),
+        ] {
+            if std::env::var_os(variable).is_none() && !tunables.contains(tunable) {
+                // SAFETY: it takes no pointer, and only changes where later allocations go.
+                unsafe { libc::mallopt(parameter, value) };
+            }
+        }
+    }
+    tune
+};
+
+/// # Safety
+/// `data` is null, or readable for `len` bytes during `'a`.
+unsafe fn borrow<'a>(data: *const u8, len: usize) -> &'a [u8] {
+    // Go passes an empty slice as null, which `from_raw_parts` forbids.
+    if data.is_null() {
+        return &[];
+    }
+    // SAFETY: it is not null, and the caller vouches for the rest.
+    unsafe { std::slice::from_raw_parts(data, len) }
+}
+
+fn reply(work: impl FnOnce() -> Result<Value>) -> OxideCcmBuffer {
+    let result = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| Err(Error::from_panic(payload)));
+    let bytes = serde_json::to_vec(&Reply::from(result)).unwrap_or_default().into_boxed_slice();
+    OxideCcmBuffer { len: bytes.len(), data: Box::into_raw(bytes).cast() }
+}

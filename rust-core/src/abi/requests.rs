@@ -1,0 +1,146 @@
+//! The requests that the shim can make, as JSON, and where each one goes.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::app::App;
+use crate::balancer;
+use crate::base::error::{Error, Result};
+use crate::cluster::outbox::Outcome;
+use crate::cluster::{Change, NodeRecord, ServiceRecord, access};
+use crate::commands;
+use crate::nodes;
+use crate::routes;
+use crate::telemetry::logs;
+
+/// How long a pull waits before it returns with nothing. The shim's deadline is longer.
+const PULL_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase", deny_unknown_fields)]
+pub enum Request {
+    Permissions {},
+    Observe(Change),
+    Synced {
+        #[serde(rename = "clusterUID")]
+        cluster_uid: String,
+        follows_endpoints: bool,
+    },
+    StartLoadBalancers {},
+    Drain {},
+
+    InstanceExists(NodeRecord),
+    InstanceShutdown(NodeRecord),
+    InstanceMetadata(NodeRecord),
+    LoadBalancerExists {
+        uid: String,
+    },
+    EnsureLoadBalancer(ServiceRecord),
+    ReleaseLoadBalancer(ServiceRecord),
+    ListRoutes {},
+    CreateRoute {
+        node: String,
+        destination: String,
+    },
+    DeleteRoute {
+        name: String,
+    },
+
+    PullWork {},
+    FinishWork {
+        id: u64,
+        outcome: Outcome,
+    },
+    PullLogs {
+        verbosity: u8,
+        wait: bool,
+    },
+    Metrics {},
+    Explain(commands::Question),
+
+    /// For testing the boundary. Release builds do not have it.
+    #[cfg(debug_assertions)]
+    Panic {
+        in_task: bool,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Reply {
+    Ok(Value),
+    Error(Error),
+}
+
+impl From<Result<Value>> for Reply {
+    fn from(result: Result<Value>) -> Self {
+        result.map_or_else(Self::Error, Self::Ok)
+    }
+}
+
+/// Answers on the caller's thread what needs no waiting, and hands the rest back.
+#[allow(clippy::result_large_err, reason = "the request is only passed on")]
+pub fn answer_now(app: &App, request: Request) -> std::result::Result<Value, Request> {
+    let shared = &*app.shared;
+    match request {
+        Request::Observe(change) => {
+            shared.observe(change);
+            Ok(Value::Null)
+        }
+        Request::FinishWork { id, outcome } => {
+            shared.outbox.finish(id, outcome);
+            Ok(Value::Null)
+        }
+        Request::InstanceExists(ref node) => nodes::known_state(shared, node).map(|_| json!(true)).ok_or(request),
+        Request::InstanceShutdown(ref node) => {
+            nodes::known_state(shared, node).map(|state| json!(nodes::is_down(state))).ok_or(request)
+        }
+        #[cfg(debug_assertions)]
+        Request::Panic { in_task: false } => panic!("asked to"),
+        other => Err(other),
+    }
+}
+
+pub async fn answer(app: &App, request: Request) -> Result<Value> {
+    let shared = &*app.shared;
+    Ok(match request {
+        Request::Observe(_) | Request::FinishWork { .. } => answer_now(app, request).unwrap_or_default(),
+        Request::Permissions {} => json!(access::permissions()),
+        Request::Synced { cluster_uid, follows_endpoints } => {
+            shared.set_synced(cluster_uid, follows_endpoints);
+            Value::Null
+        }
+        Request::StartLoadBalancers {} => {
+            app.start_load_balancers();
+            Value::Null
+        }
+        Request::Drain {} => json!(balancer::drain(shared, &app.balancer).await),
+        Request::InstanceExists(node) => json!(nodes::exists(shared, node).await?),
+        Request::InstanceShutdown(node) => json!(nodes::is_shut_down(shared, node).await?),
+        Request::InstanceMetadata(node) => json!(nodes::metadata(shared, node).await?),
+        Request::LoadBalancerExists { uid } => json!(balancer::exists(&app.balancer, &uid)),
+        Request::EnsureLoadBalancer(service) => json!(balancer::ensure(shared, &app.balancer, service).await?),
+        Request::ReleaseLoadBalancer(service) => json!(balancer::release(shared, &app.balancer, service).await?),
+        Request::ListRoutes {} => json!(routes::list(shared, &app.routes).await?),
+        Request::CreateRoute { node, destination } => {
+            json!(routes::create(shared, &app.routes, &node, &destination).await?)
+        }
+        Request::DeleteRoute { name } => json!(routes::delete(shared, &app.routes, &name).await?),
+        Request::PullWork {} => {
+            json!(tokio::time::timeout(PULL_PATIENCE, shared.outbox.pull()).await.unwrap_or_default())
+        }
+        Request::PullLogs { verbosity, wait } => {
+            logs::set_verbosity(verbosity);
+            if wait {
+                let _ = tokio::time::timeout(PULL_PATIENCE, logs::wait()).await;
+            }
+            json!(logs::take())
+        }
+        Request::Metrics {} => json!(shared.metrics.render()),
+        Request::Explain(question) => json!(commands::answer(shared, question).await?),
+        #[cfg(debug_assertions)]
+        Request::Panic { .. } => panic!("asked to"),
+    })
+}

@@ -1,0 +1,25 @@
+//! What the loop, its steps and the framework's calls share.
+
+use std::collections::{HashMap, HashSet};
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::memory::Memory;
+use super::plan::{Need, Verdict};
+use crate::base::clock::Moment;
+
+/// What the latest plan concluded, for the framework's calls that wait on it.
+#[derive(Default)]
+pub struct Verdicts {
+    pub planned: Option<Moment>,
+    /// By Service UID, with the resource version that was judged.
+    pub services: HashMap<String, (String, Verdict)>,
+}
+
+#[derive(Default)]
+pub struct Balancer {
+    pub(super) memory: Mutex<Memory>,
+    pub(super) verdicts: watch::Sender<Verdicts>,
+    pub(super) loading: Mutex<HashSet<Need>>,
+}

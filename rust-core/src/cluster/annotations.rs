@@ -1,0 +1,212 @@
+//! What a Service asks for, read from its annotations and spec.
+
+use std::net::IpAddr;
+
+use super::records::ServiceRecord;
+use crate::base::naming;
+use crate::base::net::Family;
+use crate::base::selector::Selector;
+use crate::base::text;
+
+const PREFIX: &str = "oxide.computer/";
+pub const ADDRESS: &str = "oxide.computer/floating-ip";
+pub const NAME: &str = "oxide.computer/floating-ip-name";
+pub const POOL: &str = "oxide.computer/floating-ip-pool";
+pub const VERSION: &str = "oxide.computer/floating-ip-version";
+pub const RETAIN: &str = "oxide.computer/floating-ip-retain";
+pub const NODE_SELECTOR: &str = "oxide.computer/node-selector";
+pub const MANAGE_FIREWALL: &str = "oxide.computer/manage-firewall";
+
+/// Each says where the address comes from, so a Service may have only one.
+pub const EXCLUSIVE: [&str; 4] = [ADDRESS, NAME, POOL, VERSION];
+
+/// Every annotation with its help, for the generated reference and the admission policy.
+pub const ANNOTATIONS: [(&str, &str); 7] = [
+    (
+        ADDRESS,
+        "An address. If a floating IP in the project has it, that one is borrowed; otherwise it is allocated. `spec.loadBalancerIP` does the same.",
+    ),
+    (
+        NAME,
+        "The name or ID of an existing floating IP to borrow. It is never deleted. Naming an address that the controller made protects it for as long as the annotation names it.",
+    ),
+    (POOL, "The name or ID of the IP pool to allocate from."),
+    (VERSION, "`v4` or `v6`: allocate from the default pool of that version."),
+    (
+        RETAIN,
+        "`true` keeps our address after the Service is deleted. A Service with the same namespace and name gets it back.",
+    ),
+    (NODE_SELECTOR, "A label selector that narrows which nodes may hold the address."),
+    (MANAGE_FIREWALL, "`false` keeps the Service out of the managed firewall rules."),
+];
+
+/// Where a Service's addresses come from. A list has one item for each family.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Choice {
+    Automatic,
+    Addresses(Vec<IpAddr>),
+    Names(Vec<String>),
+    Pools(Vec<String>),
+    Versions(Vec<Family>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// From the annotations alone. While any of them is wrong, no address is made or given up.
+    pub choice: Result<Choice, String>,
+    pub retain: bool,
+    pub node_selector: Selector,
+    pub manage_firewall: bool,
+    /// A digest of the spec fields that upstream ignores.
+    pub spec_digest: String,
+}
+
+impl Request {
+    /// `earlier` is its previous request, which stands in for a selector or flag that cannot be read.
+    pub fn of(service: &ServiceRecord, earlier: Option<&Self>) -> Self {
+        let mut reader = Reader { service, problems: Vec::new() };
+        reader.check_keys();
+        let choice = [
+            reader.list(ADDRESS, text::parse_ip).map(Choice::Addresses),
+            reader.list(NAME, naming::parse_reference).map(Choice::Names),
+            reader.list(POOL, naming::parse_reference).map(Choice::Pools),
+            reader.list(VERSION, str::parse).map(Choice::Versions),
+        ];
+        let choice = choice.into_iter().flatten().next().unwrap_or(Choice::Automatic);
+        // An unreadable value takes the side that loses nothing and opens nothing.
+        let retain = reader.one(RETAIN, text::parse_bool).unwrap_or(reader.value(RETAIN).is_some());
+        let manage_firewall = (reader.one(MANAGE_FIREWALL, text::parse_bool)).unwrap_or(
+            reader.value(MANAGE_FIREWALL).is_none() || earlier.is_some_and(|earlier| earlier.manage_firewall),
+        );
+        let node_selector = (reader.one(NODE_SELECTOR, str::parse))
+            .or_else(|| reader.value(NODE_SELECTOR).and(earlier).map(|earlier| earlier.node_selector.clone()))
+            .unwrap_or_default();
+        let families = text::join(&service.ip_families, ",");
+        Self {
+            choice: if reader.problems.is_empty() { Ok(choice) } else { Err(reader.problems.join("; ")) },
+            retain,
+            node_selector,
+            manage_firewall,
+            spec_digest: naming::digest(&format!(
+                "{families} {} {}",
+                service.ip_family_policy, service.load_balancer_ip
+            )),
+        }
+    }
+}
+
+impl Choice {
+    /// Takes `spec.loadBalancerIP` into account.
+    pub fn with_spec_address(self, field: &str) -> Result<Self, String> {
+        if text::tidy(field).is_empty() {
+            return Ok(self);
+        }
+        let ip = text::parse_ip(text::tidy(field)).map_err(|problem| format!("spec.loadBalancerIP: {problem}"))?;
+        let other = match &self {
+            Self::Automatic => return Ok(Self::Addresses(vec![ip])),
+            Self::Addresses(ips) if ips.contains(&ip) => return Ok(self),
+            Self::Addresses(_) => ADDRESS,
+            Self::Names(_) => NAME,
+            Self::Pools(_) => POOL,
+            Self::Versions(_) => VERSION,
+        };
+        Err(format!("spec.loadBalancerIP conflicts with {other}; keep one"))
+    }
+}
+
+struct Reader<'a> {
+    service: &'a ServiceRecord,
+    problems: Vec<String>,
+}
+
+impl<'a> Reader<'a> {
+    fn value(&self, key: &str) -> Option<&'a str> {
+        self.service.annotations.get(key).map(|value| text::tidy(value)).filter(|value| !value.is_empty())
+    }
+
+    fn check_keys(&mut self) {
+        let known = ANNOTATIONS.map(|(key, _)| key);
+        for key in self.service.annotations.keys() {
+            if key.to_ascii_lowercase().starts_with(PREFIX)
+                && !known.contains(&key.as_str())
+                && self.value(key).is_some()
+            {
+                self.problems.push(format!("unknown annotation {key}; {}", text::suggest(key, &known)));
+            }
+        }
+        let set: Vec<_> = EXCLUSIVE.into_iter().filter(|key| self.value(key).is_some()).collect();
+        if set.len() > 1 {
+            self.problems.push(format!("{} conflict; keep one", set.join(" and ")));
+        }
+    }
+
+    fn one<T>(&mut self, key: &str, parse: impl Fn(&str) -> Result<T, String>) -> Option<T> {
+        let value = self.value(key)?;
+        // The value is quoted in Events and conditions, and an annotation can be 256 KiB long.
+        let parsed = if value.len() > 1024 { Err("longer than 1024 characters".to_owned()) } else { parse(value) };
+        parsed.map_err(|problem| self.problems.push(format!("{key}: {problem}"))).ok()
+    }
+
+    fn list<T>(&mut self, key: &str, parse: impl Fn(&str) -> Result<T, String>) -> Option<Vec<T>> {
+        self.one(key, |value| match text::items(value).map(&parse).collect::<Result<Vec<_>, _>>()? {
+            items if (1..=2).contains(&items.len()) => Ok(items),
+            _ => Err("takes one value, or one for each IP family with a comma between".to_owned()),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn request(annotations: &[(&str, &str)]) -> Request {
+        let annotations = annotations.iter().map(|(k, v)| (k.to_string(), v.to_string())).collect();
+        Request::of(&ServiceRecord { annotations, ..ServiceRecord::default() }, None)
+    }
+
+    #[test]
+    fn untidy_values_equal_clean_ones() {
+        for (key, untidy, clean) in [
+            (VERSION, " IPv4\n", "v4"),
+            (VERSION, "V6", "v6"),
+            (ADDRESS, "2001:DB8:0:0:0:0:0:1", "2001:db8::1"),
+            (POOL, " a , b,", "a,b"),
+            (POOL, "  ", ""),
+        ] {
+            assert_eq!(request(&[(key, untidy)]).choice.unwrap(), request(&[(key, clean)]).choice.unwrap());
+        }
+        assert!(request(&[(RETAIN, " True")]).retain);
+        assert_eq!(request(&[(POOL, ""), (VERSION, "v4")]).choice, Ok(Choice::Versions(vec![Family::V4])));
+    }
+
+    #[test]
+    fn problems_name_the_annotation() {
+        let problem = |annotations| request(annotations).choice.unwrap_err();
+        assert!(problem(&[("oxide.computer/floating-ip-pol", "x")]).ends_with(&format!("did you mean {POOL}?")));
+        assert_eq!(problem(&[(POOL, "a"), (VERSION, "v4")]), format!("{POOL} and {VERSION} conflict; keep one"));
+        assert_eq!(problem(&[(VERSION, "five")]), format!("{VERSION}: \"five\" is not an IP version; use v4 or v6"));
+    }
+
+    #[test]
+    fn unreadable_flags_lose_nothing_and_open_nothing() {
+        let request = request(&[(RETAIN, "ture"), (MANAGE_FIREWALL, "flase")]);
+        assert!(request.retain && !request.manage_firewall && request.choice.is_err());
+    }
+
+    #[test]
+    fn a_typo_keeps_the_earlier_selector() {
+        let earlier = request(&[(NODE_SELECTOR, "role=edge")]);
+        let annotations = [(NODE_SELECTOR.to_owned(), "role: core".to_owned())].into();
+        let edited = Request::of(&ServiceRecord { annotations, ..ServiceRecord::default() }, Some(&earlier));
+        assert_eq!(edited.node_selector, earlier.node_selector);
+        assert_eq!(Request::of(&ServiceRecord::default(), Some(&earlier)).node_selector, Selector::default());
+    }
+
+    #[test]
+    fn the_spec_address_must_agree_with_the_annotations() {
+        let exact = Choice::Addresses(vec!["203.0.113.9".parse().unwrap()]);
+        assert_eq!(Choice::Automatic.with_spec_address("203.0.113.9"), Ok(exact.clone()));
+        assert_eq!(exact.clone().with_spec_address("203.0.113.9"), Ok(exact.clone()));
+        assert!(exact.with_spec_address("203.0.113.8").is_err());
+    }
+}

@@ -1,0 +1,108 @@
+//! Our conditions on a Service. The claim holds what must outlive a restart and has no place in Oxide.
+//!
+//! The claim is a stored format. Tenants can write annotations but not status, so it counts as evidence.
+
+use std::collections::BTreeSet;
+use std::str::FromStr;
+
+use uuid::Uuid;
+
+use super::records::{Condition, Status};
+use crate::base::net::Port;
+use crate::base::text;
+
+/// The condition that says whether a Service is served, by which node, or why not.
+pub const SERVED: &str = "oxide.computer/Served";
+pub const CLAIM: &str = "oxide.computer/Claim";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Claim {
+    /// Addresses that bear our mark, in case someone erases it.
+    pub owned: BTreeSet<Uuid>,
+    /// The user's own addresses, which bear none.
+    pub borrowed: BTreeSet<Uuid>,
+    /// Where we have attached those, or are about to.
+    pub instances: BTreeSet<Uuid>,
+    /// The ports it was published with, which decides who was first in a clash.
+    pub ports: BTreeSet<Port>,
+    /// Failed instances that we stop, and must start again.
+    pub restart: BTreeSet<Uuid>,
+}
+
+impl Claim {
+    pub fn of(status: &Status) -> Self {
+        let message = status.condition(CLAIM).and_then(|condition| condition.message.strip_prefix("v=1 "));
+        let message = message.unwrap_or_default();
+        Self {
+            owned: field(message, "owned"),
+            borrowed: field(message, "borrowed"),
+            instances: field(message, "instances"),
+            ports: field(message, "ports"),
+            restart: field(message, "restart"),
+        }
+    }
+
+    fn condition(&self) -> Option<Condition> {
+        let fields = [
+            ("owned", text::join(&self.owned, ",")),
+            ("borrowed", text::join(&self.borrowed, ",")),
+            ("instances", text::join(&self.instances, ",")),
+            ("ports", text::join(&self.ports, ",")),
+            ("restart", text::join(&self.restart, ",")),
+        ];
+        let fields = fields.iter().filter(|(_, value)| !value.is_empty()).map(|(key, value)| format!("{key}={value}"));
+        (*self != Self::default()).then(|| Condition {
+            kind: CLAIM.to_owned(),
+            status: "True".to_owned(),
+            reason: "Recorded".to_owned(),
+            message: format!("v=1 {}", text::join(fields, " ")),
+        })
+    }
+
+    /// `status` with this claim in place of its own.
+    pub fn stored_in(&self, mut status: Status) -> Status {
+        status.conditions.retain(|condition| condition.kind != CLAIM);
+        status.conditions.splice(..0, self.condition());
+        status
+    }
+}
+
+fn field<T: FromStr + Ord>(message: &str, key: &str) -> BTreeSet<T> {
+    let value = message.split(' ').find_map(|field| field.strip_prefix(key)?.strip_prefix('='));
+    value.into_iter().flat_map(text::items).filter_map(|item| item.parse().ok()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_1_opens_whole() {
+        let id = |n| Uuid::from_u128(n);
+        let message = format!(
+            "v=1 owned={} borrowed={} instances={},{} ports=TCP/443,UDP/53 restart={}",
+            id(1),
+            id(2),
+            id(3),
+            id(4),
+            id(5)
+        );
+        let condition = Condition {
+            kind: "oxide.computer/Claim".into(),
+            status: "True".into(),
+            reason: "Recorded".into(),
+            message,
+        };
+        let stored = Status { ingress: vec![], conditions: vec![condition] };
+        let claim = Claim {
+            owned: [id(1)].into(),
+            borrowed: [id(2)].into(),
+            instances: [id(3), id(4)].into(),
+            ports: [Port::tcp(443), Port { protocol: crate::base::net::Protocol::Udp, port: 53 }].into(),
+            restart: [id(5)].into(),
+        };
+        assert_eq!(Claim::of(&stored), claim);
+        assert_eq!(claim.stored_in(Status::default()), stored);
+        assert_eq!(Claim::default().stored_in(stored), Status::default());
+    }
+}

@@ -1,0 +1,126 @@
+//! The Kubernetes Events that the core asks for.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::base::clock::Moment;
+
+macro_rules! reasons {
+    ($($severity:ident $name:ident $meaning:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+        pub enum Reason {
+            $(#[doc = $meaning] $name,)*
+        }
+
+        impl Reason {
+            /// Every reason with its meaning, for the generated reference.
+            pub const ALL: &[(Self, &str)] = &[$((Self::$name, $meaning),)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$name => stringify!($name),)* }
+            }
+
+            pub fn severity(self) -> Severity {
+                match self { $(Self::$name => Severity::$severity,)* }
+            }
+        }
+    };
+}
+
+reasons! {
+    Warning InstanceNotFound "No instance matches the Node. Make the Node's name match an instance's name or hostname, or give kubelet `--provider-id=oxide://<instance ID>`.",
+    Warning AmbiguousInstance "Several instances could be the Node. Make hostnames unique, or give kubelet `--provider-id`.",
+    Warning InvalidProviderID "The Node's provider ID is not `oxide://<instance ID>`. Correct kubelet's `--provider-id` and register the Node again.",
+    Warning InvalidNodeIP "kubelet's `--node-ip` is not an address of the instance. Use one of those that the Event lists.",
+    Warning ProjectMismatch "The project holds none of this cluster's instances, so nothing is deleted, moved or released. Check the host, token and project.",
+    Warning OxideUnavailable "Oxide cannot be read, or the credentials are missing. Run `check`.",
+    Warning InvalidAnnotation "An annotation is unknown, malformed or in conflict. A new Service stays Pending and a live one keeps its address until it is corrected.",
+    Warning AllocationFailed "Oxide gave no address: the pool is full or missing, or the address is in no pool. An existing address keeps serving.",
+    Warning FloatingIPUnavailable "The requested floating IP does not exist, serves another Service, or is attached outside the cluster.",
+    Warning FloatingIPLost "The Service's address was deleted in Oxide and could not be had again, so it gets another. Update DNS.",
+    Warning FloatingIPShared "Upstream gave two Services one address. The older keeps it and the other gets its own; update DNS for that one.",
+    Warning FloatingIPNotAdopted "An unattached floating IP has this Service's name and upstream's description, but nothing shows that it is this Service's. Request it with `oxide.computer/floating-ip-name`, or delete it.",
+    Warning RequestNotHonoured "A part of the Service's or Node's spec has no effect. The Event says which and why.",
+    Warning IPFamilyUnavailable "The Service lacks an address of a family that it asks for. Add a pool, or give nodes an address of that family.",
+    Warning NoEligibleNode "No node can take the address. The Event counts the nodes by reason.",
+    Warning PortConflict "The holder's port belongs to another Service or to the node itself, so this Service's node entry is withdrawn. Change the port or add a node.",
+    Warning SSHPortTaken "The Service takes over port 22 on its holder, so SSH to that node reaches the Service.",
+    Warning PoolsShareNode "Addresses from different pools are on one node, and each reaches all of its ports. Add nodes, or separate the Services with `oxide.computer/node-selector`.",
+    Warning HolderFailed "Oxide does not detach addresses from a `failed` instance. Stop the instance, or set `loadBalancers.recoverFailedHolders`.",
+    Warning OxideWriteFailed "Oxide refused a change to an address or an instance. It is retried.",
+    Warning StatusWriteFailed "The API server refuses the Service's status. Check RBAC with `check`, and any admission webhook. It is retried.",
+    Warning ReleaseBlocked "The address cannot be released yet, so the Service keeps its finalizer.",
+    Warning FloatingIPOrphaned "An address of this cluster has no Service. Delete it, or set `loadBalancers.orphans: release`. Recorded on the `kube-system` Namespace.",
+    Warning FirewallFailed "The VPC's firewall rules could not be read or written. Managing them needs the project's `collaborator` role.",
+    Warning FirewallIncomplete "Some of the Service's ports or source ranges are not in the firewall: SCTP, another Service's node port, a malformed range, or one of Oxide's limits.",
+    Normal FloatingIPAllocated "An address was made for the Service.",
+    Normal FloatingIPAdopted "An address left by upstream, or retained earlier, now belongs to the Service.",
+    Normal FloatingIPAttached "An address was attached to its first holder.",
+    Normal FloatingIPMoved "An address moved to another node. The Event gives the reason.",
+    Normal FloatingIPRepaired "A change made outside the controller was repaired.",
+    Normal FloatingIPReleased "An address was deleted, or detached if it is borrowed or retained.",
+    Normal HolderRecovery "A `failed` holder was stopped to free its addresses, or started again.",
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+pub enum Severity {
+    Normal,
+    Warning,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct ObjectRef {
+    pub kind: &'static str,
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+}
+
+impl ObjectRef {
+    /// Where Events about the cluster as a whole go.
+    pub fn cluster() -> Self {
+        let name = "kube-system".to_owned();
+        Self { kind: "Namespace", namespace: String::new(), name, uid: String::new() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Event {
+    pub object: ObjectRef,
+    #[serde(rename = "type")]
+    pub severity: Severity,
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Event {
+    pub fn new(object: ObjectRef, reason: Reason, message: impl Into<String>) -> Self {
+        Self { object, severity: reason.severity(), reason, message: message.into() }
+    }
+}
+
+/// Keeps a lasting problem from becoming a stream of Events.
+#[derive(Default)]
+pub struct Reported(HashMap<Event, Moment>);
+
+impl Reported {
+    /// Kubernetes drops Events after an hour, so a lasting problem is said again.
+    const REPEAT_AFTER: Duration = Duration::from_secs(30 * 60);
+
+    pub fn is_news(&mut self, event: &Event) -> bool {
+        let is_recent = |at: &Moment| at.elapsed() < Self::REPEAT_AFTER;
+        if self.0.get(event).is_some_and(is_recent) {
+            return false;
+        }
+        self.0.retain(|_, at| is_recent(at));
+        self.0.insert(event.clone(), Moment::now());
+        true
+    }
+
+    /// Forgets the problems that are over, so that a relapse is reported.
+    pub fn retain(&mut self, lasts: impl Fn(&Event) -> bool) {
+        self.0.retain(|event, _| lasts(event));
+    }
+}

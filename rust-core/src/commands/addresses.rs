@@ -1,0 +1,85 @@
+//! `addresses`: each floating IP of ours, with its Service, holder and state.
+
+use serde::Serialize;
+use serde_json::json;
+use uuid::Uuid;
+
+use super::dry_run::DryRun;
+use super::output::{Answer, table};
+use crate::balancer::plan::Counted;
+use crate::base::error::{Error, Result};
+use crate::inventory::{Address, Inventory};
+use crate::shared::Shared;
+
+#[derive(Serialize)]
+struct Row {
+    address: String,
+    name: String,
+    id: Uuid,
+    service: String,
+    holder: String,
+    state: &'static str,
+    borrowed: bool,
+    cluster: String,
+}
+
+impl Row {
+    fn new(inventory: &Inventory, address: &Address, state: &'static str) -> Self {
+        let mark = address.mark.clone().unwrap_or_default();
+        let holder = |id: Uuid| inventory.instances.get(id).map_or(id.to_string(), |instance| instance.name.clone());
+        Self {
+            address: address.ip.to_string(),
+            name: address.name.clone(),
+            id: address.id,
+            service: mark.service,
+            holder: address.instance.map(holder).unwrap_or_default(),
+            state,
+            borrowed: false,
+            cluster: mark.cluster,
+        }
+    }
+}
+
+pub async fn of_cluster(shared: &Shared) -> Result<Answer> {
+    let mut dry_run = DryRun::begin(shared).await?;
+    let census = dry_run.plan().await.census;
+    let (view, inventory) = (shared.view.lock(), dry_run.session.inventory.lock());
+    let census = census.ok_or_else(|| Error::blocked(inventory.mismatch_message()))?;
+    let row = |counted: Counted| {
+        let address = inventory.addresses.get(counted.address)?;
+        let row = Row::new(&inventory, address, counted.state.name());
+        let node = view.nodes().find(|node| node.instance.is_some() && node.instance == address.instance);
+        let holder = node.map_or(row.holder.clone(), |node| node.record.name.clone());
+        Some(Row { service: counted.service, borrowed: counted.is_borrowed, holder, ..row })
+    };
+    Ok(answer(census.0.into_iter().filter_map(row).collect(), ""))
+}
+
+/// Without a cluster the marks are all there is, so this shows every cluster's unless `clusterID` is set.
+pub async fn of_project(shared: &Shared) -> Result<Answer> {
+    let dry_run = DryRun::begin(shared).await?;
+    let (cluster, inventory) = (&shared.config.settings.cluster_id, dry_run.session.inventory.lock());
+    let row = |address: &Address| {
+        let state = match (&address.mark, address.instance) {
+            (None, _) => (address.is_bare() && cluster.is_empty()).then_some("upstream")?,
+            (Some(mark), _) if !cluster.is_empty() && !mark.is_from(cluster) => return None,
+            (Some(_), Some(_)) => "attached",
+            (Some(mark), None) if mark.retain => "retained",
+            (Some(_), None) => "unattached",
+        };
+        Some(Row::new(&inventory, address, state))
+    };
+    let note = "No cluster was read, so orphans cannot be told from addresses in use.\n";
+    Ok(answer(inventory.addresses.values().filter_map(row).collect(), note))
+}
+
+fn answer(mut rows: Vec<Row>, note: &str) -> Answer {
+    rows.sort_by(|a, b| (&a.cluster, &a.service, &a.name).cmp(&(&b.cluster, &b.service, &b.name)));
+    let json = json!({ "addresses": rows });
+    let cells = |row: Row| {
+        let state = if row.borrowed { format!("{}, borrowed", row.state) } else { row.state.to_owned() };
+        [row.address, row.name, row.service, row.holder, state, row.cluster]
+    };
+    let text = table(["ADDRESS", "NAME", "SERVICE", "HOLDER", "STATE", "CLUSTER"], rows.into_iter().map(cells));
+    Answer { text: text + note, json, failed: false }
+}

@@ -1,0 +1,18 @@
+//! Hands a question to its subcommand.
+
+use super::output::Answer;
+use super::question::{Cluster, Command, Question};
+use super::{addresses, check, plan};
+use crate::base::error::{Error, Result};
+use crate::shared::Shared;
+
+pub async fn answer(shared: &Shared, question: Question) -> Result<Answer> {
+    match (question.command, &question.cluster) {
+        (Command::Check, cluster) => Ok(check::run(shared, cluster).await),
+        (_, Cluster::Failed { error, .. }) => Err(Error::blocked(format!("cannot read the cluster: {error}"))),
+        (Command::Plan, Cluster::Absent) => Err(Error::blocked("plan needs a cluster; give --kubeconfig")),
+        (Command::Plan, Cluster::Read(_)) => plan::run(shared).await,
+        (Command::Addresses, Cluster::Read(_)) => addresses::of_cluster(shared).await,
+        (Command::Addresses, Cluster::Absent) => addresses::of_project(shared).await,
+    }
+}

@@ -1,0 +1,175 @@
+//! `check`: everything the controller depends on, a line each, with the remedy.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::lines::{Checks, Line, Status};
+use crate::base::text;
+use crate::cluster::access::{Permission, Purpose};
+use crate::cluster::annotations::Choice;
+use crate::commands::output::{Answer, table};
+use crate::commands::question::Cluster;
+use crate::inventory::Session;
+use crate::rack::{Fault, RackError};
+use crate::shared::Shared;
+
+pub async fn run(shared: &Shared, cluster: &Cluster) -> Answer {
+    let mut checks = Checks::default();
+    let session =
+        shared.session().inspect_err(|error| checks.add("credentials", "", Status::Fail, &error.message)).ok();
+    let readable = match session {
+        Some(session) if checks.connection(&session).await => Some(session),
+        _ => None,
+    };
+    checks.kubernetes(shared, cluster);
+    if let Some(session) = readable {
+        checks.pools(shared, &session).await;
+        if matches!(cluster, Cluster::Read(_))
+            && let Err(error) = checks.cluster(shared, &session).await
+        {
+            checks.add("inventory", "", Status::Fail, error.message);
+        }
+    }
+
+    let failed = checks.0.iter().any(|line| line.status == Status::Fail);
+    let json = json!({ "ok": !failed, "checks": checks.0 });
+    let cells = |line: Line| {
+        [
+            json!(line.status).as_str().unwrap_or_default().to_uppercase(),
+            line.check.to_owned(),
+            line.subject,
+            line.detail,
+        ]
+    };
+    Answer { text: table(["STATUS", "CHECK", "SUBJECT", "DETAIL"], checks.0.into_iter().map(cells)), json, failed }
+}
+
+impl Checks {
+    /// Each stage needs the one before it. Returns whether the project can be read.
+    async fn connection(&mut self, session: &Session) -> bool {
+        let rack = &session.rack;
+        let project = rack.project_name();
+        let stages = async {
+            rack.ping().await.map_err(|error| match error.fault {
+                Fault::Tls => ("tls", error),
+                Fault::TooOld => ("api-version", error),
+                Fault::Unauthorized => ("token", error),
+                _ => ("host", error),
+            })?;
+            let user = rack.current_user().await.map_err(|error| ("token", error))?;
+            rack.project().await.map_err(|error| ("project", error))?;
+            Ok::<_, (&str, RackError)>(user)
+        };
+        let outcome = stages.await;
+        let user = outcome
+            .as_ref()
+            .map_or("accepted".to_owned(), |user| format!("user {} of silo {}", user.display_name, *user.silo_name));
+        let tls = match rack.host().starts_with("https://") {
+            true => (Status::Ok, "the certificate is trusted".to_owned()),
+            false => (Status::Warn, "the token travels unencrypted; use https://".to_owned()),
+        };
+        let mut has_failed = false;
+        for (check, subject, (status, detail)) in [
+            ("host", rack.host(), (Status::Ok, "reachable".to_owned())),
+            ("tls", "", tls),
+            ("api-version", "", (Status::Ok, "the rack serves the version that this controller speaks".to_owned())),
+            ("token", "", (Status::Ok, user)),
+            ("project", project, (Status::Ok, "readable".to_owned())),
+        ] {
+            match &outcome {
+                Err((stage, error)) if *stage == check => {
+                    let remedy = if error.fault == Fault::NotFound {
+                        "; check OXIDE_PROJECT, and give the token's user a role in the project"
+                    } else {
+                        ""
+                    };
+                    self.add(check, subject, Status::Fail, format!("{error}{remedy}"));
+                    has_failed = true;
+                }
+                _ if has_failed => self.add(check, subject, Status::Skip, "needs the checks above"),
+                _ => self.add(check, subject, status, detail),
+            }
+        }
+        !has_failed
+    }
+
+    fn kubernetes(&mut self, shared: &Shared, cluster: &Cluster) {
+        let denied: &[Permission] = match cluster {
+            Cluster::Absent => {
+                return self.add(
+                    "kubernetes",
+                    "",
+                    Status::Skip,
+                    "no cluster was found; give --kubeconfig to check Nodes, RBAC and Services",
+                );
+            }
+            Cluster::Read(denied) => denied,
+            Cluster::Failed { error, denied } => {
+                self.add("kubernetes", "", Status::Fail, format!("{error}; check the kubeconfig and its access"));
+                if denied.is_empty() {
+                    return;
+                }
+                denied
+            }
+        };
+        let has_cluster_id = !shared.config.settings.cluster_id.is_empty();
+        let before = self.0.len();
+        for (purpose, status) in [
+            (Purpose::Core, Status::Fail),
+            (Purpose::Endpoints, Status::Warn),
+            (Purpose::ClusterId, Status::Warn),
+            (Purpose::SecurePort, Status::Warn),
+        ] {
+            let lacking: Vec<_> = denied.iter().filter(|permission| permission.purpose == purpose).collect();
+            if !(lacking.is_empty() || (purpose == Purpose::ClusterId && has_cluster_id)) {
+                self.add("rbac", "", status, format!("may not {}, so {}", text::join(lacking, ", "), purpose.loss()));
+            }
+        }
+        if self.0.len() == before {
+            self.add("rbac", "", Status::Ok, "this identity has all the access that the controller uses");
+        }
+    }
+
+    async fn pools(&mut self, shared: &Shared, session: &Session) {
+        let configured = &shared.config.settings.default_pools;
+        let mut named: BTreeSet<String> = configured.iter().cloned().collect();
+        for service in shared.view.lock().services().filter(|service| service.record.is_ours()) {
+            if let Ok(Choice::Pools(pools)) = &service.request.choice {
+                named.extend(pools.iter().cloned());
+            }
+        }
+        for name in named {
+            match session.rack.pool(&name).await {
+                Ok(pool) if pool.pool_type == oxide::types::IpPoolType::Unicast => {
+                    self.add("pool", &name, Status::Ok, format!("IP{}", pool.ip_version))
+                }
+                Ok(_) => self.add("pool", &name, Status::Fail, "it is a multicast pool; name a unicast one"),
+                Err(error) => self.add(
+                    "pool",
+                    &name,
+                    Status::Fail,
+                    format!("{error}; correct the name, or link the pool to the silo"),
+                ),
+            }
+        }
+        if configured.is_empty() {
+            session.read_default_pools().await;
+            let families = session.inventory.lock().default_pools.clone().and_then(|(_, families)| families);
+            let (status, detail) = match families {
+                None => {
+                    (Status::Skip, "the silo's pools cannot be listed, which takes the silo viewer role".to_owned())
+                }
+                Some(families) if families.is_empty() => (
+                    Status::Fail,
+                    "the silo has no default pool; link one as its default, or set loadBalancers.defaultPool"
+                        .to_owned(),
+                ),
+                Some(families) => {
+                    (Status::Ok, format!("the silo has a default pool for {}", text::join(families, " and ")))
+                }
+            };
+            self.add("pool", "(default)", status, detail);
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Runs the real planner with its clock stopped, doing its reads and none of its writes.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+
+use crate::balancer::plan::{self, Need, Plan, World};
+use crate::balancer::{self, Memory};
+use crate::base::clock::Moment;
+use crate::base::error::Result;
+use crate::cluster::{CLEANUP_FINALIZER, Change, Identity, NodeRecord};
+use crate::config::Config;
+use crate::firewall;
+use crate::inventory::{Pace, Session};
+use crate::nodes;
+use crate::shared::Shared;
+
+pub struct DryRun<'a> {
+    pub shared: &'a Shared,
+    pub session: Arc<Session>,
+    /// The Nodes that starting would initialise, each with its instance's name.
+    pub initialised: Vec<(String, String)>,
+    config: Config,
+    memory: Memory,
+    now: Moment,
+    /// Each is read once. A second list would undo the steps that were pretended.
+    attempted: BTreeSet<Need>,
+}
+
+impl<'a> DryRun<'a> {
+    pub async fn begin(shared: &'a Shared) -> Result<Self> {
+        let (session, now) = (shared.session()?, Moment::now());
+        tokio::try_join!(session.list_instances(now, Pace::Now), session.list_addresses(now))?;
+        let initialised = play_node_controller(shared, &session);
+        session.load_outdated_nics(&shared.view).await?;
+        let attempted = [Need::Instances, Need::NewInstances, Need::Addresses, Need::Nics].into();
+        let memory = play_service_controller(shared, now);
+        // With the clock stopped, an Unknown holder would otherwise be waited on for ever.
+        let mut config = shared.config.clone();
+        config.settings.settle_time = Duration::ZERO;
+        Ok(Self { shared, session, initialised, config, memory, now, attempted })
+    }
+
+    pub async fn plan(&mut self) -> Plan {
+        loop {
+            let plan = self.plan_once();
+            let needs: Vec<_> = plan.needs.iter().filter(|&need| self.attempted.insert(need.clone())).collect();
+            if needs.is_empty() {
+                return plan;
+            }
+            // A read that fails shows up in the plan's notices.
+            join_all(needs.into_iter().map(|need| balancer::load(self.shared, &self.session, need, self.now))).await;
+        }
+    }
+
+    fn plan_once(&self) -> Plan {
+        let (view, mut inventory) = (self.shared.view.lock(), self.session.inventory.lock());
+        inventory.confirm(&view);
+        plan::plan(&World {
+            config: &self.config,
+            view: &view,
+            inventory: &inventory,
+            no_credentials: None,
+            memory: &self.memory,
+            firewall: &firewall::Report::default(),
+            now: self.now,
+        })
+    }
+}
+
+/// Gives new Nodes their provider IDs, as the stock node controller would first.
+fn play_node_controller(shared: &Shared, session: &Session) -> Vec<(String, String)> {
+    let (mut view, inventory) = (shared.view.lock(), session.inventory.lock());
+    let waiting: Vec<_> =
+        view.nodes().map(|node| node.record.clone()).filter(|node| node.identity() == Identity::Unknown).collect();
+    if nodes::ready_nodes_are_hidden(&view, &inventory) {
+        return Vec::new();
+    }
+    let initialise = |node: NodeRecord| {
+        let nodes::Match::One(instance) = nodes::find(&inventory, &node.name) else { return None };
+        let names = (node.name.clone(), instance.name.clone());
+        view.apply(Change::Node(NodeRecord { provider_id: format!("oxide://{}", instance.id), ..node }));
+        Some(names)
+    };
+    waiting.into_iter().filter_map(initialise).collect()
+}
+
+/// Adds finalizers and asks for releases, as the stock service controller would.
+fn play_service_controller(shared: &Shared, now: Moment) -> Memory {
+    let (mut view, mut memory) = (shared.view.lock(), Memory::default());
+    let records: Vec<_> = view.services().map(|service| service.record.clone()).collect();
+    for mut record in records.into_iter().filter(|record| record.load_balancer_class.is_none()) {
+        let is_wanted = record.is_ours() && !record.deleting;
+        if !is_wanted && record.has_finalizer() {
+            memory.release(record, now);
+        } else if is_wanted && !record.has_finalizer() {
+            record.finalizers.push(CLEANUP_FINALIZER.to_owned());
+            view.apply(Change::Service(Box::new(record)));
+        }
+    }
+    memory
+}

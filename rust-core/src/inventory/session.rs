@@ -1,0 +1,222 @@
+//! One set of credentials, and the inventory that was read with them.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::{join_all, try_join_all};
+use oxide::types as sdk;
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+use super::objects::{Address, Instance, Nic, Pool};
+use super::refresh::{Pace, Refresh};
+use super::store::Inventory;
+use crate::base::clock::Moment;
+use crate::cluster::View;
+use crate::rack::{Rack, RackResult, found};
+
+/// More NIC reads than this within the window make listing by subnet cheaper.
+const CROWD: usize = 4;
+const CROWD_WINDOW: Duration = Duration::from_secs(20);
+const RUNNING_LASTS: Duration = Duration::from_secs(3);
+const LAST_LOOK_PATIENCE: Duration = Duration::from_secs(1);
+const SUBNETS_LAST: Duration = Duration::from_secs(30);
+
+pub type Subnets = Arc<Vec<sdk::VpcSubnet>>;
+
+/// New credentials get a new `Session`, so no conclusion mixes what two tokens saw.
+pub struct Session {
+    pub rack: Arc<dyn Rack>,
+    pub inventory: Mutex<Inventory>,
+    instances: Refresh<()>,
+    addresses: Refresh<()>,
+    subnets: Refresh<Subnets>,
+    all_nics: Refresh<()>,
+    instance_looks: Mutex<HashMap<Uuid, Arc<Refresh<()>>>>,
+    single_nic_reads: Mutex<VecDeque<Moment>>,
+}
+
+impl Session {
+    pub fn new(rack: Arc<dyn Rack>) -> Self {
+        Self {
+            inventory: Mutex::new(Inventory::new(rack.project_name())),
+            rack,
+            instances: Refresh::default(),
+            addresses: Refresh::default(),
+            subnets: Refresh::default(),
+            all_nics: Refresh::default(),
+            instance_looks: Mutex::default(),
+            single_nic_reads: Mutex::default(),
+        }
+    }
+
+    pub async fn list_instances(&self, since: Moment, pace: Pace) -> RackResult<()> {
+        let read = async |began| {
+            let result = self.rack.instances().await;
+            let mut inventory = self.inventory.lock();
+            let instances = result.map_err(|error| inventory.instances.fail(error))?;
+            inventory.replace_instances(instances, began);
+            Ok(())
+        };
+        self.instances.since(since, pace, read).await
+    }
+
+    pub async fn list_addresses(&self, since: Moment) -> RackResult<()> {
+        let read = async |began| {
+            let result = self.rack.floating_ips().await;
+            let table = &mut self.inventory.lock().addresses;
+            let addresses = result.map_err(|error| table.fail(error))?;
+            table.replace(addresses.into_iter().map(|address| (address.id, address.into())).collect(), began);
+            Ok(())
+        };
+        self.addresses.since(since, Pace::Now, read).await
+    }
+
+    /// Every subnet of every VPC in the project.
+    pub async fn subnets(&self, since: Moment) -> RackResult<Subnets> {
+        let read = async |_| {
+            let vpcs = self.rack.vpcs().await?;
+            let subnets = try_join_all(vpcs.iter().map(|vpc| self.rack.subnets(vpc.id))).await?;
+            Ok(Arc::new(subnets.concat()))
+        };
+        self.subnets.since(since, Pace::Now, read).await
+    }
+
+    /// Reads one instance afresh. Lost access is an error, though Oxide answers both with 404.
+    pub async fn read_instance(&self, id: Uuid) -> RackResult<Option<Instance>> {
+        let began = Moment::now();
+        match found(self.rack.instance(id).await)? {
+            Some(instance) => {
+                let instance = Instance::from(instance);
+                let mut inventory = self.inventory.lock();
+                // A look-up by ID sees other projects too, and those stay out of the inventory.
+                if inventory.instances.get(id).is_some() {
+                    inventory.update_instance(id, Some(instance.clone()), began);
+                }
+                Ok(Some(instance))
+            }
+            None => {
+                self.list_instances(Moment::now(), Pace::Now).await?;
+                Ok(self.inventory.lock().instances.get(id).cloned())
+            }
+        }
+    }
+
+    /// A last look at a node that is about to get addresses, shared by all of them.
+    /// If it fails or is slow, the inventory's word stands: old news beats staying on a dead node.
+    pub async fn is_still_running(&self, id: Uuid) -> bool {
+        let since = Moment::ago(RUNNING_LASTS);
+        if self.inventory.lock().instances.known_as_of(id) < Some(since) {
+            let look = {
+                let mut looks = self.instance_looks.lock();
+                looks.retain(|_, look| Arc::strong_count(look) > 1);
+                looks.entry(id).or_default().clone()
+            };
+            let look = look.since(since, Pace::Now, async |_| self.read_instance(id).await.map(drop));
+            let _ = tokio::time::timeout(LAST_LOOK_PATIENCE, look).await;
+        }
+        self.inventory.lock().instances.get(id).is_some_and(Instance::is_up)
+    }
+
+    /// As [`Self::read_instance`], for a floating IP.
+    pub async fn read_address(&self, id: Uuid) -> RackResult<Option<Address>> {
+        let began = Moment::now();
+        match found(self.rack.floating_ip(id).await)? {
+            Some(address) => {
+                let address = Address::from(address);
+                self.inventory.lock().addresses.update(id, Some(address.clone()), began);
+                Ok(Some(address))
+            }
+            None => {
+                self.list_addresses(Moment::now()).await?;
+                Ok(self.inventory.lock().addresses.get(id).cloned())
+            }
+        }
+    }
+
+    pub async fn read_pool(&self, reference: &str) -> RackResult<()> {
+        let began = Moment::now();
+        let result = self.rack.pool(reference).await;
+        let pools = &mut self.inventory.lock().pools;
+        let earlier = pools.remove(reference).map(|(_, earlier)| earlier);
+        let (known, outcome) = match (result, earlier) {
+            (Ok(pool), _) => (Ok(pool.into()), Ok(())),
+            (Err(error), Some(Ok(pool))) if error.fault.is_transient() => (Ok(pool), Err(error)),
+            (Err(error), earlier) => (Err(error.clone().or_earlier(earlier.and_then(Result::err))), Err(error)),
+        };
+        pools.insert(reference.to_owned(), (began, known));
+        outcome
+    }
+
+    pub async fn read_default_pools(&self) {
+        let began = Moment::now();
+        let families = self.rack.pools().await.ok().map(|pools| {
+            let defaults =
+                pools.into_iter().filter(|pool| pool.is_default && pool.pool_type == sdk::IpPoolType::Unicast);
+            defaults.map(|pool| Pool::from(pool).family).collect()
+        });
+        self.inventory.lock().default_pools = Some((began, families));
+    }
+
+    /// An instance's NICs, primary first, from a read that began at or after `since`.
+    pub async fn nics(&self, instance: Uuid, since: Moment) -> RackResult<Vec<Nic>> {
+        let known = || self.inventory.lock().nics_since(instance, since);
+        if known().is_none() {
+            self.list_nics_if_crowded(since).await;
+        }
+        match known() {
+            Some(nics) => Ok(nics),
+            None => self.read_nics(instance).await,
+        }
+    }
+
+    /// Reads the NICs of each Node's instance, where the inventory lacks them or they may have changed.
+    pub async fn load_outdated_nics(&self, view: &Mutex<View>) -> RackResult<()> {
+        let outdated: Vec<_> = {
+            let (view, inventory) = (view.lock(), self.inventory.lock());
+            let instances = view.nodes().filter_map(|node| inventory.instances.get(node.instance?));
+            instances.filter(|instance| inventory.nics_outdated(instance)).map(|instance| instance.id).collect()
+        };
+        let since = Moment::now();
+        let results = join_all(outdated.into_iter().map(|instance| self.nics(instance, since))).await;
+        results.into_iter().try_for_each(|result| found(result).map(drop))
+    }
+
+    pub async fn read_nics(&self, instance: Uuid) -> RackResult<Vec<Nic>> {
+        let began = Moment::now();
+        {
+            let mut recent = self.single_nic_reads.lock();
+            recent.push_front(began);
+            recent.truncate(CROWD);
+        }
+        let nics = self.rack.instance_nics(instance).await?.into_iter().map(Nic::from).collect();
+        Ok(self.inventory.lock().set_nics(instance, nics, began))
+    }
+
+    /// Lists all NICs by subnet if many callers want some. If that fails, each reads its own.
+    pub async fn list_nics_if_crowded(&self, since: Moment) {
+        let many_single_reads =
+            self.single_nic_reads.lock().get(CROWD - 1).is_some_and(|at| at.elapsed() < CROWD_WINDOW);
+        if !many_single_reads && !self.all_nics.began_within(CROWD_WINDOW) {
+            return;
+        }
+        let read = async |began| {
+            let subnets = self.subnets(Moment::ago(SUBNETS_LAST)).await?;
+            let lists = try_join_all(subnets.iter().map(|subnet| self.rack.subnet_nics(subnet.id))).await?;
+            let mut by_instance: HashMap<Uuid, Vec<Nic>> = HashMap::new();
+            for nic in lists.into_iter().flatten() {
+                by_instance.entry(nic.instance_id).or_default().push(nic.into());
+            }
+            let mut inventory = self.inventory.lock();
+            // Without its primary NIC, an instance is on a subnet newer than our list of them.
+            for (instance, nics) in by_instance.into_iter().filter(|(_, nics)| nics.iter().any(|nic| nic.primary)) {
+                inventory.set_nics(instance, nics, began);
+            }
+            Ok(())
+        };
+        if let Err(error) = self.all_nics.since(since, Pace::Patient, read).await {
+            tracing::debug!(%error, "Cannot list NICs by subnet");
+        }
+    }
+}

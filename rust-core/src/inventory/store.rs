@@ -1,0 +1,113 @@
+//! What we know of Oxide.
+
+use std::collections::{BTreeMap, HashMap};
+
+use uuid::Uuid;
+
+use super::objects::{Address, Instance, Nic, Pool};
+use super::table::Table;
+use crate::base::clock::Moment;
+use crate::base::net::Family;
+use crate::cluster::View;
+use crate::rack::RackResult;
+
+#[derive(Clone, Debug)]
+pub struct Inventory {
+    pub project: String,
+    pub opened: Moment,
+    pub instances: Table<Instance>,
+    /// By name, as of the latest list.
+    instance_ids: HashMap<String, Uuid>,
+    pub addresses: Table<Address>,
+    /// By instance, primary first, with the time the read began.
+    nics: HashMap<Uuid, (Moment, Vec<Nic>)>,
+    /// By instance, as far as known. They count against its limit of addresses.
+    pub ephemeral_ips: HashMap<Uuid, usize>,
+    /// By the name or ID that was asked for.
+    pub pools: HashMap<String, (Moment, RackResult<Pool>)>,
+    /// The families that have a default pool. `None` inside means the token may not list pools.
+    pub default_pools: Option<(Moment, Option<Vec<Family>>)>,
+    /// Something of this cluster's has been seen in the project. Until then the
+    /// credentials may point elsewhere, and absence proves nothing.
+    pub confirmed: bool,
+}
+
+impl Inventory {
+    pub fn new(project: &str) -> Self {
+        Self {
+            project: project.to_owned(),
+            opened: Moment::now(),
+            instances: Table::default(),
+            instance_ids: HashMap::new(),
+            addresses: Table::default(),
+            nics: HashMap::new(),
+            ephemeral_ips: HashMap::new(),
+            pools: HashMap::new(),
+            default_pools: None,
+            confirmed: false,
+        }
+    }
+
+    pub fn confirm(&mut self, view: &View) {
+        self.confirmed = self.confirmed
+            || view.nodes().any(|node| node.instance.is_some_and(|id| self.instances.get(id).is_some()))
+            || self.addresses.values().any(|a| a.mark.as_ref().is_some_and(|mark| view.service(&mark.uid).is_some()));
+    }
+
+    pub fn mismatch_message(&self) -> String {
+        format!(
+            "none of this cluster's instances is in Oxide project {:?}, so nothing is deleted, moved or released; check OXIDE_HOST, OXIDE_PROJECT and the token's silo",
+            self.project
+        )
+    }
+
+    pub fn instance_named(&self, name: &str) -> Option<&Instance> {
+        self.instances.get(*self.instance_ids.get(name)?)
+    }
+
+    pub fn nics(&self, instance: Uuid) -> Option<&[Nic]> {
+        self.nics.get(&instance).map(|(_, nics)| nics.as_slice())
+    }
+
+    pub fn primary_nic(&self, instance: Uuid) -> Option<&Nic> {
+        self.nics(instance)?.first().filter(|nic| nic.primary)
+    }
+
+    /// Whether an instance's NICs were never read, or may have changed since.
+    pub fn nics_outdated(&self, instance: &Instance) -> bool {
+        self.nics.get(&instance.id).is_none_or(|(read, _)| Some(*read) < instance.state_change_seen)
+    }
+
+    pub(super) fn nics_since(&self, instance: Uuid, since: Moment) -> Option<Vec<Nic>> {
+        self.nics.get(&instance).filter(|(read, _)| *read >= since).map(|(_, nics)| nics.clone())
+    }
+
+    pub(crate) fn set_nics(&mut self, instance: Uuid, mut nics: Vec<Nic>, began: Moment) -> Vec<Nic> {
+        nics.sort_by(|a, b| (!a.primary, &a.name).cmp(&(!b.primary, &b.name)));
+        if self.nics.get(&instance).is_none_or(|(read, _)| *read < began) {
+            self.nics.insert(instance, (began, nics.clone()));
+        }
+        nics
+    }
+
+    pub fn update_instance(&mut self, id: Uuid, instance: Option<Instance>, as_of: Moment) {
+        let instance = instance.map(|instance| self.with_history(instance));
+        self.instances.update(id, instance, as_of);
+    }
+
+    pub(super) fn replace_instances(&mut self, instances: Vec<oxide::types::Instance>, began: Moment) {
+        let instances: BTreeMap<_, _> = instances.into_iter().map(|i| (i.id, self.with_history(i.into()))).collect();
+        self.instances.replace(instances, began);
+        self.instance_ids = self.instances.values().map(|instance| (instance.name.clone(), instance.id)).collect();
+        self.nics.retain(|&id, (read, _)| *read > began || self.instances.get(id).is_some());
+        self.ephemeral_ips.retain(|&id, _| self.instances.get(id).is_some());
+    }
+
+    fn with_history(&self, mut instance: Instance) -> Instance {
+        instance.state_change_seen = self.instances.get(instance.id).and_then(|known| {
+            let changed = (known.state, known.state_updated) != (instance.state, instance.state_updated);
+            changed.then(Moment::now).or(known.state_change_seen)
+        });
+        instance
+    }
+}

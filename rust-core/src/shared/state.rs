@@ -1,0 +1,154 @@
+//! The state that all calls and loops share.
+//!
+//! Locks are taken in this order: view, inventory, balancer memory. None is held across an await.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+use tokio_util::sync::CancellationToken;
+
+use crate::base::clock::Moment;
+use crate::base::error::{Error, Result};
+use crate::base::lease::Lease;
+use crate::cluster::access::Purpose;
+use crate::cluster::events::{Event, Reported};
+use crate::cluster::outbox::Outbox;
+use crate::cluster::{Change, View};
+use crate::config::Config;
+use crate::inventory::Session;
+use crate::rack::Rack;
+use crate::telemetry::metrics::Metrics;
+
+pub struct Shared {
+    pub config: Config,
+    pub metrics: Arc<Metrics>,
+    pub outbox: Outbox,
+    pub(crate) view: Mutex<View>,
+    pub lease: Arc<Lease>,
+    changed: Notify,
+    node_warnings: Mutex<Reported>,
+    closed: CancellationToken,
+    /// Or why there is none.
+    pub(crate) session: watch::Sender<Result<Arc<Session>>>,
+    synced: watch::Sender<bool>,
+}
+
+impl Shared {
+    pub fn new(config: Config) -> Arc<Self> {
+        Arc::new(Self {
+            config,
+            metrics: Arc::default(),
+            outbox: Outbox::default(),
+            view: Mutex::default(),
+            lease: Arc::default(),
+            changed: Notify::new(),
+            node_warnings: Mutex::default(),
+            closed: CancellationToken::new(),
+            session: watch::Sender::new(Err(Error::blocked("there are no Oxide credentials yet"))),
+            synced: watch::Sender::new(false),
+        })
+    }
+
+    /// Starts afresh with this rack. Nothing that was read with earlier credentials is kept.
+    pub fn connect(&self, rack: Arc<dyn Rack>) {
+        self.session.send_modify(|session| *session = Ok(Arc::new(Session::new(rack))));
+        self.note_change();
+    }
+
+    pub(crate) fn session(&self) -> Result<Arc<Session>> {
+        self.session.borrow().clone()
+    }
+
+    pub fn observe(&self, change: Change) {
+        if self.view.lock().apply(change) {
+            self.note_change();
+        }
+    }
+
+    /// The view is complete. Said again when the shim gains access to more.
+    pub fn set_synced(&self, cluster_uid: String, follows_endpoints: bool) {
+        let configured = &self.config.settings.cluster_id;
+        let cluster_id = if configured.is_empty() { cluster_uid } else { configured.clone() };
+        let lacking = [(cluster_id.is_empty(), Purpose::ClusterId), (!follows_endpoints, Purpose::Endpoints)];
+        let losses: Vec<_> = lacking.iter().filter(|(lacks, _)| *lacks).map(|(_, purpose)| purpose.loss()).collect();
+        {
+            let mut view = self.view.lock();
+            view.cluster_id = cluster_id;
+            view.follows_endpoints = follows_endpoints;
+            view.synced_at.get_or_insert_with(Moment::now);
+        }
+        if !self.synced.send_replace(true) && !losses.is_empty() {
+            tracing::info!(off = losses.join(". Also, "), "Some extras are off for lack of Kubernetes access");
+        }
+        self.note_change();
+    }
+
+    /// Until the view is complete, nothing is planned and no Node is called gone.
+    pub(crate) async fn synced(&self) {
+        let _ = self.synced.subscribe().wait_for(|synced| *synced).await;
+    }
+
+    /// Wakes the floating-IP loop.
+    pub(crate) fn note_change(&self) {
+        self.changed.notify_one();
+    }
+
+    pub(crate) async fn changed(&self) {
+        self.changed.notified().await;
+    }
+
+    /// Ends every loop and step, wherever it is.
+    pub fn close(&self) {
+        self.closed.cancel();
+    }
+
+    pub async fn closed(&self) {
+        self.closed.cancelled().await;
+    }
+
+    pub(crate) fn record(&self, event: Event) {
+        let object = &event.object;
+        let name = if object.namespace.is_empty() {
+            object.name.clone()
+        } else {
+            format!("{}/{}", object.namespace, object.name)
+        };
+        tracing::info!(kind = object.kind, object = name, severity = ?event.severity, reason = event.reason.name(), "{}", event.message);
+        self.outbox.record(event);
+    }
+
+    /// For problems that the framework's retries bring up again and again.
+    pub(crate) fn warn_once(&self, event: Event) {
+        if self.node_warnings.lock().is_news(&event) {
+            self.record(event);
+        }
+    }
+
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let closed = self.closed.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                () = closed.cancelled() => {}
+                () = task => {}
+            }
+        });
+    }
+
+    /// Runs a loop, and runs it again if it panics.
+    pub(crate) fn keep_running<F>(self: &Arc<Self>, run: impl Fn(Arc<Self>) -> F + Send + 'static)
+    where
+        F: Future<Output = ()> + Send,
+    {
+        let shared = self.clone();
+        self.spawn(async move {
+            while AssertUnwindSafe(run(shared.clone())).catch_unwind().await.is_err() {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        });
+    }
+}
