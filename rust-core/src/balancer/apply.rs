@@ -3,9 +3,9 @@
 use oxide::types as sdk;
 use uuid::Uuid;
 
-use super::plan::Obstacle;
+use super::plan::NodeProblem;
 use super::state::Balancer;
-use super::step::{Allocator, Departure, Order, Step, Task};
+use super::step::{Allocator, Departure, Operation, PlannedStep, Step};
 use crate::base::clock::Moment;
 use crate::base::net::Family;
 use crate::cluster::Status;
@@ -17,7 +17,7 @@ use crate::rack::{Fault, RackError, RackResult, checked};
 use crate::shared::Shared;
 
 /// `Ok(false)` means that the world had changed, and nothing was done.
-type Applied = Result<bool, (Task, RackError)>;
+type Applied = Result<bool, (Operation, RackError)>;
 
 pub struct Executor<'a> {
     pub shared: &'a Shared,
@@ -25,56 +25,58 @@ pub struct Executor<'a> {
     pub firewall: &'a Firewall,
     /// Absent only for status writes.
     pub session: Option<&'a Session>,
-    pub order: &'a Order,
+    pub planned: &'a PlannedStep,
 }
 
 impl Executor<'_> {
     pub async fn run(&self) {
         match self.apply().await {
             Ok(true) => {
-                if let Some((reason, message)) = &self.order.announce {
+                if let Some((reason, message)) = &self.planned.announce {
                     self.announce(*reason, message.clone());
                 }
             }
             Ok(false) => tracing::debug!(service = %self.key(), "Skipped an outdated step"),
-            Err((task, error)) => self.fail(task, error),
+            Err((operation, error)) => self.fail(operation, error),
         }
     }
 
     async fn apply(&self) -> Applied {
-        let (task, result) = match &self.order.step {
+        let (operation, result) = match &self.planned.step {
             Step::Publish { resource_version, status } => return Ok(self.publish(resource_version, status).await),
             Step::Move { address, to, node, departure } => return self.relocate(address, *to, node, departure).await,
             Step::Allocate { name, description, allocator, restoring, .. } => {
-                (Task::Allocate(*allocator), self.allocate(name, description, *allocator, *restoring).await)
+                (Operation::Allocate(*allocator), self.allocate(name, description, *allocator, *restoring).await)
             }
-            Step::Relabel { address, name, description } => {
-                (Task::Relabel, self.relabel(address, name, description).await)
+            Step::UpdateMark { address, name, description } => {
+                (Operation::UpdateMark, self.update_mark(address, name, description).await)
             }
-            Step::Release { address, delete } => (Task::Release, self.release(address, *delete).await),
-            Step::ReleaseOrphan { address } => (Task::Release, self.release_orphan(address).await),
-            Step::Stop { instance, restart_recorded } => (Task::Recover, self.stop(*instance, *restart_recorded).await),
-            Step::Start { instance } => (Task::Recover, self.start(*instance).await),
+            Step::Release { address, delete } => (Operation::Release, self.release(address, *delete).await),
+            Step::ReleaseOrphan { address } => (Operation::Release, self.release_orphan(address).await),
+            Step::Stop { instance, restart_recorded } => {
+                (Operation::Recover, self.stop(*instance, *restart_recorded).await)
+            }
+            Step::Start { instance } => (Operation::Recover, self.start(*instance).await),
         };
-        self.conclude(task, result)
+        self.conclude(operation, result)
     }
 
-    fn conclude<T>(&self, task: Task, result: RackResult<T>) -> Result<T, (Task, RackError)> {
-        let value = result.map_err(|error| (task, error))?;
-        self.with_notes(|notes| notes.setbacks.remove(&task));
+    fn conclude<T>(&self, operation: Operation, result: RackResult<T>) -> Result<T, (Operation, RackError)> {
+        let value = result.map_err(|error| (operation, error))?;
+        self.with_notes(|history| history.failures.remove(&operation));
         Ok(value)
     }
 
-    fn fail(&self, task: Task, error: RackError) {
-        let allocating = matches!(task, Task::Allocate(_));
-        let is_new = self.with_notes(|notes| {
-            notes.doubt = Some(Moment::now());
+    fn fail(&self, operation: Operation, error: RackError) {
+        let allocating = matches!(operation, Operation::Allocate(_));
+        let is_new = self.with_notes(|history| {
+            history.reread_after = Some(Moment::now());
             if allocating && error.fault.is_ambiguous() {
-                notes.unanswered_create = notes.doubt;
+                history.unanswered_create = history.reread_after;
             }
-            notes.set_back(task, error.clone())
+            history.set_back(operation, error.clone())
         });
-        tracing::debug!(service = %self.key(), ?task, %error, "A step failed");
+        tracing::debug!(service = %self.key(), ?operation, %error, "A step failed");
         // The planner reports a failed allocation, since only it knows what that means for the Service.
         if is_new && !allocating {
             self.announce(Reason::OxideWriteFailed, format!("{error}. It will be tried again"));
@@ -105,7 +107,7 @@ impl Executor<'_> {
         Ok(true)
     }
 
-    async fn relabel(&self, address: &Address, name: &Option<String>, description: &str) -> RackResult<bool> {
+    async fn update_mark(&self, address: &Address, name: &Option<String>, description: &str) -> RackResult<bool> {
         if !self.is_unchanged(address).await? {
             return Ok(false);
         }
@@ -121,27 +123,27 @@ impl Executor<'_> {
         self.firewall.opened().await;
         let note_departure = || {
             let Some(departure) = departure else { return };
-            self.with_notes(|notes| {
-                notes.departures.entry(address.id).or_insert((departure.clone(), began)).0 = departure.clone()
+            self.with_notes(|history| {
+                history.departures.entry(address.id).or_insert((departure.clone(), began)).0 = departure.clone()
             });
         };
         if address.instance.is_some() {
             let (is_unchanged, is_running) =
                 tokio::join!(self.is_unchanged(address), self.session().is_still_running(to));
-            if !(is_unchanged.map_err(|error| (Task::Detach(address.id), error))? && is_running) {
+            if !(is_unchanged.map_err(|error| (Operation::Detach(address.id), error))? && is_running) {
                 return Ok(false);
             }
             let detached = self.detach(address).await;
             if detached.as_ref().is_err_and(|error| error.fault.is_ambiguous()) {
                 note_departure();
             }
-            self.conclude(Task::Detach(address.id), detached)?;
+            self.conclude(Operation::Detach(address.id), detached)?;
         }
         note_departure();
-        self.with_notes(|notes| notes.placed = Some(to));
+        self.with_notes(|history| history.placed = Some(to));
         let attached = self.session().rack.attach_floating_ip(address.id, to).await;
-        self.conclude(Task::AttachTo(to), self.confirm_holder(address, Some(to), attached.map(drop)).await)?;
-        let departed = self.with_notes(|notes| notes.departures.remove(&address.id));
+        self.conclude(Operation::AttachTo(to), self.confirm_holder(address, Some(to), attached.map(drop)).await)?;
+        let departed = self.with_notes(|history| history.departures.remove(&address.id));
         self.report_arrival(address, to, node, departed);
         Ok(true)
     }
@@ -151,7 +153,7 @@ impl Executor<'_> {
         let Some((Departure { instance, node: from, cause }, began)) = departed else {
             return self.announce(Reason::FloatingIPAttached, format!("Attached {ip} to node {node}"));
         };
-        if cause == Obstacle::Drift {
+        if cause == NodeProblem::Drift {
             self.announce(
                 Reason::FloatingIPRepaired,
                 format!("{ip} was {}; attached it to node {node}", cause.phrase()),
@@ -185,7 +187,7 @@ impl Executor<'_> {
     }
 
     async fn release_orphan(&self, address: &Address) -> RackResult<bool> {
-        let service = self.order.service.clone();
+        let service = self.planned.service.clone();
         match self.shared.outbox.request(|id| Work::Find { id, service }).await {
             Outcome::Absent => self.release(address, true).await,
             other => {
@@ -217,15 +219,15 @@ impl Executor<'_> {
     }
 
     async fn publish(&self, resource_version: &str, status: &Status) -> bool {
-        let (service, status) = (self.order.service.clone(), status.clone());
+        let (service, status) = (self.planned.service.clone(), status.clone());
         let work = |id| Work::Publish { id, service, resource_version: resource_version.to_owned(), status };
         match self.shared.outbox.request(work).await {
             Outcome::Done => true,
             Outcome::Conflict | Outcome::Absent => false,
             Outcome::Failed(error) => {
                 tracing::warn!(service = %self.key(), error, "Cannot write a Service's status");
-                let failures = self.with_notes(|notes| {
-                    let sent = notes.sent.as_mut().filter(|sent| sent.resource_version == resource_version)?;
+                let failures = self.with_notes(|history| {
+                    let sent = history.sent.as_mut().filter(|sent| sent.resource_version == resource_version)?;
                     sent.failed = Some(Moment::now());
                     sent.failures += 1;
                     Some(sent.failures)
@@ -270,28 +272,28 @@ impl Executor<'_> {
         self.session.expect("Oxide steps are planned from a session's inventory")
     }
 
-    fn with_notes<T>(&self, change: impl FnOnce(&mut super::memory::Notes) -> T) -> T {
-        change(self.balancer.memory.lock().notes_mut(&self.order.service.uid))
+    fn with_notes<T>(&self, change: impl FnOnce(&mut super::memory::History) -> T) -> T {
+        change(self.balancer.memory.lock().history_mut(&self.planned.service.uid))
     }
 
     fn announce(&self, reason: Reason, message: String) {
-        let object = match self.order.step {
+        let object = match self.planned.step {
             Step::ReleaseOrphan { .. } => ObjectRef::cluster(),
-            _ => self.order.service.clone(),
+            _ => self.planned.service.clone(),
         };
         self.shared.record(Event::new(object, reason, message));
     }
 
     fn key(&self) -> String {
-        format!("{}/{}", self.order.service.namespace, self.order.service.name)
+        format!("{}/{}", self.planned.service.namespace, self.planned.service.name)
     }
 
     /// After a panic nobody knows how far the step got.
     pub fn recover_from_panic(&self) {
-        let task = match &self.order.step {
-            Step::Move { address, .. } => Task::Detach(address.id),
-            _ => Task::Release,
+        let operation = match &self.planned.step {
+            Step::Move { address, .. } => Operation::Detach(address.id),
+            _ => Operation::Release,
         };
-        self.fail(task, RackError::new(Fault::Internal, "the controller panicked during a step"));
+        self.fail(operation, RackError::new(Fault::Internal, "the controller panicked during a step"));
     }
 }

@@ -14,4 +14,4 @@ pub use calls::{drain, ensure, exists, release};
 pub use memory::Memory;
 pub use runner::{load, run};
 pub use state::Balancer;
-pub use step::{Allocator, Order, Step};
+pub use step::{Allocator, PlannedStep, Step};

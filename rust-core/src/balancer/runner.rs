@@ -9,9 +9,9 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 
 use super::apply::Executor;
-use super::plan::{self, Need, Plan, Verdict, World};
+use super::plan::{self, Input, Plan, Read, Verdict};
 use super::state::{Balancer, Verdicts};
-use super::step::{Order, Step};
+use super::step::{PlannedStep, Step};
 use crate::base::clock::Moment;
 use crate::cluster::events::Reported;
 use crate::firewall::Firewall;
@@ -31,7 +31,7 @@ pub async fn run(shared: Arc<Shared>, balancer: Arc<Balancer>, firewall: Arc<Fir
     let mut reported = Reported::default();
     loop {
         let began = Moment::now();
-        let (alarm, is_moving) = turn(&shared, &balancer, &firewall, &mut reported);
+        let (alarm, is_moving) = run_once(&shared, &balancer, &firewall, &mut reported);
         let rest = if is_moving { Duration::ZERO } else { began.elapsed() * REST_FACTOR };
         // A timer takes a millisecond at least, which a small cluster need not wait.
         match rest >= Duration::from_millis(1) {
@@ -46,36 +46,37 @@ pub async fn run(shared: Arc<Shared>, balancer: Arc<Balancer>, firewall: Arc<Fir
 }
 
 /// Returns when to plan again if nothing happens before, and whether an address is between two nodes.
-fn turn(
+fn run_once(
     shared: &Arc<Shared>,
     balancer: &Arc<Balancer>,
     firewall: &Arc<Firewall>,
     reported: &mut Reported,
 ) -> (Moment, bool) {
     let session = shared.session();
-    let (now, plan) = decide(shared, balancer, firewall, session.as_deref().map_err(|error| error.message.as_str()));
+    let (now, plan) =
+        plan_and_reserve(shared, balancer, firewall, session.as_deref().map_err(|error| error.message.as_str()));
     let session = session.ok();
 
     firewall.desire(plan.firewall);
-    for order in plan.orders {
-        shared.spawn(execute(shared.clone(), balancer.clone(), firewall.clone(), session.clone(), order));
+    for planned in plan.steps {
+        shared.spawn(execute(shared.clone(), balancer.clone(), firewall.clone(), session.clone(), planned));
     }
     if let Some(session) = &session {
-        for need in plan.needs.into_iter().filter(|need| balancer.loading.lock().insert(need.clone())) {
-            shared.spawn(satisfy(shared.clone(), balancer.clone(), session.clone(), need, now));
+        for read in plan.reads.into_iter().filter(|read| balancer.loading.lock().insert(read.clone())) {
+            shared.spawn(read_once(shared.clone(), balancer.clone(), session.clone(), read, now));
         }
     }
 
     // A Service in the middle of a step says nothing, which does not mean that its problems are over.
     let is_working = |uid: &str| matches!(plan.verdicts.get(uid), Some((_, Verdict::Working)));
-    let lasting: HashSet<_> = plan.notices.iter().collect();
+    let lasting: HashSet<_> = plan.warnings.iter().collect();
     reported.retain(|event| lasting.contains(event) || is_working(event.object.uid.as_str()));
-    for notice in plan.notices.iter().filter(|notice| reported.is_news(notice)) {
-        shared.record(notice.clone());
+    for warning in plan.warnings.iter().filter(|warning| reported.is_news(warning)) {
+        shared.record(warning.clone());
     }
 
-    if let Some(census) = plan.census {
-        for (state, count) in census.by_state() {
+    if let Some(addresses) = plan.addresses {
+        for (state, count) in addresses.by_state() {
             shared.metrics.addresses.with_label_values(&[state]).set(count as i64);
         }
         metrics::set(&shared.metrics.orphans, plan.orphans.len());
@@ -86,7 +87,7 @@ fn turn(
 }
 
 /// Plans and reserves under one lock, so no two steps can want the same port or slot.
-fn decide(
+fn plan_and_reserve(
     shared: &Shared,
     balancer: &Balancer,
     firewall: &Firewall,
@@ -98,7 +99,7 @@ fn decide(
     inventory.confirm(&view);
     let mut memory = balancer.memory.lock();
     let now = Moment::now();
-    let mut plan = plan::plan(&World {
+    let mut plan = plan::plan(&Input {
         config: &shared.config,
         view: &view,
         inventory: &inventory,
@@ -112,15 +113,15 @@ fn decide(
         memory.released.insert(uid.clone());
     }
     for uid in &plan.settled {
-        let notes = memory.notes_mut(uid);
-        notes.placed = None;
-        notes.departures.clear();
+        let history = memory.history_mut(uid);
+        history.placed = None;
+        history.departures.clear();
     }
     memory.tidy(&view, &plan.orphans, now);
     if memory.draining {
-        plan.orders.retain(|order| order.step.finishes_something(memory.notes_mut(&order.service.uid).placed));
+        plan.steps.retain(|planned| planned.step.finishes_something(memory.history_mut(&planned.service.uid).placed));
     }
-    plan.orders.iter().for_each(|order| memory.begin(order));
+    plan.steps.iter().for_each(|planned| memory.begin(planned));
     (now, plan)
 }
 
@@ -129,56 +130,56 @@ async fn execute(
     balancer: Arc<Balancer>,
     firewall: Arc<Firewall>,
     session: Option<Arc<Session>>,
-    order: Order,
+    planned: PlannedStep,
 ) {
     let executor = Executor {
         shared: &shared,
         balancer: &balancer,
         firewall: &firewall,
         session: session.as_deref(),
-        order: &order,
+        planned: &planned,
     };
     if AssertUnwindSafe(executor.run()).catch_unwind().await.is_err() {
         executor.recover_from_panic();
     }
-    if !matches!(order.step, Step::Publish { .. }) {
+    if !matches!(planned.step, Step::Publish { .. }) {
         let current = shared.session().ok();
         let mut memory = balancer.memory.lock();
-        let notes = memory.notes_mut(&order.service.uid);
-        notes.running = None;
+        let history = memory.history_mut(&planned.service.uid);
+        history.running = None;
         // The credentials changed meanwhile, and the new inventory has not heard of this step.
         if current.as_ref().map(Arc::as_ptr) != session.as_ref().map(Arc::as_ptr) {
-            notes.doubt = Some(Moment::now());
+            history.reread_after = Some(Moment::now());
         }
     }
     shared.note_change();
 }
 
-async fn satisfy(shared: Arc<Shared>, balancer: Arc<Balancer>, session: Arc<Session>, need: Need, since: Moment) {
-    let result = AssertUnwindSafe(load(&shared, &session, &need, since)).catch_unwind().await;
+async fn read_once(shared: Arc<Shared>, balancer: Arc<Balancer>, session: Arc<Session>, read: Read, since: Moment) {
+    let result = AssertUnwindSafe(load(&shared, &session, &read, since)).catch_unwind().await;
     if !matches!(result, Ok(Ok(()))) {
         if let Ok(Err(error)) = result {
-            tracing::debug!(?need, %error, "Cannot read from Oxide");
+            tracing::debug!(?read, %error, "Cannot read from Oxide");
         }
         shared.note_change();
         tokio::time::sleep(READ_REST).await;
     }
-    balancer.loading.lock().remove(&need);
+    balancer.loading.lock().remove(&read);
     shared.note_change();
 }
 
 /// Reads what a plan lacks.
-pub async fn load(shared: &Shared, session: &Session, need: &Need, since: Moment) -> RackResult<()> {
-    match need {
-        Need::Instances => session.list_instances(since, Pace::Now).await,
-        Need::NewInstances => session.list_instances(since, Pace::Patient).await,
-        Need::Instance(id) => session.read_instance(*id).await.map(drop),
-        Need::Addresses => session.list_addresses(since).await,
-        Need::Pool(reference) => session.read_pool(reference).await,
-        Need::DefaultPools => {
+pub async fn load(shared: &Shared, session: &Session, read: &Read, since: Moment) -> RackResult<()> {
+    match read {
+        Read::Instances => session.list_instances(since, Pace::Now).await,
+        Read::NewInstances => session.list_instances(since, Pace::Patient).await,
+        Read::Instance(id) => session.read_instance(*id).await.map(drop),
+        Read::Addresses => session.list_addresses(since).await,
+        Read::Pool(reference) => session.read_pool(reference).await,
+        Read::DefaultPools => {
             session.read_default_pools().await;
             Ok(())
         }
-        Need::Nics => session.load_outdated_nics(&shared.view).await,
+        Read::Nics => session.load_outdated_nics(&shared.view).await,
     }
 }

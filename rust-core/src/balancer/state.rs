@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::memory::Memory;
-use super::plan::{Need, Verdict};
+use super::plan::{Read, Verdict};
 use crate::base::clock::Moment;
 
 /// What the latest plan concluded, for the framework's calls that wait on it.
@@ -21,5 +21,5 @@ pub struct Verdicts {
 pub struct Balancer {
     pub(super) memory: Mutex<Memory>,
     pub(super) verdicts: watch::Sender<Verdicts>,
-    pub(super) loading: Mutex<HashSet<Need>>,
+    pub(super) loading: Mutex<HashSet<Read>>,
 }

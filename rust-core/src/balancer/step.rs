@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use uuid::Uuid;
 
-use super::plan::Obstacle;
+use super::plan::NodeProblem;
 use crate::base::net::Family;
 use crate::cluster::Status;
 use crate::cluster::events::{ObjectRef, Reason};
@@ -45,7 +45,7 @@ pub enum Step {
         family: Family,
         restoring: bool,
     },
-    Relabel {
+    UpdateMark {
         address: Address,
         name: Option<String>,
         description: String,
@@ -96,7 +96,7 @@ impl Step {
 pub struct Departure {
     pub instance: Option<Uuid>,
     pub node: String,
-    pub cause: Obstacle,
+    pub cause: NodeProblem,
 }
 
 /// The room and ports on a node that a step keeps for its Service while it runs.
@@ -107,7 +107,7 @@ pub struct Reservation {
 }
 
 #[derive(Clone, Debug)]
-pub struct Order {
+pub struct PlannedStep {
     pub service: ObjectRef,
     pub step: Step,
     pub reservation: Option<Reservation>,
@@ -115,7 +115,7 @@ pub struct Order {
     pub announce: Option<(Reason, String)>,
 }
 
-impl Order {
+impl PlannedStep {
     pub fn new(service: ObjectRef, step: Step) -> Self {
         Self { service, step, reservation: None, announce: None }
     }
@@ -127,9 +127,9 @@ impl Order {
 
 /// A kind of work that fails and rests by itself, so that a full pool does not hold up a failover.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Task {
+pub enum Operation {
     Allocate(Allocator),
-    Relabel,
+    UpdateMark,
     /// By address, so that one stuck on a dead sled does not hold up another.
     Detach(Uuid),
     AttachTo(Uuid),

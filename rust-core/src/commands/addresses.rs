@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::dry_run::DryRun;
 use super::output::{Answer, table};
-use crate::balancer::plan::Counted;
+use crate::balancer::plan::AddressRow;
 use crate::base::error::{Error, Result};
 use crate::inventory::{Address, Inventory};
 use crate::shared::Shared;
@@ -42,10 +42,10 @@ impl Row {
 
 pub async fn of_cluster(shared: &Shared) -> Result<Answer> {
     let mut dry_run = DryRun::begin(shared).await?;
-    let census = dry_run.plan().await.census;
+    let census = dry_run.plan().await.addresses;
     let (view, inventory) = (shared.view.lock(), dry_run.session.inventory.lock());
     let census = census.ok_or_else(|| Error::blocked(inventory.mismatch_message()))?;
-    let row = |counted: Counted| {
+    let row = |counted: AddressRow| {
         let address = inventory.addresses.get(counted.address)?;
         let row = Row::new(&inventory, address, counted.state.name());
         let node = view.nodes().find(|node| node.instance.is_some() && node.instance == address.instance);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
-use crate::balancer::plan::{self, Need, Plan, World};
+use crate::balancer::plan::{self, Input, Plan, Read};
 use crate::balancer::{self, Memory};
 use crate::base::clock::Moment;
 use crate::base::error::Result;
@@ -26,7 +26,7 @@ pub struct DryRun<'a> {
     memory: Memory,
     now: Moment,
     /// Each is read once. A second list would undo the steps that were pretended.
-    attempted: BTreeSet<Need>,
+    attempted: BTreeSet<Read>,
 }
 
 impl<'a> DryRun<'a> {
@@ -35,7 +35,7 @@ impl<'a> DryRun<'a> {
         tokio::try_join!(session.list_instances(now, Pace::Now), session.list_addresses(now))?;
         let initialised = play_node_controller(shared, &session);
         session.load_outdated_nics(&shared.view).await?;
-        let attempted = [Need::Instances, Need::NewInstances, Need::Addresses, Need::Nics].into();
+        let attempted = [Read::Instances, Read::NewInstances, Read::Addresses, Read::Nics].into();
         let memory = play_service_controller(shared, now);
         // With the clock stopped, an Unknown holder would otherwise be waited on for ever.
         let mut config = shared.config.clone();
@@ -46,19 +46,19 @@ impl<'a> DryRun<'a> {
     pub async fn plan(&mut self) -> Plan {
         loop {
             let plan = self.plan_once();
-            let needs: Vec<_> = plan.needs.iter().filter(|&need| self.attempted.insert(need.clone())).collect();
-            if needs.is_empty() {
+            let reads: Vec<_> = plan.reads.iter().filter(|&read| self.attempted.insert(read.clone())).collect();
+            if reads.is_empty() {
                 return plan;
             }
             // A read that fails shows up in the plan's notices.
-            join_all(needs.into_iter().map(|need| balancer::load(self.shared, &self.session, need, self.now))).await;
+            join_all(reads.into_iter().map(|read| balancer::load(self.shared, &self.session, read, self.now))).await;
         }
     }
 
     fn plan_once(&self) -> Plan {
         let (view, mut inventory) = (self.shared.view.lock(), self.session.inventory.lock());
         inventory.confirm(&view);
-        plan::plan(&World {
+        plan::plan(&Input {
             config: &self.config,
             view: &view,
             inventory: &inventory,

@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::dry_run::DryRun;
 use super::output::{Answer, table};
 use crate::balancer::plan::Plan;
-use crate::balancer::{Allocator, Order, Step};
+use crate::balancer::{Allocator, PlannedStep, Step};
 use crate::base::clock::Moment;
 use crate::base::error::{Error, Result};
 use crate::base::mark::Mark;
@@ -45,15 +45,15 @@ struct Forecast<'a> {
 pub async fn run(shared: &Shared) -> Result<Answer> {
     let mut run = Forecast { dry_run: DryRun::begin(shared).await?, rows: Vec::new(), invented: HashMap::new() };
     let mut plan = run.dry_run.plan().await;
-    if plan.census.is_none() {
+    if plan.addresses.is_none() {
         return Err(Error::blocked(run.dry_run.session.inventory.lock().mismatch_message()));
     }
     run.add_dead_nodes().await;
     for _ in 0..MAX_ROUNDS {
-        if plan.orders.is_empty() {
+        if plan.steps.is_empty() {
             break;
         }
-        std::mem::take(&mut plan.orders).into_iter().for_each(|order| run.pretend(order));
+        std::mem::take(&mut plan.steps).into_iter().for_each(|planned| run.pretend(planned));
         plan = run.dry_run.plan().await;
     }
     run.rows.sort_by(|a, b| a.object.cmp(&b.object));
@@ -72,7 +72,7 @@ pub async fn run(shared: &Shared) -> Result<Answer> {
         object: name(event),
         detail: run.uninvent(format!("{}: {}", event.reason.name(), event.message)),
     };
-    let mut warnings: Vec<_> = plan.notices.iter().map(warning).collect();
+    let mut warnings: Vec<_> = plan.warnings.iter().map(warning).collect();
     run.add_firewall(&plan, &mut warnings).await?;
     if shared.config.settings.routes {
         run.add_routes(&mut warnings).await?;
@@ -87,8 +87,8 @@ pub async fn run(shared: &Shared) -> Result<Answer> {
 }
 
 impl Forecast<'_> {
-    fn pretend(&mut self, order: Order) {
-        let object = format!("{}/{}", order.service.namespace, order.service.name);
+    fn pretend(&mut self, planned: PlannedStep) {
+        let object = format!("{}/{}", planned.service.namespace, planned.service.name);
         let session = self.dry_run.session.clone();
         let put = |id, address| session.inventory.lock().addresses.update(id, address, Moment::now());
         let set_state = |id, state| {
@@ -98,14 +98,14 @@ impl Forecast<'_> {
             inventory.instances.update(id, instance.clone(), Moment::now());
             format!("instance {}", instance.map(|instance| instance.name).unwrap_or_default())
         };
-        let (action, detail) = match order.step {
+        let (action, detail) = match planned.step {
             Step::Publish { status, .. } => {
                 let mut view = self.dry_run.shared.view.lock();
-                if let Some(mut record) = view.service(&order.service.uid).map(|service| service.record.clone()) {
+                if let Some(mut record) = view.service(&planned.service.uid).map(|service| service.record.clone()) {
                     record.status = status;
                     view.apply(Change::Service(Box::new(record)));
                 }
-                let Some((Reason::PortConflict, message)) = order.announce else { return };
+                let Some((Reason::PortConflict, message)) = planned.announce else { return };
                 ("withdraw", message)
             }
             Step::Allocate { name, description, allocator, family, .. } => {
@@ -117,9 +117,9 @@ impl Forecast<'_> {
                 );
                 ("create", detail)
             }
-            Step::Relabel { address, name, description } => {
+            Step::UpdateMark { address, name, description } => {
                 let action =
-                    if matches!(order.announce, Some((Reason::FloatingIPAdopted, _))) { "adopt" } else { "update" };
+                    if matches!(planned.announce, Some((Reason::FloatingIPAdopted, _))) { "adopt" } else { "update" };
                 let renaming = name.as_ref().map(|name| format!(", renamed {name}")).unwrap_or_default();
                 let detail = format!("{} ({}){renaming}", address.ip, address.name);
                 let name = name.unwrap_or(address.name.clone());

@@ -4,11 +4,11 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::Plan;
-use super::board::Board;
 use super::context::Context;
-use super::ownership::Register;
-use super::party::{Party, Tenure};
-use crate::balancer::step::{Order, Step, Task};
+use super::nodes::NodeTable;
+use super::ownership::AddressOwners;
+use super::service::{Ownership, ServiceState};
+use crate::balancer::step::{Operation, PlannedStep, Step};
 use crate::base::mark::Mark;
 use crate::cluster::events::{Event, ObjectRef, Reason};
 use crate::inventory::Address;
@@ -41,7 +41,7 @@ impl AddressState {
 }
 
 /// One address of this cluster's.
-pub struct Counted {
+pub struct AddressRow {
     pub address: Uuid,
     pub state: AddressState,
     pub service: String,
@@ -56,47 +56,52 @@ pub struct Orphan {
 }
 
 #[derive(Default)]
-pub struct Census(pub Vec<Counted>);
+pub struct AddressReport(pub Vec<AddressRow>);
 
-impl Census {
+impl AddressReport {
     pub fn by_state(&self) -> impl Iterator<Item = (&'static str, usize)> {
         AddressState::ALL
             .into_iter()
-            .map(|state| (state.name(), self.0.iter().filter(|counted| counted.state == state).count()))
+            .map(|state| (state.name(), self.0.iter().filter(|row| row.state == state).count()))
     }
 }
 
-pub fn review(cx: &Context, board: &Board, register: &Register, parties: &[Party], plan: &mut Plan) {
-    let mut census = Census::default();
+pub fn review(cx: &Context, nodes: &NodeTable, owners: &AddressOwners, parties: &[ServiceState], plan: &mut Plan) {
+    let mut addresses = AddressReport::default();
     for (party, held) in parties.iter().flat_map(|party| party.held.iter().map(move |held| (party, held))) {
         let state = match held.address.instance {
             None => AddressState::Unattached,
             Some(_) if party.is_served() && party.lists(held.address.ip) => AddressState::Serving,
             Some(_) => AddressState::Stranded,
         };
-        let is_borrowed = held.tenure == Tenure::Borrowed;
-        census.0.push(Counted { address: held.address.id, state, service: party.service.key.clone(), is_borrowed });
+        let is_borrowed = held.ownership == Ownership::Borrowed;
+        addresses.0.push(AddressRow {
+            address: held.address.id,
+            state,
+            service: party.service.key.clone(),
+            is_borrowed,
+        });
     }
-    for address in cx.inventory.addresses.values().filter(|address| register.user(address).is_none()) {
+    for address in cx.inventory.addresses.values().filter(|address| owners.user(address).is_none()) {
         let Some(mark) = address.mark.as_ref().filter(|mark| mark.is_from(&cx.view.cluster_id)) else { continue };
-        let is_wanted = cx.view.service(&mark.uid).is_some() || register.other_lister(address, "").is_some();
+        let is_wanted = cx.view.service(&mark.uid).is_some() || owners.other_lister(address, "").is_some();
         let state = match (mark.retain, is_wanted) {
             (true, _) => AddressState::Retained,
             (false, true) => continue,
             (false, false) => AddressState::Orphaned,
         };
-        census.0.push(Counted { address: address.id, state, service: mark.service.clone(), is_borrowed: false });
+        addresses.0.push(AddressRow { address: address.id, state, service: mark.service.clone(), is_borrowed: false });
         if state == AddressState::Orphaned {
-            handle_orphan(cx, board, address, mark, plan);
+            handle_orphan(cx, nodes, address, mark, plan);
         }
     }
-    plan.census = Some(census);
+    plan.addresses = Some(addresses);
 }
 
-fn handle_orphan(cx: &Context, board: &Board, address: &Address, mark: &Mark, plan: &mut Plan) {
+fn handle_orphan(cx: &Context, nodes: &NodeTable, address: &Address, mark: &Mark, plan: &mut Plan) {
     let which = format!("floating IP {} ({}) of the deleted Service {}", address.name, address.ip, mark.service);
     // Someone may have found another use for it and left the description.
-    let is_outside = cx.settings.release_orphans && address.instance.is_some_and(|id| board.host(id).is_none());
+    let is_outside = cx.settings.release_orphans && address.instance.is_some_and(|id| nodes.host(id).is_none());
     let is_releasable = cx.settings.release_orphans && !is_outside;
     let fate = match is_releasable {
         false if is_outside => {
@@ -105,7 +110,7 @@ fn handle_orphan(cx: &Context, board: &Board, address: &Address, mark: &Mark, pl
         true => "it will be released after a grace period",
         false => "delete it, or set loadBalancers.orphans to release",
     };
-    plan.notices.push(Event::new(
+    plan.warnings.push(Event::new(
         ObjectRef::cluster(),
         Reason::FloatingIPOrphaned,
         format!("{which} is an orphan; {fate}"),
@@ -114,11 +119,11 @@ fn handle_orphan(cx: &Context, board: &Board, address: &Address, mark: &Mark, pl
 
     let period = cx.settings.resync_period;
     let first_seen = cx.memory.orphans.get(&address.id).copied().unwrap_or(cx.now);
-    let notes = cx.memory.notes.get(&mark.uid);
-    let is_busy = notes.is_some_and(|notes| {
-        notes.running.is_some() || cx.is_resting(notes.setbacks.get(&Task::Release), period, period)
-    }) || plan.orders.iter().any(|order| order.service.uid == mark.uid);
-    if is_releasable && !cx.is_before(first_seen.plus(period * GRACE_PERIODS)) && !is_busy {
+    let history = cx.memory.history.get(&mark.uid);
+    let is_busy = history.is_some_and(|history| {
+        history.running.is_some() || cx.wait_for_retry(history.failures.get(&Operation::Release), period, period)
+    }) || plan.steps.iter().any(|planned| planned.service.uid == mark.uid);
+    if is_releasable && !cx.wait_until(first_seen.plus(period * GRACE_PERIODS)) && !is_busy {
         let (namespace, name) = mark.service.split_once('/').unwrap_or_default();
         let service = ObjectRef {
             kind: "Service",
@@ -126,7 +131,7 @@ fn handle_orphan(cx: &Context, board: &Board, address: &Address, mark: &Mark, pl
             name: name.to_owned(),
             uid: mark.uid.clone(),
         };
-        let order = Order::new(service, Step::ReleaseOrphan { address: address.clone() });
-        plan.orders.push(order.announcing(Reason::FloatingIPReleased, format!("Released the orphaned {which}")));
+        let planned = PlannedStep::new(service, Step::ReleaseOrphan { address: address.clone() });
+        plan.steps.push(planned.announcing(Reason::FloatingIPReleased, format!("Released the orphaned {which}")));
     }
 }

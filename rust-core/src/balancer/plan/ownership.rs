@@ -5,10 +5,10 @@ use std::net::IpAddr;
 
 use uuid::Uuid;
 
-use super::board::Board;
 use super::context::Context;
-use super::party::{Held, Party, Role, Tenure};
-use crate::balancer::step::{Order, Step};
+use super::nodes::NodeTable;
+use super::service::{Held, Ownership, Phase, ServiceState};
+use crate::balancer::step::{PlannedStep, Step};
 use crate::base::clock::Moment;
 use crate::base::naming;
 use crate::cluster::Claim;
@@ -17,7 +17,7 @@ use crate::cluster::annotations::Choice;
 use crate::inventory::Address;
 
 #[derive(Default)]
-pub struct Register<'a> {
+pub struct AddressOwners<'a> {
     /// By address ID.
     users: HashMap<Uuid, &'a Service>,
     /// The Services whose status has an IP, apart from those on their way out.
@@ -28,83 +28,83 @@ pub struct Register<'a> {
     reserved_names: HashSet<String>,
 }
 
-impl<'a> Register<'a> {
+impl<'a> AddressOwners<'a> {
     /// Hands each party the addresses that are its own.
-    pub fn new(cx: &Context<'a>, board: &Board, parties: &mut [Party<'a>]) -> Self {
-        let mut register = Self::default();
+    pub fn new(cx: &Context<'a>, nodes: &NodeTable, parties: &mut [ServiceState<'a>]) -> Self {
+        let mut owners = Self::default();
         let mut marked: HashMap<&str, Vec<&Address>> = HashMap::new();
         for address in cx.inventory.addresses.values() {
-            register.by_ip.insert(address.ip, address);
-            register.by_name.insert(&address.name, address);
+            owners.by_ip.insert(address.ip, address);
+            owners.by_name.insert(&address.name, address);
             if let Some(mark) = &address.mark {
                 marked.entry(&mark.uid).or_default().push(address);
             }
         }
         for party in parties.iter() {
-            party.notes.running.iter().for_each(|order| register.reserve(order));
-            if matches!(party.role, Role::Managed | Role::Bystander) {
-                party.service.listed.iter().for_each(|&ip| register.listers.entry(ip).or_default().push(party.service));
+            party.history.running.iter().for_each(|planned| owners.reserve(planned));
+            if matches!(party.phase, Phase::Active | Phase::Unmanaged) {
+                party.service.listed.iter().for_each(|&ip| owners.listers.entry(ip).or_default().push(party.service));
             }
         }
 
         // The sort is stable: among the Services that stay, the oldest goes first.
-        let mut claimants: Vec<_> = parties.iter_mut().filter(|party| party.role != Role::Bystander).collect();
-        claimants.sort_by_key(|party| party.role != Role::Managed);
+        let mut claimants: Vec<_> = parties.iter_mut().filter(|party| party.phase != Phase::Unmanaged).collect();
+        claimants.sort_by_key(|party| party.phase != Phase::Active);
         for party in &mut claimants {
-            register.grant_borrowed(cx, board, party);
+            owners.grant_borrowed(cx, nodes, party);
         }
         for party in &mut claimants {
             for &address in marked.get(party.service.record.uid.as_str()).into_iter().flatten() {
-                register.grant(party, address, Tenure::Owned);
+                owners.grant(party, address, Ownership::Owned);
             }
-            register.grant_erased(cx, board, party);
+            owners.grant_erased(cx, nodes, party);
         }
         for party in &mut claimants {
-            register.grant_adopted(cx, board, party);
+            owners.grant_adopted(cx, nodes, party);
         }
-        register
+        owners
     }
 
-    fn grant(&mut self, party: &mut Party<'a>, address: &'a Address, tenure: Tenure) {
+    fn grant(&mut self, party: &mut ServiceState<'a>, address: &'a Address, ownership: Ownership) {
         if self.user(address).is_none() {
             self.assign(address, party.service);
-            party.held.push(Held { address, tenure });
+            party.held.push(Held { address, ownership });
         }
     }
 
-    fn grant_borrowed(&mut self, cx: &Context<'a>, board: &Board, party: &mut Party<'a>) {
+    fn grant_borrowed(&mut self, cx: &Context<'a>, nodes: &NodeTable, party: &mut ServiceState<'a>) {
         let sent: Vec<_> = party.sent_statuses().iter().map(Claim::of).collect();
         let service = party.service;
         for &id in std::iter::once(&service.claim).chain(&sent).flat_map(|claim| &claim.borrowed) {
             let Some(address) = cx.inventory.addresses.get(id) else { continue };
             let is_own = address.mark.as_ref().is_some_and(|mark| mark.uid == service.record.uid);
-            if !is_own && !is_outside(board, service, address) {
-                self.grant(party, address, Tenure::Borrowed);
+            if !is_own && !is_outside(nodes, service, address) {
+                self.grant(party, address, Ownership::Borrowed);
             }
         }
     }
 
-    fn grant_erased(&mut self, cx: &Context<'a>, board: &Board, party: &mut Party<'a>) {
+    fn grant_erased(&mut self, cx: &Context<'a>, nodes: &NodeTable, party: &mut ServiceState<'a>) {
         let service = party.service;
         let owned = service.claim.owned.iter().filter_map(|&id| cx.inventory.addresses.get(id));
-        for address in owned.filter(|address| address.mark.is_none() && !is_outside(board, service, address)) {
+        for address in owned.filter(|address| address.mark.is_none() && !is_outside(nodes, service, address)) {
             // Whoever rewrites the description and then asks for the address by name has taken it over.
-            self.grant(party, address, if names(service, address) { Tenure::Borrowed } else { Tenure::Erased });
+            self.grant(party, address, if names(service, address) { Ownership::Borrowed } else { Ownership::Erased });
         }
     }
 
-    fn grant_adopted(&mut self, cx: &Context<'a>, board: &Board, party: &mut Party<'a>) {
+    fn grant_adopted(&mut self, cx: &Context<'a>, nodes: &NodeTable, party: &mut ServiceState<'a>) {
         let service = party.service;
         let listed =
-            service.listed.iter().filter_map(|&ip| self.with_ip(ip)).filter(|a| !is_outside(board, service, a));
-        let namesake = self.with_name(&plain_name(cx, service)).filter(|address| board.holder_of(address).is_some());
+            service.listed.iter().filter_map(|&ip| self.with_ip(ip)).filter(|a| !is_outside(nodes, service, a));
+        let namesake = self.with_name(&plain_name(cx, service)).filter(|address| nodes.holder_of(address).is_some());
         let evident: Vec<_> = listed.chain(namesake).filter(|address| address.is_bare()).collect();
-        evident.into_iter().for_each(|address| self.grant(party, address, Tenure::Adopted));
+        evident.into_iter().for_each(|address| self.grant(party, address, Ownership::Adopted));
     }
 
     /// How new the address list must be before a Service gives up upstream's address as being outside the cluster.
     /// An older list may still show it on a node whose instance has been deleted, which freed it.
-    pub fn adoption_doubt(&self, cx: &Context, party: &Party) -> Option<Moment> {
+    pub fn adoption_doubt(&self, cx: &Context, party: &ServiceState) -> Option<Moment> {
         let mut listed = party.service.listed.iter().filter_map(|&ip| self.with_ip(ip));
         listed
             .any(|address| address.is_bare() && self.user(address).is_none())
@@ -115,8 +115,8 @@ impl<'a> Register<'a> {
         self.users.insert(address.id, service);
     }
 
-    pub fn reserve(&mut self, order: &Order) {
-        if let Step::Allocate { name, .. } | Step::Relabel { name: Some(name), .. } = &order.step {
+    pub fn reserve(&mut self, planned: &PlannedStep) {
+        if let Step::Allocate { name, .. } | Step::UpdateMark { name: Some(name), .. } = &planned.step {
             self.reserved_names.insert(name.clone());
         }
     }
@@ -153,8 +153,8 @@ pub fn plain_name(cx: &Context, service: &Service) -> String {
 }
 
 /// Whether an address is on an instance that is neither a node nor one that this Service put it on.
-pub fn is_outside(board: &Board, service: &Service, address: &Address) -> bool {
-    address.instance.is_some_and(|id| board.host(id).is_none() && !service.claim.instances.contains(&id))
+pub fn is_outside(nodes: &NodeTable, service: &Service, address: &Address) -> bool {
+    address.instance.is_some_and(|id| nodes.host(id).is_none() && !service.claim.instances.contains(&id))
 }
 
 /// Whether the Service asks for this address by name or ID. Such an address is never deleted.

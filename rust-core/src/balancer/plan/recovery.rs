@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::board::Board;
 use super::context::Context;
-use super::party::Party;
-use crate::balancer::step::{Order, Step, Task};
+use super::nodes::NodeTable;
+use super::service::ServiceState;
+use crate::balancer::step::{Operation, PlannedStep, Step};
 use crate::cluster::events::Reason;
 use crate::inventory::{Address, Instance, InstanceState};
 use crate::rack::Fault;
@@ -15,52 +15,64 @@ use crate::rack::Fault;
 /// How long an instance that we stopped waits for its other addresses to leave.
 const EVACUATION: Duration = Duration::from_secs(15);
 
-pub enum Freeing {
+pub enum Detachable {
     Possible,
     /// This comes first.
-    Step(Box<Order>),
+    Step(Box<PlannedStep>),
     Stuck(Reason, String),
 }
 
 /// Whether `task` can go ahead on an address now.
-pub fn free(cx: &Context, board: &Board, party: &Party, address: &Address, task: Task) -> Freeing {
+pub fn free(
+    cx: &Context,
+    nodes: &NodeTable,
+    party: &ServiceState,
+    address: &Address,
+    operation: Operation,
+) -> Detachable {
     let holder = address.instance.and_then(|id| cx.inventory.instances.get(id));
     match holder {
         Some(instance) if instance.state == InstanceState::Failed => {
-            return recover(cx, board, party, address, instance);
+            return recover(cx, nodes, party, address, instance);
         }
         Some(instance) if !instance.allows_address_changes() => {
             let message = format!(
                 "instance {} is {}; {} leaves it as soon as Oxide allows",
                 instance.name, instance.state, address.ip
             );
-            return Freeing::Stuck(Reason::OxideWriteFailed, message);
+            return Detachable::Stuck(Reason::OxideWriteFailed, message);
         }
-        None if address.instance.is_none() && matches!(task, Task::Detach(_)) => return Freeing::Possible,
+        None if address.instance.is_none() && matches!(operation, Operation::Detach(_)) => return Detachable::Possible,
         _ => {}
     }
-    let Some(setback) = party.setback(task) else { return Freeing::Possible };
-    let longest = match setback.error.fault {
+    let Some(failure) = party.failure(operation) else { return Detachable::Possible };
+    let longest = match failure.error.fault {
         Fault::Unauthorized | Fault::Forbidden => cx.settings.resync_period,
         _ => Duration::from_secs(2),
     };
-    match cx.is_resting(Some(setback), Duration::from_millis(250), longest) {
-        true => Freeing::Stuck(Reason::OxideWriteFailed, format!("{}. It will be tried again", setback.error)),
-        false => Freeing::Possible,
+    match cx.wait_for_retry(Some(failure), Duration::from_millis(250), longest) {
+        true => Detachable::Stuck(Reason::OxideWriteFailed, format!("{}. It will be tried again", failure.error)),
+        false => Detachable::Possible,
     }
 }
 
-fn recover(cx: &Context, board: &Board, party: &Party, address: &Address, instance: &Instance) -> Freeing {
+fn recover(
+    cx: &Context,
+    nodes: &NodeTable,
+    party: &ServiceState,
+    address: &Address,
+    instance: &Instance,
+) -> Detachable {
     let (name, claim) = (&instance.name, &party.service.claim);
     let stuck = |remedy: &str| {
         let message = format!(
             "instance {name} has failed, and Oxide does not detach {} from a failed instance; {remedy}",
             address.ip
         );
-        Freeing::Stuck(Reason::HolderFailed, message)
+        Detachable::Stuck(Reason::HolderFailed, message)
     };
     // An instance that is no node of ours is not ours to stop.
-    let is_ours = board.host(instance.id).is_some() || claim.instances.contains(&instance.id);
+    let is_ours = nodes.host(instance.id).is_some() || claim.instances.contains(&instance.id);
     if !cx.settings.recover_failed_holders || !is_ours || !party.exists {
         return stuck(&format!(
             "run `oxide instance stop --instance {}`, or set loadBalancers.recoverFailedHolders",
@@ -68,24 +80,24 @@ fn recover(cx: &Context, board: &Board, party: &Party, address: &Address, instan
         ));
     }
     let restart_recorded = claim.restart.contains(&instance.id);
-    let order = if instance.auto_restart && !restart_recorded {
+    let planned = if instance.auto_restart && !restart_recorded {
         let mut claim = claim.clone();
         claim.restart.insert(instance.id);
         party.publish(cx, claim.stored_in(party.status().clone()))
     } else {
-        (!board.is_recovering(instance.id) && !party.is_resting(cx, Task::Recover)).then(|| {
-            let stop = party.order(Step::Stop { instance: instance.id, restart_recorded });
+        (!nodes.is_recovering(instance.id) && !party.wait_for_retry(cx, Operation::Recover)).then(|| {
+            let stop = party.planned(Step::Stop { instance: instance.id, restart_recorded });
             stop.announcing(
                 Reason::HolderRecovery,
                 format!("Stopped the failed instance {name} to free {}", address.ip),
             )
         })
     };
-    order.map_or_else(|| stuck("the controller is stopping it"), |order| Freeing::Step(Box::new(order)))
+    planned.map_or_else(|| stuck("the controller is stopping it"), |planned| Detachable::Step(Box::new(planned)))
 }
 
 /// The instances that this Service has undertaken to start again and that still need it.
-pub fn owed_restarts(cx: &Context, party: &Party) -> impl Iterator<Item = Uuid> {
+pub fn owed_restarts(cx: &Context, party: &ServiceState) -> impl Iterator<Item = Uuid> {
     party.service.claim.restart.iter().copied().filter(|&id| {
         match cx.inventory.instances.get(id).map(|instance| instance.state) {
             Some(InstanceState::Stopped | InstanceState::Stopping) => true,
@@ -97,14 +109,14 @@ pub fn owed_restarts(cx: &Context, party: &Party) -> impl Iterator<Item = Uuid> 
 }
 
 /// An order to start an instance that we stopped, once its addresses have left.
-pub fn restart(cx: &Context, board: &Board, party: &Party) -> Option<Order> {
+pub fn restart(cx: &Context, nodes: &NodeTable, party: &ServiceState) -> Option<PlannedStep> {
     let stopped = party.service.claim.restart.iter().filter_map(|&id| cx.inventory.instances.get(id));
     let instance = stopped.filter(|instance| instance.state == InstanceState::Stopped).find(|instance| {
         // A new leader must have its turn at moving the addresses.
         let stopped_at = instance.state_change_seen.unwrap_or(cx.started());
-        let is_evacuating = board.is_holder(instance.id) && cx.is_before(stopped_at.plus(EVACUATION));
-        !is_evacuating && !board.is_recovering(instance.id) && !party.is_resting(cx, Task::Recover)
+        let is_evacuating = nodes.is_holder(instance.id) && cx.wait_until(stopped_at.plus(EVACUATION));
+        !is_evacuating && !nodes.is_recovering(instance.id) && !party.wait_for_retry(cx, Operation::Recover)
     })?;
-    let start = party.order(Step::Start { instance: instance.id });
+    let start = party.planned(Step::Start { instance: instance.id });
     Some(start.announcing(Reason::HolderRecovery, format!("Started instance {} again", instance.name)))
 }

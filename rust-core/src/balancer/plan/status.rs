@@ -2,14 +2,14 @@
 
 use std::net::IpAddr;
 
-use super::board::{Board, Host};
+use super::addresses::AddressSet;
 use super::context::Context;
 use super::eligibility::port_conflict;
-use super::lineup::Lineup;
-use super::ownership::Register;
-use super::party::{Held, Party, Tenure};
+use super::nodes::{NodeState, NodeTable};
+use super::ownership::AddressOwners;
 use super::recovery;
-use crate::balancer::step::Order;
+use super::service::{Held, Ownership, ServiceState};
+use crate::balancer::step::PlannedStep;
 use crate::base::net::Family;
 use crate::cluster::events::Reason;
 use crate::cluster::{Claim, SERVED};
@@ -36,12 +36,12 @@ pub fn unserved(status: Status, reason: Reason, message: &str) -> Status {
 }
 
 /// An order to take back a node entry whose port is someone else's. It goes before everything.
-pub fn withdrawal(cx: &Context, board: &Board, party: &Party) -> Option<Order> {
-    let conflict = board.published_hosts(party.status()).find_map(|host| port_conflict(board, party, host))?;
+pub fn withdrawal(cx: &Context, nodes: &NodeTable, party: &ServiceState) -> Option<PlannedStep> {
+    let conflict = nodes.published_hosts(party.status()).find_map(|host| port_conflict(nodes, party, host))?;
     let mut status = party.status().clone();
     status
         .ingress
-        .retain(|entry| entry.ip_mode == "Proxy" || entry.ip.parse().is_ok_and(|ip| board.host_with_ip(ip).is_none()));
+        .retain(|entry| entry.ip_mode == "Proxy" || entry.ip.parse().is_ok_and(|ip| nodes.host_with_ip(ip).is_none()));
     let claim = Claim { ports: Default::default(), ..party.service.claim.clone() };
     let message = format!("{conflict}, so this Service is no longer published there; change the port or add a node");
     let status = unserved(claim.stored_in(status), Reason::PortConflict, &message);
@@ -49,7 +49,7 @@ pub fn withdrawal(cx: &Context, board: &Board, party: &Party) -> Option<Order> {
 }
 
 /// Whether what replaces a surplus address is attached to the holder.
-pub fn is_replaced(lineup: &Lineup, holder: Option<Host>, surplus: Held) -> bool {
+pub fn is_replaced(lineup: &AddressSet, holder: Option<NodeState>, surplus: Held) -> bool {
     let is_placed = |held: Held| holder.is_some_and(|host| held.address.instance == Some(host.id));
     lineup.is_clear
         && match lineup.kept(surplus.address.family()) {
@@ -61,18 +61,18 @@ pub fn is_replaced(lineup: &Lineup, holder: Option<Host>, surplus: Held) -> bool
 pub struct Entries<'a> {
     pub ingress: Vec<Ingress>,
     /// The node that is published.
-    pub node: Option<Host<'a>>,
+    pub node: Option<NodeState<'a>>,
     /// Whether that node has an address of the first entry's family.
     pub has_main_family: bool,
 }
 
 /// The floating IPs, then the holder's own addresses, which are the ones kube-proxy programs.
 pub fn entries<'a>(
-    board: &Board<'a>,
-    register: &Register,
-    party: &Party,
-    lineup: &Lineup,
-    holder: Option<Host<'a>>,
+    nodes: &NodeTable<'a>,
+    owners: &AddressOwners,
+    party: &ServiceState,
+    lineup: &AddressSet,
+    holder: Option<NodeState<'a>>,
 ) -> Entries<'a> {
     let is_placed = |held: &Held| holder.is_some_and(|host| held.address.instance == Some(host.id));
     let kept = lineup.keep.iter().map(|kept| kept.held).filter(|held| is_placed(held) || party.lists(held.address.ip));
@@ -92,9 +92,9 @@ pub fn entries<'a>(
     let claim = &party.service.claim;
     let is_upstreams = floating.is_empty() && claim.owned.is_empty() && claim.borrowed.is_empty();
     for ip in party.status().proxy_ips() {
-        let sharer = register.with_ip(ip).and_then(|address| board.holder_of(address));
+        let sharer = owners.with_ip(ip).and_then(|address| nodes.holder_of(address));
         // Without the port it serves nothing, and listing it would only block its owner's deletion.
-        let sharer = sharer.filter(|&host| is_upstreams && port_conflict(board, party, host).is_none());
+        let sharer = sharer.filter(|&host| is_upstreams && port_conflict(nodes, party, host).is_none());
         if sharer.is_some() || lineup.is_restoring(ip) {
             floating.push(ip);
         }
@@ -106,7 +106,7 @@ pub fn entries<'a>(
 
     families.sort_by_key(|&family| floating.first().is_none_or(|&main| Family::of(main) != family));
     families.dedup();
-    let node = node.filter(|&host| port_conflict(board, party, host).is_none());
+    let node = node.filter(|&host| port_conflict(nodes, party, host).is_none());
     let internal: Vec<_> = families.into_iter().filter_map(|family| node?.ip(family)).collect();
     let entry = |mode: &'static str| move |ip: &IpAddr| Ingress { ip: ip.to_string(), ip_mode: mode.to_owned() };
     Entries {
@@ -118,9 +118,15 @@ pub fn entries<'a>(
     }
 }
 
-pub fn claim(cx: &Context, party: &Party, lineup: &Lineup, target: Option<Host>, is_published: bool) -> Claim {
-    let with_tenure = |tenure| lineup.all().filter(move |held| held.tenure == tenure).map(|held| held.address);
-    let owned = with_tenure(Tenure::Owned).chain(with_tenure(Tenure::Erased));
+pub fn claim(
+    cx: &Context,
+    party: &ServiceState,
+    lineup: &AddressSet,
+    target: Option<NodeState>,
+    is_published: bool,
+) -> Claim {
+    let with_tenure = |ownership| lineup.all().filter(move |held| held.ownership == ownership).map(|held| held.address);
+    let owned = with_tenure(Ownership::Owned).chain(with_tenure(Ownership::Erased));
     // One that was given back stays on record only until it is detached.
     let is_in_use = |address: &&Address| {
         address.instance.is_some()
@@ -132,8 +138,8 @@ pub fn claim(cx: &Context, party: &Party, lineup: &Lineup, target: Option<Host>,
     let places = |address: &Address| address.instance.into_iter().chain(pending);
     Claim {
         owned: owned.map(|address| address.id).collect(),
-        borrowed: with_tenure(Tenure::Borrowed).filter(is_in_use).map(|address| address.id).collect(),
-        instances: with_tenure(Tenure::Borrowed).filter(is_in_use).flat_map(places).collect(),
+        borrowed: with_tenure(Ownership::Borrowed).filter(is_in_use).map(|address| address.id).collect(),
+        instances: with_tenure(Ownership::Borrowed).filter(is_in_use).flat_map(places).collect(),
         ports: party.service.record.ports.iter().copied().filter(|_| is_published).collect(),
         restart: recovery::owed_restarts(cx, party).collect(),
     }

@@ -6,8 +6,8 @@ use oxide::types::InstanceState;
 use uuid::Uuid;
 
 use super::builder::{POOLS, Scenario, Trouble, id};
-use crate::balancer::plan::{self, Need, Plan, Verdict, World};
-use crate::balancer::step::{Allocator, Order, Step, Task};
+use crate::balancer::plan::{self, Input, Plan, Read, Verdict};
+use crate::balancer::step::{Allocator, Operation, PlannedStep, Step};
 use crate::base::clock::Moment;
 use crate::base::mark::Mark;
 use crate::base::net::Family;
@@ -24,21 +24,21 @@ impl Scenario {
         let (mut transcript, mut warned) = (String::new(), Vec::<Event>::new());
         for _ in 0..MAX_ROUNDS {
             let plan = self.plan_once();
-            for warning in plan.notices {
+            for warning in plan.warnings {
                 if !warned.contains(&warning) {
                     let Event { object, reason, message, .. } = &warning;
                     writeln!(transcript, "{}: Warning {reason:?}: {message}", object.name).unwrap();
                     warned.push(warning);
                 }
             }
-            let has_read = plan.needs.iter().filter(|need| self.read(need)).count() > 0;
-            if plan.orders.is_empty() && !has_read {
-                assert!(self.plan_once().orders.is_empty(), "planning again gave more steps after:\n{transcript}");
+            let has_read = plan.reads.iter().filter(|read| self.read(read)).count() > 0;
+            if plan.steps.is_empty() && !has_read {
+                assert!(self.plan_once().steps.is_empty(), "planning again gave more steps after:\n{transcript}");
                 return if transcript.is_empty() { "nothing".to_owned() } else { transcript };
             }
-            for order in plan.orders {
-                for line in self.carry_out(&order) {
-                    writeln!(transcript, "{}: {line}", order.service.name).unwrap();
+            for planned in plan.steps {
+                for line in self.carry_out(&planned) {
+                    writeln!(transcript, "{}: {line}", planned.service.name).unwrap();
                 }
             }
         }
@@ -48,7 +48,7 @@ impl Scenario {
     fn plan_once(&mut self) -> Plan {
         self.inventory.confirm(&self.view);
         let now = Moment::now();
-        let plan = plan::plan(&World {
+        let plan = plan::plan(&Input {
             config: &self.config,
             view: &self.view,
             inventory: &self.inventory,
@@ -62,111 +62,111 @@ impl Scenario {
             self.view.apply(Change::ServiceGone(uid.clone()));
         }
         for uid in &plan.settled {
-            let notes = self.memory.notes_mut(uid);
-            notes.placed = None;
-            notes.departures.clear();
+            let history = self.memory.history_mut(uid);
+            history.placed = None;
+            history.departures.clear();
         }
         self.memory.tidy(&self.view, &plan.orphans, now);
-        plan.orders.iter().for_each(|order| self.memory.begin(order));
+        plan.steps.iter().for_each(|planned| self.memory.begin(planned));
         plan
     }
 
     /// The inventory is the truth here, so a read only makes it newer. Returns whether there is news.
-    fn read(&mut self, need: &Need) -> bool {
+    fn read(&mut self, read: &Read) -> bool {
         let (inventory, now) = (&mut self.inventory, Moment::now());
-        match need {
-            Need::Instances | Need::NewInstances | Need::Instance(_) => {
+        match read {
+            Read::Instances | Read::NewInstances | Read::Instance(_) => {
                 inventory.instances.replace(inventory.instances.values().map(|i| (i.id, i.clone())).collect(), now)
             }
-            Need::Addresses => {
+            Read::Addresses => {
                 inventory.addresses.replace(inventory.addresses.values().map(|a| (a.id, a.clone())).collect(), now)
             }
-            Need::Nics => {
+            Read::Nics => {
                 for instance in inventory.instances.values().map(|instance| instance.id).collect::<Vec<_>>() {
                     inventory.set_nics(instance, inventory.nics(instance).unwrap().to_vec(), now);
                 }
             }
-            Need::Pool(name) => {
+            Read::Pool(name) => {
                 let pool = Self::pool(name).ok_or(RackError::new(Fault::NotFound, "no such pool"));
                 inventory.pools.insert(name.clone(), (now, pool));
             }
-            Need::DefaultPools => inventory.default_pools = Some((now, None)),
+            Read::DefaultPools => inventory.default_pools = Some((now, None)),
         }
         true
     }
 
-    fn carry_out(&mut self, order: &Order) -> Vec<String> {
-        let (mut lines, uid) = (Vec::new(), &order.service.uid);
-        if let Step::Publish { status, .. } = &order.step {
-            let before = self.record(&order.service.name).status;
-            self.service(&order.service.name, |service| service.status = status.clone());
+    fn carry_out(&mut self, planned: &PlannedStep) -> Vec<String> {
+        let (mut lines, uid) = (Vec::new(), &planned.service.uid);
+        if let Step::Publish { status, .. } = &planned.step {
+            let before = self.record(&planned.service.name).status;
+            self.service(&planned.service.name, |service| service.status = status.clone());
             return vec![self.describe_status(&before, status)];
         }
-        for (task, line) in self.calls(&order.step) {
-            if let Step::Move { address, to, departure, .. } = &order.step
-                && task == Task::AttachTo(*to)
+        for (operation, line) in self.calls(&planned.step) {
+            if let Step::Move { address, to, departure, .. } = &planned.step
+                && operation == Operation::AttachTo(*to)
             {
-                let notes = self.memory.notes_mut(uid);
-                notes.departures.extend(departure.clone().map(|departure| (address.id, (departure, Moment::now()))));
-                notes.placed = Some(*to);
+                let history = self.memory.history_mut(uid);
+                history.departures.extend(departure.clone().map(|departure| (address.id, (departure, Moment::now()))));
+                history.placed = Some(*to);
             }
             match self.troubles.iter().find(|(call, _)| line.starts_with(call)).map(|(_, trouble)| *trouble) {
                 Some(Trouble::Hangs) => return [lines, vec![format!("{line} - hangs")]].concat(),
                 Some(Trouble::Fails(fault)) => {
-                    let notes = self.memory.notes_mut(uid);
-                    notes.doubt = Some(Moment::now());
-                    notes.set_back(task, RackError::new(fault, "refused"));
+                    let history = self.memory.history_mut(uid);
+                    history.reread_after = Some(Moment::now());
+                    history.set_back(operation, RackError::new(fault, "refused"));
                     lines.push(format!("{line} - fails"));
                     break;
                 }
                 None => {
-                    self.memory.notes_mut(uid).setbacks.remove(&task);
-                    self.take_effect(&order.step, task);
+                    self.memory.history_mut(uid).failures.remove(&operation);
+                    self.take_effect(&planned.step, operation);
                     lines.push(line);
                 }
             }
         }
-        self.memory.notes_mut(uid).running = None;
+        self.memory.history_mut(uid).running = None;
         lines
     }
 
-    fn calls(&self, step: &Step) -> Vec<(Task, String)> {
+    fn calls(&self, step: &Step) -> Vec<(Operation, String)> {
         let detach = |address: &Address| Some(format!("detach {} from {}", address.ip, self.name(address.instance?)));
         match step {
             Step::Allocate { name, allocator, .. } => {
-                vec![(Task::Allocate(*allocator), format!("allocate {} as {name}", self.free_ip(*allocator)))]
+                vec![(Operation::Allocate(*allocator), format!("allocate {} as {name}", self.free_ip(*allocator)))]
             }
-            Step::Relabel { address, name, description } => {
+            Step::UpdateMark { address, name, description } => {
                 let fields = description.split_once("v=1 ").unwrap().1;
                 let renaming = name.as_ref().map(|name| format!(", rename to {name}")).unwrap_or_default();
-                vec![(Task::Relabel, format!("mark {} {fields}{renaming}", address.ip))]
+                vec![(Operation::UpdateMark, format!("mark {} {fields}{renaming}", address.ip))]
             }
             Step::Move { address, to, node, departure } => {
                 let cause = departure.as_ref().map(|departure| format!(" ({:?})", departure.cause)).unwrap_or_default();
-                let attach = (Task::AttachTo(*to), format!("attach {} to {node}{cause}", address.ip));
-                detach(address).map(|line| (Task::Detach(address.id), line)).into_iter().chain([attach]).collect()
+                let attach = (Operation::AttachTo(*to), format!("attach {} to {node}{cause}", address.ip));
+                detach(address).map(|line| (Operation::Detach(address.id), line)).into_iter().chain([attach]).collect()
             }
-            Step::Release { address, delete: false } => vec![(Task::Release, detach(address).unwrap())],
+            Step::Release { address, delete: false } => vec![(Operation::Release, detach(address).unwrap())],
             Step::Release { address, .. } | Step::ReleaseOrphan { address } => {
-                vec![(Task::Release, format!("delete {}", address.ip))]
+                vec![(Operation::Release, format!("delete {}", address.ip))]
             }
-            Step::Stop { instance, .. } => vec![(Task::Recover, format!("stop {}", self.name(*instance)))],
-            Step::Start { instance } => vec![(Task::Recover, format!("start {}", self.name(*instance)))],
+            Step::Stop { instance, .. } => vec![(Operation::Recover, format!("stop {}", self.name(*instance)))],
+            Step::Start { instance } => vec![(Operation::Recover, format!("start {}", self.name(*instance)))],
             Step::Publish { .. } => vec![],
         }
     }
 
-    fn take_effect(&mut self, step: &Step, task: Task) {
+    fn take_effect(&mut self, step: &Step, operation: Operation) {
         let ip = |address: &Address| address.ip.to_string();
         match step {
             Step::Allocate { name, description, allocator, .. } => {
                 self.add_address(name, &self.free_ip(*allocator), description, None)
             }
-            Step::Relabel { address, name, description } => self.address(&ip(address), |address| {
+            Step::UpdateMark { address, name, description } => self.address(&ip(address), |address| {
                 let name = name.clone().unwrap_or(address.name);
                 Some(Address { name, description: description.clone(), mark: Mark::parse(description), ..address })
             }),
-            Step::Move { address, to, .. } if task == Task::AttachTo(*to) => {
+            Step::Move { address, to, .. } if operation == Operation::AttachTo(*to) => {
                 self.attach(&ip(address), Some(&self.name(*to)))
             }
             Step::Move { address, .. } | Step::Release { address, delete: false } => self.attach(&ip(address), None),

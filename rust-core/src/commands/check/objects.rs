@@ -22,9 +22,9 @@ impl Checks {
     pub(super) async fn cluster(&mut self, shared: &Shared, session: &Session) -> Result<()> {
         let plan = DryRun::begin(shared).await?.plan().await;
         self.nodes(shared, session).await;
-        for notice in plan.notices.iter().filter(|notice| notice.object.kind == "Service") {
-            let subject = format!("{}/{}", notice.object.namespace, notice.object.name);
-            self.add("service", &subject, Status::Warn, format!("{}: {}", notice.reason.name(), notice.message));
+        for warning in plan.warnings.iter().filter(|warning| warning.object.kind == "Service") {
+            let subject = format!("{}/{}", warning.object.namespace, warning.object.name);
+            self.add("service", &subject, Status::Warn, format!("{}: {}", warning.reason.name(), warning.message));
         }
         self.firewall(shared, session, &plan).await?;
         if shared.config.settings.routes {
@@ -149,8 +149,8 @@ fn holders(inventory: &Inventory, plan: &Plan, service: &Service) -> (Vec<Holder
     let addresses = inventory.addresses.values().filter(|address| service.listed.contains(&address.ip));
     let mut places: Vec<_> = addresses.filter_map(|address| Some((address.instance?, address.family()))).collect();
     let is_planned = places.is_empty();
-    let order = plan.orders.iter().find(|order| is_planned && order.service.uid == service.record.uid);
-    if let Some(reservation) = order.and_then(|order| order.reservation) {
+    let planned = plan.steps.iter().find(|planned| is_planned && planned.service.uid == service.record.uid);
+    if let Some(reservation) = planned.and_then(|planned| planned.reservation) {
         places.extend(service.record.ip_families.iter().map(|&family| (reservation.instance, family)));
     }
     let holder = |(id, family)| {

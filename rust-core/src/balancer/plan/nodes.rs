@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::Need;
+use super::Read;
 use super::context::Context;
-use super::party::{Party, Role};
-use crate::balancer::step::{Order, Step};
+use super::service::{Phase, ServiceState};
+use crate::balancer::step::{PlannedStep, Step};
 use crate::base::net::{Family, Port};
 use crate::cluster::{Node, Readiness, Status};
 use crate::inventory::{Address, Instance, Nic};
@@ -21,7 +21,7 @@ const LOADING_PATIENCE: Duration = Duration::from_secs(15);
 
 /// A Node with an Oxide provider ID.
 #[derive(Clone, Copy)]
-pub struct Host<'a> {
+pub struct NodeState<'a> {
     pub id: Uuid,
     pub node: &'a Node,
     pub instance: Option<&'a Instance>,
@@ -31,7 +31,7 @@ pub struct Host<'a> {
     pub is_loading: bool,
 }
 
-impl<'a> Host<'a> {
+impl<'a> NodeState<'a> {
     pub fn name(&self) -> &'a str {
         &self.node.record.name
     }
@@ -41,13 +41,13 @@ impl<'a> Host<'a> {
     }
 
     pub fn is_worth_waiting_for(&self, cx: &Context) -> bool {
-        self.is_loading && cx.is_before(self.node.first_seen.max(cx.started()).plus(LOADING_PATIENCE))
+        self.is_loading && cx.wait_until(self.node.first_seen.max(cx.started()).plus(LOADING_PATIENCE))
     }
 }
 
 /// How a Service comes to have a port on a node. The earlier kind wins a clash, then the older Service.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Footing {
+enum PortPriority {
     /// We cannot make another controller's Service yield.
     Foreign,
     /// It was published there with this very port.
@@ -60,15 +60,15 @@ enum Footing {
 
 #[derive(Clone, Copy)]
 struct User<'a> {
-    footing: Footing,
+    priority: PortPriority,
     rank: usize,
     key: &'a str,
 }
 
 #[derive(Default)]
-pub struct Board<'a> {
+pub struct NodeTable<'a> {
     /// In order of name.
-    pub hosts: Vec<Host<'a>>,
+    pub hosts: Vec<NodeState<'a>>,
     pub foreign_nodes: usize,
     /// Just after a start all nodes are being read at once, and none should win by being read first.
     pub is_incomplete: bool,
@@ -84,18 +84,18 @@ pub struct Board<'a> {
     recovering: HashSet<Uuid>,
 }
 
-impl<'a> Board<'a> {
+impl<'a> NodeTable<'a> {
     /// An unused board is empty, which spares a cluster without Services the work and the reads.
     pub fn new(cx: &Context<'a>, in_use: bool) -> Self {
-        let mut board = Self::default();
+        let mut nodes = Self::default();
         for node in cx.view.nodes().filter(|_| in_use) {
             match node.instance {
-                Some(id) => board.add_host(cx, id, node),
-                None => board.foreign_nodes += 1,
+                Some(id) => nodes.add_host(cx, id, node),
+                None => nodes.foreign_nodes += 1,
             }
         }
-        board.is_incomplete = board.hosts.iter().any(|host| host.is_loading) && cx.has_just_started();
-        board
+        nodes.is_incomplete = nodes.hosts.iter().any(|host| host.is_loading) && cx.has_just_started();
+        nodes
     }
 
     fn add_host(&mut self, cx: &Context<'a>, id: Uuid, node: &'a Node) {
@@ -104,16 +104,16 @@ impl<'a> Board<'a> {
         let is_loading = match instance {
             Some(instance) => {
                 if inventory.nics_outdated(instance) {
-                    cx.need(Need::Nics);
+                    cx.read(Read::Nics);
                 }
                 inventory.nics(id).is_none()
             }
             None => !inventory.instances.listed_after(node.first_seen),
         };
         if is_loading && instance.is_none() {
-            cx.need(Need::NewInstances);
+            cx.read(Read::NewInstances);
         }
-        let host = Host { id, node, instance, nic: inventory.primary_nic(id), is_loading };
+        let host = NodeState { id, node, instance, nic: inventory.primary_nic(id), is_loading };
         match self.by_instance.get(&id) {
             None => {
                 self.by_instance.insert(id, self.hosts.len());
@@ -126,7 +126,7 @@ impl<'a> Board<'a> {
     }
 
     /// Enters every address, published port and step in flight.
-    pub fn seat(&mut self, cx: &Context<'a>, parties: &[Party<'a>]) {
+    pub fn seat(&mut self, cx: &Context<'a>, parties: &[ServiceState<'a>]) {
         // A dead Node may still list an IP that a live NIC has taken over, so NICs come last.
         for (index, host) in self.hosts.iter().enumerate() {
             self.by_ip.extend(host.node.internal_ips.iter().map(|&ip| (ip, index)));
@@ -143,81 +143,82 @@ impl<'a> Board<'a> {
         for party in parties {
             let published: Vec<_> = self.published_hosts(party.status()).collect();
             for host in published {
-                self.occupy(party, host.id, |port| match party.role {
-                    Role::Bystander => Footing::Foreign,
-                    _ if party.service.claim.ports.contains(&port) => Footing::Established,
-                    _ => Footing::Published,
+                self.occupy(party, host.id, |port| match party.phase {
+                    Phase::Unmanaged => PortPriority::Foreign,
+                    _ if party.service.claim.ports.contains(&port) => PortPriority::Established,
+                    _ => PortPriority::Published,
                 });
             }
             party.sent_statuses().iter().for_each(|status| self.occupy_published(party, status));
             for instance in party.held.iter().filter_map(|held| held.address.instance) {
                 self.holders.insert(instance);
-                self.occupy(party, instance, |_| Footing::Attached);
+                self.occupy(party, instance, |_| PortPriority::Attached);
             }
-            if let Some(order) = &party.notes.running {
-                self.reserve(party, order);
+            if let Some(planned) = &party.history.running {
+                self.reserve(party, planned);
             }
         }
     }
 
-    pub fn reserve(&mut self, party: &Party<'a>, order: &Order) {
-        match &order.step {
+    pub fn reserve(&mut self, party: &ServiceState<'a>, planned: &PlannedStep) {
+        match &planned.step {
             Step::Stop { instance, .. } | Step::Start { instance } => drop(self.recovering.insert(*instance)),
             Step::Publish { status, .. } => self.occupy_published(party, status),
             _ => {}
         }
-        if let Some(reservation) = order.reservation {
+        if let Some(reservation) = planned.reservation {
             // The inventory can show an attach before its step has ended, and has counted that address already.
-            let has_arrived = matches!(&order.step, Step::Move { address, to, .. }
+            let has_arrived = matches!(&planned.step, Step::Move { address, to, .. }
                 if party.held.iter().any(|held| held.address.id == address.id && held.address.instance == Some(*to)));
             *self.load.entry(reservation.instance).or_default() += reservation.slots.saturating_sub(has_arrived.into());
-            self.occupy(party, reservation.instance, |_| Footing::Attached);
-            if let Step::Move { address, .. } = &order.step {
+            self.occupy(party, reservation.instance, |_| PortPriority::Attached);
+            if let Step::Move { address, .. } = &planned.step {
                 self.pools.entry(reservation.instance).or_default().insert((address.family(), address.pool));
             }
         }
     }
 
-    fn occupy_published(&mut self, party: &Party<'a>, status: &Status) {
+    fn occupy_published(&mut self, party: &ServiceState<'a>, status: &Status) {
         let hosts: Vec<_> = self.published_hosts(status).collect();
-        hosts.into_iter().for_each(|host| self.occupy(party, host.id, |_| Footing::Published));
+        hosts.into_iter().for_each(|host| self.occupy(party, host.id, |_| PortPriority::Published));
     }
 
-    fn occupy(&mut self, party: &Party<'a>, instance: Uuid, footing: impl Fn(Port) -> Footing) {
+    fn occupy(&mut self, party: &ServiceState<'a>, instance: Uuid, priority: impl Fn(Port) -> PortPriority) {
         for &port in &party.service.record.ports {
             let users = self.users.entry((instance, port)).or_default();
             match users.iter_mut().find(|user| user.rank == party.rank) {
-                Some(user) => user.footing = user.footing.min(footing(port)),
-                None => users.push(User { footing: footing(port), rank: party.rank, key: &party.service.key }),
+                Some(user) => user.priority = user.priority.min(priority(port)),
+                None => users.push(User { priority: priority(port), rank: party.rank, key: &party.service.key }),
             }
         }
     }
 
-    pub fn host(&self, instance: Uuid) -> Option<Host<'a>> {
+    pub fn host(&self, instance: Uuid) -> Option<NodeState<'a>> {
         self.by_instance.get(&instance).map(|&index| self.hosts[index])
     }
 
-    pub fn holder_of(&self, address: &Address) -> Option<Host<'a>> {
+    pub fn holder_of(&self, address: &Address) -> Option<NodeState<'a>> {
         self.host(address.instance?)
     }
 
-    pub fn host_with_ip(&self, ip: IpAddr) -> Option<Host<'a>> {
+    pub fn host_with_ip(&self, ip: IpAddr) -> Option<NodeState<'a>> {
         self.by_ip.get(&ip).map(|&index| self.hosts[index])
     }
 
     /// The nodes on which kube-proxy serves this status.
-    pub fn published_hosts(&self, status: &Status) -> impl Iterator<Item = Host<'a>> {
+    pub fn published_hosts(&self, status: &Status) -> impl Iterator<Item = NodeState<'a>> {
         let node_entries = status.ingress.iter().filter(|entry| entry.ip_mode != "Proxy");
         node_entries.filter_map(|entry| self.host_with_ip(entry.ip.parse().ok()?))
     }
 
     /// A port that another Service has a better right to on this node, and that Service.
-    pub fn clash(&self, party: &Party, instance: Uuid) -> Option<(Port, &'a str)> {
+    pub fn clash(&self, party: &ServiceState, instance: Uuid) -> Option<(Port, &'a str)> {
         party.service.record.ports.iter().find_map(|&port| {
             let users = self.users.get(&(instance, port))?;
-            let own = users.iter().find(|user| user.rank == party.rank).map_or(Footing::None, |user| user.footing);
-            let first = users.iter().min_by_key(|user| (user.footing, user.rank))?;
-            ((first.footing, first.rank) < (own, party.rank)).then_some((port, first.key))
+            let own =
+                users.iter().find(|user| user.rank == party.rank).map_or(PortPriority::None, |user| user.priority);
+            let first = users.iter().min_by_key(|user| (user.priority, user.rank))?;
+            ((first.priority, first.rank) < (own, party.rank)).then_some((port, first.key))
         })
     }
 
@@ -225,7 +226,7 @@ impl<'a> Board<'a> {
         self.load.get(&instance).copied().unwrap_or(0)
     }
 
-    pub fn room(&self, cx: &Context, host: Host) -> usize {
+    pub fn room(&self, cx: &Context, host: NodeState) -> usize {
         let snat = host.nic.map_or(1, |nic| nic.ips.len());
         let ephemeral = cx.inventory.ephemeral_ips.get(&host.id).copied().unwrap_or(0);
         MAX_EXTERNAL_IPS.saturating_sub(snat + ephemeral + self.load(host.id))

@@ -1,16 +1,16 @@
 //! The names and marks of a Service's addresses.
 
+use super::addresses::{AddressSet, Missing};
 use super::context::Context;
-use super::lineup::{Lineup, Missing};
-use super::ownership::{Register, plain_name};
-use super::party::{Held, Party, Tenure};
-use crate::balancer::step::{Order, Step};
+use super::ownership::{AddressOwners, plain_name};
+use super::service::{Held, Ownership, ServiceState};
+use crate::balancer::step::{PlannedStep, Step};
 use crate::base::mark::Mark;
 use crate::base::naming;
 use crate::cluster::events::Reason;
 
 /// `known` brought up to date.
-fn mark(cx: &Context, party: &Party, known: Mark) -> Mark {
+fn mark(cx: &Context, party: &ServiceState, known: Mark) -> Mark {
     let (service, cluster) = (party.service, &cx.view.cluster_id);
     Mark {
         uid: service.record.uid.clone(),
@@ -22,18 +22,24 @@ fn mark(cx: &Context, party: &Party, known: Mark) -> Mark {
     }
 }
 
-pub fn allocate(cx: &Context, register: &Register, party: &Party, lineup: &Lineup, missing: Missing) -> Order {
+pub fn allocate(
+    cx: &Context,
+    owners: &AddressOwners,
+    party: &ServiceState,
+    lineup: &AddressSet,
+    missing: Missing,
+) -> PlannedStep {
     let plain = plain_name(cx, party.service);
     let is_replaced = |held: Held| {
         let family = held.address.family();
         let is_second_family = family != missing.family && party.service.record.ip_families.len() > 1;
-        held.address.name == plain && held.tenure != Tenure::Borrowed && !is_second_family
+        held.address.name == plain && held.ownership != Ownership::Borrowed && !is_second_family
     };
     let mark = Mark { successor: lineup.all().any(is_replaced), ..mark(cx, party, Mark::default()) };
     // The same state gives the same name, so Oxide refuses a repeat of a create that took effect late.
     let hashed = (0..).map(|n| naming::hashed(&plain, &format!("{} {} {n}", party.service.record.uid, missing.family)));
-    let name = std::iter::once(plain.clone()).chain(hashed).find(|name| register.is_name_free(name));
-    party.order(Step::Allocate {
+    let name = std::iter::once(plain.clone()).chain(hashed).find(|name| owners.is_name_free(name));
+    party.planned(Step::Allocate {
         name: name.expect("there are more names than addresses"),
         description: mark.to_string(),
         allocator: missing.allocator,
@@ -43,12 +49,12 @@ pub fn allocate(cx: &Context, register: &Register, party: &Party, lineup: &Lineu
 }
 
 /// An order to correct an address's mark or name, if either is wrong.
-pub fn relabel(cx: &Context, register: &Register, party: &Party, held: Held) -> Option<Order> {
+pub fn update_mark(cx: &Context, owners: &AddressOwners, party: &ServiceState, held: Held) -> Option<PlannedStep> {
     let address = held.address;
     let mut known = address.mark.clone().unwrap_or_default();
-    match held.tenure {
-        Tenure::Borrowed => return None,
-        Tenure::Adopted => known.adopted = party.service.request.spec_digest.clone(),
+    match held.ownership {
+        Ownership::Borrowed => return None,
+        Ownership::Adopted => known.adopted = party.service.request.spec_digest.clone(),
         _ => {}
     }
     let mut mark = Mark { retain: super::ownership::retains(party.service, address), ..mark(cx, party, known) };
@@ -56,19 +62,21 @@ pub fn relabel(cx: &Context, register: &Register, party: &Party, held: Held) -> 
     if mark.successor {
         let plain = plain_name(cx, party.service);
         mark.successor = party.held.iter().any(|other| other.address.id != address.id && other.address.name == plain);
-        name = register.is_name_free(&plain).then_some(plain);
+        name = owners.is_name_free(&plain).then_some(plain);
     }
     if name.is_none() && address.mark.as_ref() == Some(&mark) {
         return None;
     }
-    let order = party.order(Step::Relabel { address: address.clone(), name, description: mark.to_string() });
+    let planned = party.planned(Step::UpdateMark { address: address.clone(), name, description: mark.to_string() });
     let which = format!("floating IP {} ({})", address.name, address.ip);
-    Some(match held.tenure {
-        Tenure::Adopted => order.announcing(Reason::FloatingIPAdopted, format!("Adopted {which}")),
-        Tenure::Reclaimed => order.announcing(Reason::FloatingIPAdopted, format!("Took back the retained {which}")),
-        Tenure::Erased => {
-            order.announcing(Reason::FloatingIPRepaired, format!("Restored the ownership mark on {which}"))
+    Some(match held.ownership {
+        Ownership::Adopted => planned.announcing(Reason::FloatingIPAdopted, format!("Adopted {which}")),
+        Ownership::Reclaimed => {
+            planned.announcing(Reason::FloatingIPAdopted, format!("Took back the retained {which}"))
         }
-        _ => order,
+        Ownership::Erased => {
+            planned.announcing(Reason::FloatingIPRepaired, format!("Restored the ownership mark on {which}"))
+        }
+        _ => planned,
     })
 }

@@ -4,10 +4,10 @@ use std::net::IpAddr;
 
 use uuid::Uuid;
 
-use super::Need;
+use super::Read;
 use super::context::Context;
-use super::ownership::Register;
-use super::party::{Findings, Party, Tenure};
+use super::ownership::AddressOwners;
+use super::service::{Findings, Ownership, ServiceState};
 use crate::balancer::step::Allocator;
 use crate::base::net::Family;
 use crate::base::text;
@@ -26,14 +26,14 @@ pub enum Source {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Want {
+pub struct AddressSpec {
     pub family: Family,
     pub source: Source,
     /// The second family under `PreferDualStack`.
     pub optional: bool,
 }
 
-impl Want {
+impl AddressSpec {
     pub fn accepts(&self, address: &Address) -> bool {
         address.family() == self.family
             && match self.source {
@@ -49,7 +49,7 @@ impl Want {
     }
 
     /// Where a new address for it comes from.
-    pub fn allocator(&self, cx: &Context) -> Result<Allocator, Unclear> {
+    pub fn allocator(&self, cx: &Context) -> Result<Allocator, Unresolved> {
         match self.source {
             Source::Exact(ip) => return Ok(Allocator::Exact(ip)),
             Source::Pool(pool) => return Ok(Allocator::Pool(pool)),
@@ -64,13 +64,13 @@ impl Want {
                 self.family,
                 annotations::POOL
             );
-            Unclear::Problem(Reason::AllocationFailed, message)
+            Unresolved::Problem(Reason::AllocationFailed, message)
         })
     }
 }
 
 /// Why we cannot tell what a Service wants.
-pub enum Unclear {
+pub enum Unresolved {
     /// A read is under way.
     Waiting,
     Problem(Reason, String),
@@ -79,18 +79,18 @@ pub enum Unclear {
 /// Required wants come first.
 pub fn of<'a>(
     cx: &Context<'a>,
-    register: &Register<'a>,
-    party: &Party,
+    owners: &AddressOwners<'a>,
+    party: &ServiceState,
     findings: &mut Findings,
-) -> Result<Vec<Want>, Unclear> {
+) -> Result<Vec<AddressSpec>, Unresolved> {
     let (record, request) = (&party.service.record, &party.service.request);
-    let invalid = |problem| Unclear::Problem(Reason::InvalidAnnotation, problem);
+    let invalid = |problem| Unresolved::Problem(Reason::InvalidAnnotation, problem);
     let mut choice = request.choice.clone().map_err(invalid)?;
     let mut families = record.ip_families.clone();
 
     // Upstream ignores the families and loadBalancerIP, and so do we until one of them is edited.
     let adopted = party.held.iter().find(|held| {
-        held.tenure == Tenure::Adopted
+        held.ownership == Ownership::Adopted
             || held.address.mark.as_ref().is_some_and(|mark| mark.adopted == request.spec_digest)
     });
     match adopted {
@@ -112,10 +112,10 @@ pub fn of<'a>(
         families.push(Family::V4);
     }
     if record.is_local() && !cx.view.follows_endpoints {
-        return Err(Unclear::Problem(Reason::RequestNotHonoured, Purpose::Endpoints.loss().to_owned()));
+        return Err(Unresolved::Problem(Reason::RequestNotHonoured, Purpose::Endpoints.loss().to_owned()));
     }
 
-    let mut sources = sources(cx, register, party, &choice, &families)?;
+    let mut sources = sources(cx, owners, party, &choice, &families)?;
     sources.sort_by_key(|(family, _)| *family != families[0]);
     if let [(first, _), (second, _)] = sources[..]
         && first == second
@@ -141,22 +141,24 @@ pub fn of<'a>(
             format!("the address is {family}, which spec.ipFamilies lacks, so kube-proxy does not forward its traffic");
         findings.warn(Reason::RequestNotHonoured, message);
     }
-    let want = |(index, (family, source))| Want { family, source, optional: index > 0 && prefers };
+    let want = |(index, (family, source))| AddressSpec { family, source, optional: index > 0 && prefers };
     Ok(sources.into_iter().enumerate().map(want).collect())
 }
 
 fn sources<'a>(
     cx: &Context<'a>,
-    register: &Register<'a>,
-    party: &Party,
+    owners: &AddressOwners<'a>,
+    party: &ServiceState,
     choice: &Choice,
     families: &[Family],
-) -> Result<Vec<(Family, Source)>, Unclear> {
+) -> Result<Vec<(Family, Source)>, Unresolved> {
     let any = |families: &[Family]| families.iter().map(|&family| (family, Source::Any)).collect();
     let names_an_address = matches!(choice, Choice::Addresses(_) | Choice::Names(_));
     // The user may have made that address a moment before asking for it.
-    if names_an_address && !cx.has_addresses_after(party.service.requested) {
-        return Err(cx.outage().map_or(Unclear::Waiting, |cause| Unclear::Problem(Reason::OxideUnavailable, cause)));
+    if names_an_address && !cx.require_addresses_after(party.service.requested) {
+        return Err(cx
+            .outage()
+            .map_or(Unresolved::Waiting, |cause| Unresolved::Problem(Reason::OxideUnavailable, cause)));
     }
     Ok(match choice {
         Choice::Automatic => any(families),
@@ -167,13 +169,13 @@ fn sources<'a>(
         }
         Choice::Names(names) => {
             let named = |name: &String| {
-                let address = register.named(cx, name).ok_or_else(|| {
+                let address = owners.named(cx, name).ok_or_else(|| {
                     let message = format!(
                         "{}: project {} has no floating IP {name}; create it or correct the name",
                         annotations::NAME,
                         cx.inventory.project
                     );
-                    Unclear::Problem(Reason::FloatingIPUnavailable, message)
+                    Unresolved::Problem(Reason::FloatingIPUnavailable, message)
                 })?;
                 Ok((address.family(), Source::Named(address.id)))
             };
@@ -182,16 +184,16 @@ fn sources<'a>(
     })
 }
 
-fn pools(cx: &Context, references: &[String], origin: &str) -> Result<Vec<Pool>, Unclear> {
+fn pools(cx: &Context, references: &[String], origin: &str) -> Result<Vec<Pool>, Unresolved> {
     let look_up = |reference: &String| {
         let known = cx.inventory.pools.get(reference);
         let lasts = match known {
             Some((_, Err(error))) if error.fault.is_transient() => std::time::Duration::from_secs(1),
             _ => cx.settings.resync_period,
         };
-        cx.keep_fresh(known.map(|(read, _)| *read), lasts, || Need::Pool(reference.clone()));
-        known.ok_or(Unclear::Waiting)?.1.clone().map_err(|error| {
-            Unclear::Problem(
+        cx.keep_fresh(known.map(|(read, _)| *read), lasts, || Read::Pool(reference.clone()));
+        known.ok_or(Unresolved::Waiting)?.1.clone().map_err(|error| {
+            Unresolved::Problem(
                 Reason::AllocationFailed,
                 format!("{origin}: cannot use pool {reference}, which must be linked to the silo: {error}"),
             )
