@@ -173,6 +173,7 @@ impl Rack {
     }
 
     /// SNAT first, so that a client that takes the first item is caught out.
+    /// Floating IPs in transition are left out.
     pub(super) fn external_ips_of(&self, instance: Uuid) -> Vec<ExternalIp> {
         let machine = &self.instances[instance].value;
         let has_v6 = self.primary_ip(instance, IpVersion::V6).is_some();
@@ -185,7 +186,7 @@ impl Rack {
             first_port,
             last_port: first_port + (SNAT_PORTS - 1),
         });
-        let floating = machine.floating_ips.iter().map(|id| {
+        let floating = machine.floating_ips.iter().filter(|id| !self.is_in_transition(**id)).map(|id| {
             let floating_ip = self.floating_ips[*id].value.clone();
             ExternalIp::Floating {
                 description: floating_ip.description,

@@ -1,16 +1,11 @@
-//! The life of a floating IP, once the caller is known to be allowed.
+//! Creating, changing and deleting a floating IP, once the caller is known to be allowed.
 
-use oxide::types::{FloatingIp, FloatingIpCreate, FloatingIpUpdate, InstanceState};
+use oxide::types::{FloatingIp, FloatingIpCreate, FloatingIpUpdate};
 use uuid::Uuid;
 
 use super::Rack;
-use super::addresses::version_of;
 use super::names::check_description;
 use crate::{ApiError, ApiResult};
-
-/// Oxide allows 32 addresses and one for SNAT, but counts them together, so a
-/// dual-stack instance's second SNAT address costs it a floating IP.
-const MAX_EXTERNAL_IPS: usize = 33;
 
 impl Rack {
     pub(super) fn create_address(&mut self, project: Uuid, body: FloatingIpCreate) -> ApiResult<FloatingIp> {
@@ -57,92 +52,5 @@ impl Rack {
         let deleted = self.floating_ips.remove(id);
         self.external_ips.remove(&deleted.value.ip);
         Ok(())
-    }
-
-    /// The checks come in Oxide's order.
-    pub(super) fn attach_address(&mut self, id: Uuid, instance: Uuid) -> ApiResult<FloatingIp> {
-        self.check_in_project(self.floating_ips[id].parent, instance)?;
-        match self.floating_ips[id].value.instance_id {
-            Some(holder) if holder == instance => self.check_settled(instance)?,
-            Some(_) => {
-                return Err(ApiError::invalid(
-                    "floating IP cannot be attached to one instance while still attached to another",
-                ));
-            }
-            None => {
-                self.check_attachable(instance, "attach floating IP to")?;
-                self.check_fits(id, instance)?;
-                self.check_settled(instance)?;
-                self.set_holder(id, Some(instance));
-            }
-        }
-        Ok(self.floating_ips[id].value.clone())
-    }
-
-    /// Returns the floating IP as it was before, old holder and all.
-    pub(super) fn detach_address(&mut self, id: Uuid) -> ApiResult<FloatingIp> {
-        let before = self.floating_ips[id].value.clone();
-        if let Some(holder) = before.instance_id {
-            self.check_attachable(holder, "detach floating IP from")?;
-            self.check_settled(holder)?;
-            self.set_holder(id, None);
-        }
-        Ok(before)
-    }
-
-    pub(super) fn set_holder(&mut self, id: Uuid, holder: Option<Uuid>) {
-        let now = self.now();
-        let floating_ip = self.floating_ips.value_mut(id);
-        floating_ip.time_modified = now;
-        if let Some(old) = std::mem::replace(&mut floating_ip.instance_id, holder) {
-            self.instances.value_mut(old).floating_ips.remove(&id);
-        }
-        if let Some(new) = holder {
-            self.instances.value_mut(new).floating_ips.insert(id);
-        }
-    }
-
-    pub(super) fn check_in_project(&self, project: Uuid, instance: Uuid) -> ApiResult<()> {
-        if self.instances[instance].parent != project {
-            return Err(ApiError::invalid("floating IP must be in the same project as the instance"));
-        }
-        Ok(())
-    }
-
-    fn check_fits(&self, id: Uuid, instance: Uuid) -> ApiResult<()> {
-        if self.external_ips_of(instance).len() >= MAX_EXTERNAL_IPS {
-            return Err(ApiError::invalid("an instance may not have more than 32 external IP addresses"));
-        }
-        let version = version_of(self.floating_ips[id].value.ip);
-        if self.primary_ip(instance, version).is_none() {
-            return Err(ApiError::invalid(format_args!(
-                "The floating external IP is an IP{version} address, but the instance with ID \
-                 {instance} does not have a primary network interface with a VPC-private \
-                 IP{version} address"
-            )));
-        }
-        Ok(())
-    }
-
-    /// The states that Oxide's database refuses.
-    fn check_attachable(&self, instance: Uuid, action: &str) -> ApiResult<()> {
-        match self.instances[instance].value.view.run_state {
-            InstanceState::Migrating => Err(ApiError::from_status(503)),
-            state @ (InstanceState::Creating | InstanceState::Failed) => {
-                Err(ApiError::invalid(format_args!("cannot {action} instance in {state} state")))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// The states in which Oxide cannot update the instance's sled.
-    fn check_settled(&self, instance: Uuid) -> ApiResult<()> {
-        use InstanceState::*;
-        let machine = &self.instances[instance].value;
-        match machine.view.run_state {
-            Running | Rebooting | Stopped => Ok(()),
-            Starting | Stopping | Migrating | Repairing if !machine.crashing => Err(ApiError::from_status(503)),
-            _ => Err(ApiError::invalid("cannot modify instance IPs, instance is in unhealthy state")),
-        }
     }
 }

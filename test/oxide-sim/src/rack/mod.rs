@@ -2,22 +2,28 @@
 
 mod addresses;
 mod api;
+mod applied_rules;
+mod attachments;
 mod console;
 mod firewall;
 mod floating_ips;
 mod names;
 mod page;
 mod routes;
+mod run_state;
+mod sagas;
+mod sleds;
 mod table;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use ipnet::IpNet;
 use oxide::types::{
-    ExternalIp, FloatingIp, Instance, InstanceNetworkInterface, InstanceState, Project, RouterRoute, SiloIpPool, Vpc,
-    VpcFirewallRule, VpcRouter, VpcSubnet,
+    ExternalIp, FloatingIp, Instance, InstanceNetworkInterface, Project, RouterRoute, SiloIpPool, Vpc, VpcFirewallRule,
+    VpcFirewallRuleUpdate, VpcRouter, VpcSubnet,
 };
 use serde::Deserialize;
 use uuid::Uuid;
@@ -26,9 +32,13 @@ use crate::ApiResult;
 use addresses::Range;
 pub use api::Api;
 pub(crate) use api::Identity;
+pub use attachments::Attachment;
 pub use console::*;
 pub use names::Selector;
 pub use page::{Listed, Page};
+pub use run_state::Failure;
+pub use sagas::Saga;
+use sleds::Sled;
 use table::Table;
 
 pub const DEFAULT_SILO: &str = "default";
@@ -69,6 +79,13 @@ pub struct Rack {
     /// Every floating and ephemeral address in use.
     external_ips: BTreeSet<IpAddr>,
     snat_slots: u32,
+    /// The floating IPs that are attaching or detaching.
+    transitions: BTreeMap<Uuid, Attachment>,
+    sleds: BTreeMap<String, Sled>,
+    /// The failed instances, less those that a test holds in that state.
+    restart_candidates: BTreeSet<Uuid>,
+    restart_delay: Duration,
+    restart_cooldown: Duration,
 }
 
 #[derive(Clone, Debug)]
@@ -92,8 +109,13 @@ struct Machine {
     view: Instance,
     /// The VM has crashed, and shows as `stopping` on its way to `failed`.
     crashing: bool,
+    start_unwound: bool,
+    /// Ends auto-restart. The API does not show it: `auto_restart_enabled` is only the policy.
+    stop_intended: bool,
+    sled: String,
     snat_slot: u32,
     ephemeral_ips: Vec<ExternalIp>,
+    /// Those in transition too.
     floating_ips: BTreeSet<Uuid>,
 }
 
@@ -101,6 +123,8 @@ struct Machine {
 struct Network {
     view: Vpc,
     rules: Vec<VpcFirewallRule>,
+    /// What is in force on each instance whose sled did not take the last update at once.
+    kept_rules: BTreeMap<Uuid, Vec<VpcFirewallRuleUpdate>>,
 }
 
 #[derive(Clone, Debug)]
@@ -137,6 +161,11 @@ impl Rack {
             routes: Table::new("router-route"),
             external_ips: BTreeSet::new(),
             snat_slots: 0,
+            transitions: BTreeMap::new(),
+            sleds: BTreeMap::new(),
+            restart_candidates: BTreeSet::new(),
+            restart_delay: Duration::ZERO,
+            restart_cooldown: run_state::DEFAULT_COOLDOWN,
         };
         rack.add_default_world().expect("the default world is valid");
         rack
@@ -151,8 +180,8 @@ impl Rack {
         Ok(())
     }
 
-    /// Moves the clock behind timestamps forward. Left alone, it gains a
-    /// microsecond with each change.
+    /// Moves the clock behind timestamps and automatic restarts forward. Left
+    /// alone, it gains a microsecond with each change.
     pub fn advance_clock(&mut self, to: DateTime<Utc>) {
         self.clock = self.clock.max(to);
     }
@@ -178,13 +207,5 @@ impl Rack {
         self.serial += 1;
         let bits = u128::from(self.serial).wrapping_mul(ODD_MULTIPLIER);
         uuid::Builder::from_random_bytes(bits.to_be_bytes()).into_uuid()
-    }
-
-    fn change_state(&mut self, instance: Uuid, state: InstanceState) {
-        let now = self.now();
-        let machine = self.instances.value_mut(instance);
-        machine.crashing = false;
-        machine.view.run_state = state;
-        machine.view.time_run_state_updated = now;
     }
 }

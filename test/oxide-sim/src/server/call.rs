@@ -1,5 +1,8 @@
 //! The path of every API call: count it, delay it, spoil it, run it, log it.
 
+use std::sync::MutexGuard;
+use std::time::Duration;
+
 use chrono::Utc;
 use dropshot::{Body, ErrorStatusCode, HttpError, RequestContext};
 use http::{Response, StatusCode, header};
@@ -8,8 +11,9 @@ use serde::Serialize;
 use tokio::time::{Instant, sleep_until};
 
 use super::subject::{Mentions, Subject};
+use super::traffic::OutstandingDetach;
 use super::{Operation, Sim, Write};
-use crate::{Api, ApiError, ApiResult, Selector};
+use crate::{Api, ApiError, ApiResult, Rack, Saga, Selector};
 
 pub type HttpResult = Result<Response<Body>, HttpError>;
 
@@ -105,15 +109,17 @@ impl Call {
         &self,
         selector: Selector,
         mentions: Mentions,
-        action: impl FnOnce(&mut Api, Selector) -> ApiResult<T>,
+        action: impl FnOnce(&mut Api, Selector) -> ApiResult<Saga<T>>,
     ) -> HttpResult {
         let subject = Subject::of(&self.sim.rack().api(self.token()), self.operation, &selector, &mentions);
+        let is_detach = self.operation == Operation::FloatingIpDetach && subject.instance.id.is_some();
+        let _outstanding = is_detach.then(|| OutstandingDetach::begin(&self.sim, &subject.instance.name));
         let (latency, mut hit) = {
             let mut conditions = self.sim.conditions();
             (conditions.latency, conditions.faults.hit(self.operation, &subject))
         };
         let spoiled = hit.as_ref().and_then(|hit| hit.fault.reply(&self.authorization));
-        let mut hit_after = hit.take_if(|hit| hit.fault.after_effect);
+        let mut hit_after = hit.take_if(|hit| hit.fault.after_effect || hit.fault.nexus_dies);
         if hit.is_some() || hit_after.is_some() {
             self.sim.traffic().count(self.operation, self.token(), |tally| tally.faults += 1);
         }
@@ -123,7 +129,8 @@ impl Call {
             hit.hold().await;
         }
         let reaches_rack = spoiled.is_none() || hit_after.is_some();
-        let reply = self.apply(selector, mentions, reaches_rack.then_some(action), spoiled);
+        let nexus_dies = hit_after.as_ref().is_some_and(|hit| hit.fault.nexus_dies);
+        let reply = self.apply(selector, mentions, reaches_rack.then_some(action), spoiled, nexus_dies).await;
         if let Some(hit) = &mut hit_after {
             hit.hold().await;
         }
@@ -131,26 +138,55 @@ impl Call {
         reply.send()
     }
 
-    /// Logs under the rack's lock, so that the log's order is the real one.
-    fn apply<T: Serialize>(
+    /// A call that need not wait begins, ends and is logged under one hold of the rack's lock.
+    async fn apply<T: Serialize>(
         &self,
         selector: Selector,
         mentions: Mentions,
-        action: Option<impl FnOnce(&mut Api, Selector) -> ApiResult<T>>,
+        action: Option<impl FnOnce(&mut Api, Selector) -> ApiResult<Saga<T>>>,
         spoiled: Option<Reply>,
+        nexus_dies: bool,
+    ) -> Reply {
+        let (saga, written) = {
+            let mut rack = self.sim.rack();
+            let mut api = rack.api(self.token());
+            // Looked up again: the holder may have changed while the call was held.
+            let subject = self.operation.is_write().then(|| Subject::of(&api, self.operation, &selector, &mentions));
+            let written = subject.map(|subject| (subject, mentions));
+            match action.map(|action| action(&mut api, selector)) {
+                Some(Ok(_)) if nexus_dies => return self.conclude(rack, None::<ApiResult<T>>, spoiled, written),
+                Some(Ok(saga)) if self.must_wait(&rack, &saga) => (saga, written),
+                begun => {
+                    let outcome = begun.map(|begun| begun.and_then(|saga| rack.finish(saga)));
+                    return self.conclude(rack, outcome, spoiled, written);
+                }
+            }
+        };
+        self.sim.wait_for(&saga).await;
+        let mut rack = self.sim.rack();
+        let outcome = rack.finish(saga);
+        self.conclude(rack, Some(outcome), spoiled, written)
+    }
+
+    fn must_wait<T>(&self, rack: &Rack, saga: &Saga<T>) -> bool {
+        self.operation.is_saga() && !self.sim.time_left(rack, saga, Duration::ZERO).is_zero()
+    }
+
+    /// Logs under the rack's lock, so that the log's order is the real one.
+    fn conclude<T: Serialize>(
+        &self,
+        rack: MutexGuard<'_, Rack>,
+        outcome: Option<ApiResult<T>>,
+        spoiled: Option<Reply>,
+        written: Option<(Subject, Mentions)>,
     ) -> Reply {
         let (_, success) = self.operation.method_and_success();
-        let mut rack = self.sim.rack();
-        let mut api = rack.api(self.token());
-        // Looked up again: the holder may have changed while the call was held.
-        let written = self.operation.is_write().then(|| Subject::of(&api, self.operation, &selector, &mentions));
-        let outcome = action.map(|action| action(&mut api, selector));
         let applied = matches!(outcome, Some(Ok(_)));
         let outcome = match (spoiled, outcome) {
             (Some(reply), _) => Err(reply),
             (None, outcome) => outcome.expect("an unspoiled call runs").map_err(Reply::Error),
         };
-        if let Some(subject) = written {
+        if let Some((subject, mentions)) = written {
             self.sim.traffic().writes.push(Write {
                 time: Utc::now(),
                 operation: self.operation,

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::call::Reply;
 use super::{Fault, FaultId, Sim};
-use crate::{ApiError, ApiResult, FloatingIpSpec, InstanceSpec, NicSpec, PoolSpec, Rack, Role, SubnetSpec, TokenSpec};
+use crate::{
+    ApiError, ApiResult, FloatingIpSpec, InstanceSpec, NicSpec, PoolSpec, Rack, Role, SledReturn, SubnetSpec, TokenSpec,
+};
 
 /// Each command calls the method of the same name on `Rack` or `Sim`.
 #[derive(Deserialize)]
@@ -28,9 +30,18 @@ enum Command {
     DeleteInstance(String),
     SetState { instance: String, state: InstanceState },
     SetCrashing(String),
+    SetStartUnwound(String),
+    SetRestartCooldownNs(u64),
+    SetRestartDelayNs(u64),
     SetNics { instance: String, nics: Vec<NicSpec> },
     Instance(String),
     Instances,
+
+    SetSled { instance: String, sled: String },
+    KillSled(String),
+    ReturnSled { sled: String, how: SledReturn },
+    SetSledRefusesRules { sled: String, refuses: bool },
+    AppliedRules(String),
 
     AddPool(PoolSpec),
     RemovePool(String),
@@ -40,6 +51,8 @@ enum Command {
     AddFloatingIp(FloatingIpSpec),
     AttachFloatingIp { floating_ip: String, instance: String },
     DetachFloatingIp(String),
+    LeaveAttaching { floating_ip: String, instance: String },
+    LeaveDetaching(String),
     DeleteFloatingIp(String),
     ForceHolder { floating_ip: String, instance: Option<String> },
     ForceDeleteFloatingIp(String),
@@ -60,6 +73,8 @@ enum Command {
 
     SetApiVersion(String),
     SetLatencyNs(u64),
+    SetSagaTimeNs(u64),
+    SetHangTimeNs(u64),
     SetPageLimit(usize),
     AddFault(Fault),
     RemoveFault(FaultId),
@@ -109,9 +124,21 @@ impl Command {
             DeleteInstance(path) => reply(rack().delete_instance(&path)),
             SetState { instance, state } => reply(rack().set_state(&instance, state)),
             SetCrashing(path) => reply(rack().set_crashing(&path)),
+            SetStartUnwound(path) => reply(rack().set_start_unwound(&path)),
+            SetRestartCooldownNs(time) => done(sim, |_| rack().set_restart_cooldown(Duration::from_nanos(time))),
+            SetRestartDelayNs(time) => done(sim, |_| rack().set_restart_delay(Duration::from_nanos(time))),
             SetNics { instance, nics } => reply(rack().set_nics(&instance, &nics)),
             Instance(path) => reply(rack().instance(&path)),
             Instances => ok(read(sim, Rack::instances)),
+
+            SetSled { instance, sled } => reply(rack().set_sled(&instance, &sled)),
+            KillSled(sled) => reply(rack().kill_sled(&sled)),
+            ReturnSled { sled, how } => reply(rack().return_sled(&sled, how)),
+            SetSledRefusesRules { sled, refuses } => reply(rack().set_sled_refuses_rules(&sled, refuses)),
+            AppliedRules(path) => {
+                let rack = rack();
+                reply(rack.instance(&path).map(|instance| rack.applied_rules(instance.id)))
+            }
 
             AddPool(spec) => reply(rack().add_pool(spec)),
             RemovePool(path) => reply(rack().remove_pool(&path)),
@@ -121,6 +148,8 @@ impl Command {
             AddFloatingIp(spec) => reply(rack().add_floating_ip(spec)),
             AttachFloatingIp { floating_ip, instance } => reply(rack().attach_floating_ip(&floating_ip, &instance)),
             DetachFloatingIp(path) => reply(rack().detach_floating_ip(&path)),
+            LeaveAttaching { floating_ip, instance } => reply(rack().leave_attaching(&floating_ip, &instance)),
+            LeaveDetaching(path) => reply(rack().leave_detaching(&path)),
             DeleteFloatingIp(path) => reply(rack().delete_floating_ip(&path)),
             ForceHolder { floating_ip, instance } => reply(rack().force_holder(&floating_ip, instance.as_deref())),
             ForceDeleteFloatingIp(path) => reply(rack().force_delete_floating_ip(&path)),
@@ -145,6 +174,8 @@ impl Command {
                 reply(version.parse().map(|version| sim.set_api_version(version)).map_err(ApiError::malformed))
             }
             SetLatencyNs(latency) => done(sim, |sim| sim.set_latency(Duration::from_nanos(latency))),
+            SetSagaTimeNs(time) => done(sim, |sim| sim.set_saga_time(Duration::from_nanos(time))),
+            SetHangTimeNs(time) => done(sim, |sim| sim.set_hang_time(Duration::from_nanos(time))),
             SetPageLimit(limit) => done(sim, |sim| sim.set_page_limit(limit)),
             AddFault(fault) => reply(sim.add_fault(fault)),
             RemoveFault(id) => done(sim, |sim| sim.remove_fault(id)),

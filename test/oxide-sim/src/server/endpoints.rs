@@ -28,7 +28,7 @@ fn silo(routes: &mut Routes) {
 fn instances(routes: &mut Routes) {
     routes.paginated(InstanceList, "/v1/instances?project", |api, project, page| api.instance_list(project, page));
     routes.plain(InstanceView, "/v1/instances/{object}", |api, instance| api.instance_view(instance));
-    routes.plain(InstanceStop, "/v1/instances/{object}/stop", |api, instance| api.instance_stop(instance));
+    routes.plain(InstanceStop, "/v1/instances/{object}/stop", |api, instance| api.begin_instance_stop(instance));
     routes.plain(InstanceStart, "/v1/instances/{object}/start", |api, instance| api.instance_start(instance));
     routes.plain(InstanceExternalIpList, "/v1/instances/{object}/external-ips", |api, instance| {
         Ok(ResultsPage { items: api.instance_external_ip_list(instance)?, next_page: None })
@@ -46,9 +46,9 @@ fn floating_ips(routes: &mut Routes) {
     routes.with_body(FloatingIpUpdate, one, |api, ip, body| api.floating_ip_update(ip, body));
     routes.plain(FloatingIpDelete, one, |api, ip| api.floating_ip_delete(ip));
     routes.with_body(FloatingIpAttach, "/v1/floating-ips/{object}/attach", |api, ip, body| {
-        api.floating_ip_attach(ip, body)
+        api.begin_floating_ip_attach(ip, body)
     });
-    routes.plain(FloatingIpDetach, "/v1/floating-ips/{object}/detach", |api, ip| api.floating_ip_detach(ip));
+    routes.plain(FloatingIpDetach, "/v1/floating-ips/{object}/detach", |api, ip| api.begin_floating_ip_detach(ip));
 }
 
 fn vpcs(routes: &mut Routes) {
@@ -63,7 +63,7 @@ fn vpcs(routes: &mut Routes) {
     );
     let rules = "/v1/vpc-firewall-rules?vpc";
     routes.plain(VpcFirewallRulesView, rules, |api, vpc| api.vpc_firewall_rules_view(vpc));
-    routes.with_body(VpcFirewallRulesUpdate, rules, |api, vpc, body| api.vpc_firewall_rules_update(vpc, body));
+    routes.with_body(VpcFirewallRulesUpdate, rules, |api, vpc, body| api.begin_vpc_firewall_rules_update(vpc, body));
 }
 
 fn routers(routes: &mut Routes) {

@@ -56,6 +56,8 @@ pub struct Fault {
     pub echo_authorization: bool,
     /// Closes the connection without a complete reply.
     pub drop_connection: bool,
+    /// The call's saga begins and never ends. The connection is then closed, after any `delay` or `hang`.
+    pub nexus_dies: bool,
 }
 
 fn nanoseconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
@@ -95,7 +97,7 @@ impl Fault {
     /// The reply that takes the place of the real one, if any.
     pub(super) fn reply(&self, authorization: &str) -> Option<Reply> {
         let echo = if self.echo_authorization { format!(" (Authorization: {authorization})") } else { String::new() };
-        if self.drop_connection {
+        if self.drop_connection || self.nexus_dies {
             return Some(Reply::Dropped);
         }
         if self.html {

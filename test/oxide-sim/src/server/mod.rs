@@ -5,12 +5,14 @@ mod control;
 mod endpoints;
 mod faults;
 mod operation;
+mod pace;
 mod routing;
 mod sim;
 mod subject;
 mod traffic;
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
 
 use dropshot::{BuildError, ConfigDropshot, ConfigTls, HandlerTaskMode, HttpServer, ServerBuilder, VersionPolicy};
 
@@ -18,7 +20,7 @@ use crate::Rack;
 pub use faults::{Fault, FaultId, Scope};
 pub use operation::Operation;
 pub use sim::Sim;
-pub use traffic::{Counters, Tally, Write};
+pub use traffic::{Counters, Outstanding, Tally, Write};
 
 const MAX_API_BODY: usize = 1 << 20;
 const MAX_CONTROL_BODY: usize = 64 << 20;
@@ -90,5 +92,7 @@ impl Drop for Server {
     fn drop(&mut self) {
         // A held call would keep its connection, and so the server, alive.
         self.sim().clear_faults();
+        self.sim().set_saga_time(Duration::ZERO);
+        self.sim().set_hang_time(Duration::ZERO);
     }
 }

@@ -44,6 +44,12 @@ impl Operation {
         self.method_and_success().0 != Method::GET
     }
 
+    /// Whether it involves a sled, and so takes time.
+    pub(super) fn is_saga(self) -> bool {
+        use Operation::*;
+        matches!(self, FloatingIpAttach | FloatingIpDetach | InstanceStop | VpcFirewallRulesUpdate)
+    }
+
     /// The SDK takes any other status for an error, even another 2xx.
     pub(super) fn method_and_success(self) -> (Method, StatusCode) {
         use Operation::*;

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::call::Call;
 use super::subject::{Mentions, RequestBody};
 use super::{Operation, Sim};
-use crate::{Api, ApiError, ApiResult, Listed, Page, Selector};
+use crate::{Api, ApiError, ApiResult, Listed, Page, Saga, Selector};
 
 type Context = RequestContext<Sim>;
 
@@ -88,44 +88,62 @@ macro_rules! register {
     }};
 }
 
+/// What an action gives: a reply, or a saga that leads to one.
+pub trait Outcome<T> {
+    fn into_saga(self) -> Saga<T>;
+}
+
+impl<T: Serialize> Outcome<T> for T {
+    fn into_saga(self) -> Saga<T> {
+        Saga::done(self)
+    }
+}
+
+impl<T> Outcome<T> for Saga<T> {
+    fn into_saga(self) -> Saga<T> {
+        self
+    }
+}
+
 pub struct Routes(pub ApiDescription<Sim>);
 
 impl Routes {
-    pub fn plain<T: Serialize + 'static>(
+    pub fn plain<T: Serialize + Send + Sync + 'static, O: Outcome<T> + 'static>(
         &mut self,
         operation: Operation,
         url: &'static str,
-        action: fn(&mut Api, Selector) -> ApiResult<T>,
+        action: fn(&mut Api, Selector) -> ApiResult<O>,
     ) {
         let url = Url(url);
         let handler = move |context: Context, query: Query<Parameters>| async move {
             let call = Call::begin(&context, operation);
             let selector = url.selector(&context, query.into_inner()).await?;
-            call.run(selector, Mentions::default(), action).await
+            call.run(selector, Mentions::default(), |api, selector| action(api, selector).map(O::into_saga)).await
         };
         register!(self, operation, url, handler);
     }
 
-    pub fn with_body<B, T>(
+    pub fn with_body<B, T, O>(
         &mut self,
         operation: Operation,
         url: &'static str,
-        action: fn(&mut Api, Selector, B) -> ApiResult<T>,
+        action: fn(&mut Api, Selector, B) -> ApiResult<O>,
     ) where
         B: RequestBody + DeserializeOwned + JsonSchema + Send + Sync + 'static,
-        T: Serialize + 'static,
+        T: Serialize + Send + Sync + 'static,
+        O: Outcome<T> + 'static,
     {
         let url = Url(url);
         let handler = move |context: Context, query: Query<Parameters>, body: TypedBody<B>| async move {
             let call = Call::begin(&context, operation);
             let selector = url.selector(&context, query.into_inner()).await?;
             let body = body.into_inner();
-            call.run(selector, body.mentions(), |api, selector| action(api, selector, body)).await
+            call.run(selector, body.mentions(), |api, selector| action(api, selector, body).map(O::into_saga)).await
         };
         register!(self, operation, url, handler);
     }
 
-    pub fn paginated<T: Listed + Serialize + 'static>(
+    pub fn paginated<T: Listed + Serialize + Send + Sync + 'static>(
         &mut self,
         operation: Operation,
         url: &'static str,
@@ -147,7 +165,7 @@ impl Routes {
                 let items = list(api, selector, &Page { limit, sort, after })?;
                 call.count_listed(items.len());
                 let bookmark = |item: &T, scan: &Scan| Bookmark { scan: scan.clone(), last: item.marker(sort) };
-                ResultsPage::new(items, &scan, bookmark).map_err(|_| ApiError::from_status(500))
+                ResultsPage::new(items, &scan, bookmark).map(Saga::done).map_err(|_| ApiError::from_status(500))
             };
             call.run(selector, Mentions::default(), read_page).await
         };

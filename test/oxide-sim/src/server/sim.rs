@@ -10,6 +10,7 @@ use oxide::ClientInfo;
 use semver::Version;
 
 use super::faults::Faults;
+use super::pace::Pace;
 use super::traffic::Traffic;
 use super::{Counters, Fault, FaultId, Write};
 use crate::{ApiResult, Rack};
@@ -30,6 +31,7 @@ struct Shared {
 pub(super) struct Conditions {
     pub api_version: Version,
     pub latency: Duration,
+    pub pace: Pace,
     pub page_limit: Option<usize>,
     pub faults: Faults,
 }
@@ -44,6 +46,7 @@ impl Sim {
         let conditions = Conditions {
             api_version: oxide::Client::api_version().parse().expect("the SDK's version is semver"),
             latency: Duration::ZERO,
+            pace: Pace::default(),
             page_limit: None,
             faults: Faults::default(),
         };
@@ -54,6 +57,8 @@ impl Sim {
     pub fn rack(&self) -> MutexGuard<'_, Rack> {
         let mut rack = lock(&self.0.rack);
         rack.advance_clock(Utc::now());
+        // Nothing sees or changes the rack except through here, so restarts need no timer.
+        rack.run_auto_restarts();
         rack
     }
 
@@ -65,6 +70,18 @@ impl Sim {
     /// Half passes before a call takes effect, and half after.
     pub fn set_latency(&self, latency: Duration) {
         self.conditions().latency = latency;
+    }
+
+    /// How long an attach, detach, stop or firewall update takes once accepted.
+    /// At first, no time. It also applies to those under way.
+    pub fn set_saga_time(&self, time: Duration) {
+        self.conditions().pace.saga_time = time;
+    }
+
+    /// How long a saga waits for a dead sled before it fails. At first, 60 s.
+    /// It also applies to those under way.
+    pub fn set_hang_time(&self, time: Duration) {
+        self.conditions().pace.hang_time = time;
     }
 
     /// Caps the size of every page. 0 leaves only Oxide's own cap.

@@ -64,10 +64,7 @@ async fn a_held_write_takes_effect_after_its_client_has_left() {
         h.rack().force_holder("web", None).unwrap();
         h.sim().reset_counters();
         let id = h.sim().add_fault(fault).unwrap();
-        tokio::select! {
-            reply = h.attach("web", "w1") => panic!("the call was not held: {reply:?}"),
-            () = eventually(|| h.sim().counters().total.faults == 1) => {}
-        }
+        give_up(h.attach("web", "w1"), || h.sim().counters().total.faults == 1).await;
         assert_eq!(h.holder("web"), None);
         h.sim().remove_fault(id);
         eventually(|| h.holder("web").is_some()).await;

@@ -3,9 +3,9 @@ use std::sync::MutexGuard;
 use std::time::Duration;
 
 use http::{HeaderMap, Method, header};
-use oxide::types::{self, FloatingIp, FloatingIpAttach, FloatingIpParentKind};
-use oxide::{Client, ClientFloatingIpsExt, ClientInfo, ResponseValue};
-use oxide_sim::{DEFAULT_TOKEN, FloatingIpSpec, InstanceSpec, Options, Rack, Server, Sim};
+use oxide::types::{self, FloatingIp, FloatingIpAttach, FloatingIpParentKind, Instance};
+use oxide::{Client, ClientFloatingIpsExt, ClientInfo, ClientInstancesExt, ResponseValue};
+use oxide_sim::{Attachment, DEFAULT_TOKEN, Failure, FloatingIpSpec, InstanceSpec, Options, Rack, Server, Sim};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -17,6 +17,9 @@ pub const MALFORMED: &str = "400 (no code)";
 pub const FORBIDDEN: &str = "403 Forbidden: Forbidden";
 pub const INTERNAL: &str = "500 Internal: Internal Server Error";
 pub const UNAVAILABLE: &str = "503 ServiceNotAvailable: Service Unavailable";
+
+/// Longer than any test. A test ends such a wait by shortening it.
+pub const FOREVER: Duration = Duration::from_secs(3600);
 
 pub struct Harness {
     server: Server,
@@ -63,6 +66,26 @@ impl Harness {
 
     pub fn holder(&self, floating_ip: &str) -> Option<String> {
         self.rack().floating_ip(floating_ip).unwrap().holder
+    }
+
+    pub fn attachment(&self, floating_ip: &str) -> Attachment {
+        self.rack().floating_ip(floating_ip).unwrap().attachment
+    }
+
+    pub fn failure(&self, instance: &str) -> Option<Failure> {
+        self.rack().instance(instance).unwrap().failure
+    }
+
+    pub async fn view(&self, instance: &str) -> Instance {
+        self.client.instance_view().project("demo").instance(instance).send().await.unwrap().into_inner()
+    }
+
+    pub async fn stop(&self, instance: &str) -> Reply<Instance> {
+        self.client.instance_stop().project("demo").instance(instance).send().await
+    }
+
+    pub async fn start(&self, instance: &str) -> Reply<Instance> {
+        self.client.instance_start().project("demo").instance(instance).send().await
     }
 
     pub async fn create(&self, name: &str, allocator: Value) -> Reply<FloatingIp> {
@@ -133,6 +156,14 @@ pub fn not_found(what: &str) -> String {
 #[track_caller]
 pub fn assert_starts(text: String, start: &str) {
     assert!(text.starts_with(start), "{text:?} does not start with {start:?}");
+}
+
+/// Sends a request that must get no reply, and disconnects once the condition holds.
+pub async fn give_up<T: Debug>(request: impl Future<Output = T>, condition: impl Fn() -> bool) {
+    tokio::select! {
+        reply = request => panic!("the call was not held: {reply:?}"),
+        () = eventually(condition) => {}
+    }
 }
 
 pub async fn eventually(condition: impl Fn() -> bool) {

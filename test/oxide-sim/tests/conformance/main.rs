@@ -1,6 +1,7 @@
 //! Holds the simulator to Oxide's behaviour, through the real SDK over HTTP.
 
 mod access;
+mod applied_rules;
 mod attachments;
 mod faults;
 mod floating_ips;
@@ -8,4 +9,7 @@ mod harness;
 mod instances;
 mod model;
 mod protocol;
+mod sagas;
+mod sleds;
+mod unwound;
 mod vpcs;

@@ -1,6 +1,6 @@
 //! The rack as a plain value, without HTTP.
 
-use oxide_sim::{DEFAULT_TOKEN, FloatingIpSpec, InstanceSpec, Page, Rack};
+use oxide_sim::{DEFAULT_TOKEN, Failure, FloatingIpSpec, InstanceSpec, Page, Rack, SledReturn};
 use serde_json::{Value, json};
 
 use crate::harness::typed;
@@ -46,4 +46,26 @@ fn the_default_world_has_room_for_a_large_cluster() {
     }
     assert_eq!(rack.floating_ip("n254").unwrap().ip.to_string(), "198.18.0.1");
     assert_eq!(rack.api(DEFAULT_TOKEN).instance_list("demo", Page::ALL).unwrap().len(), 1100);
+}
+
+#[test]
+fn sagas_and_restarts_are_steps_that_the_caller_times() {
+    let mut rack = Rack::new();
+    let w1 = rack.add_instance(InstanceSpec::named("w1")).unwrap().id;
+    let web = rack.add_floating_ip(typed(json!({"name": "web", "holder": "w1"}))).unwrap().id;
+    rack.kill_sled("w1").unwrap();
+    let [first, second] = [(); 2].map(|()| rack.api(DEFAULT_TOKEN).begin_floating_ip_detach(web).unwrap());
+    assert!(rack.is_sled_dead(w1) && rack.is_blocked(&first) && rack.is_in_transition(web));
+    assert_eq!(rack.attached_to(web), None);
+
+    rack.return_sled("w1", SledReturn::Rebooted).unwrap();
+    assert_eq!(rack.run_auto_restarts(), [w1]);
+    assert_eq!(rack.failure(w1), Some(Failure::StartUnwound));
+    assert_eq!(rack.roll_back(first).status, 503);
+    assert_eq!(rack.attached_to(web), Some(w1), "one saga's undo ends the transition for both");
+    assert_eq!(rack.finish(second).unwrap_err().status, 503, "the reboot lost its call");
+
+    assert!(rack.run_auto_restarts().is_empty());
+    rack.advance_clock(rack.next_auto_restart(w1).unwrap());
+    assert_eq!((rack.run_auto_restarts(), rack.failure(w1)), (vec![w1], None));
 }

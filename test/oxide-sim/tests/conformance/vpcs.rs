@@ -25,7 +25,7 @@ fn names(rules: &VpcFirewallRules) -> Vec<&str> {
 }
 
 impl Harness {
-    async fn put_rules(&self, rules: &[Value]) -> Reply<VpcFirewallRules> {
+    pub async fn put_rules(&self, rules: &[Value]) -> Reply<VpcFirewallRules> {
         let body: VpcFirewallRuleUpdateParams = typed(json!({"rules": rules}));
         self.client.vpc_firewall_rules_update().project("demo").vpc("default").body(body).send().await
     }

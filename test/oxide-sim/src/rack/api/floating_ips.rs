@@ -4,7 +4,7 @@ use uuid::Uuid;
 use super::Api;
 use super::lookup::Kind;
 use crate::rack::names::{Key, check_name};
-use crate::{ApiResult, Page, Role, Selector};
+use crate::{ApiResult, Page, Role, Saga, Selector};
 
 impl Api<'_> {
     pub fn floating_ip_list(&self, project: impl Into<Selector>, page: &Page) -> ApiResult<Vec<FloatingIp>> {
@@ -50,17 +50,29 @@ impl Api<'_> {
         floating_ip: impl Into<Selector>,
         body: FloatingIpAttach,
     ) -> ApiResult<FloatingIp> {
+        self.begin_floating_ip_attach(floating_ip, body).and_then(|saga| self.rack.finish(saga))
+    }
+
+    pub fn begin_floating_ip_attach(
+        &mut self,
+        floating_ip: impl Into<Selector>,
+        body: FloatingIpAttach,
+    ) -> ApiResult<Saga<FloatingIp>> {
         let parent = body.parent.to_string();
         Key::of(&parent).check()?;
         let id = self.writable(floating_ip)?;
         let instance = self.open(Kind::Instance, self.beside(id, &parent), Role::LimitedCollaborator)?;
-        self.rack.attach_address(id, instance)
+        self.rack.begin_attach(id, instance)
     }
 
     /// The reply still shows the old holder.
     pub fn floating_ip_detach(&mut self, floating_ip: impl Into<Selector>) -> ApiResult<FloatingIp> {
+        self.begin_floating_ip_detach(floating_ip).and_then(|saga| self.rack.finish(saga))
+    }
+
+    pub fn begin_floating_ip_detach(&mut self, floating_ip: impl Into<Selector>) -> ApiResult<Saga<FloatingIp>> {
         let id = self.writable(floating_ip)?;
-        self.rack.detach_address(id)
+        self.rack.begin_detach(id)
     }
 
     fn writable(&self, floating_ip: impl Into<Selector>) -> ApiResult<Uuid> {

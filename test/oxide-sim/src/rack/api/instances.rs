@@ -1,9 +1,8 @@
-use oxide::types::{ExternalIp, Instance, InstanceNetworkInterface, InstanceState};
-use uuid::Uuid;
+use oxide::types::{ExternalIp, Instance, InstanceNetworkInterface};
 
 use super::Api;
 use super::lookup::Kind;
-use crate::{ApiError, ApiResult, Page, Role, Selector};
+use crate::{ApiResult, Page, Role, Saga, Selector};
 
 impl Api<'_> {
     pub fn instance_list(&self, project: impl Into<Selector>, page: &Page) -> ApiResult<Vec<Instance>> {
@@ -12,32 +11,24 @@ impl Api<'_> {
     }
 
     pub fn instance_view(&self, instance: impl Into<Selector>) -> ApiResult<Instance> {
-        Ok(self.instance(self.open(Kind::Instance, instance, Role::Viewer)?))
+        Ok(self.rack.instances[self.open(Kind::Instance, instance, Role::Viewer)?].value.view.clone())
     }
 
     /// The instance is `stopped` by the next call, whatever the reply shows.
     pub fn instance_stop(&mut self, instance: impl Into<Selector>) -> ApiResult<Instance> {
-        use InstanceState::*;
-        let id = self.open(Kind::Instance, instance, Role::LimitedCollaborator)?;
-        match self.instance(id).run_state {
-            Stopping | Stopped => Ok(self.instance(id)),
-            Failed => Ok(self.pass_through(id, Stopped, Stopped)),
-            Starting | Running | Rebooting => Ok(self.pass_through(id, Stopping, Stopped)),
-            state => Err(ApiError::invalid(format_args!("cannot stop an instance in state {state}"))),
-        }
+        self.begin_instance_stop(instance).and_then(|saga| self.rack.finish(saga))
     }
 
-    /// The instance is `running` by the next call, whatever the reply shows.
-    pub fn instance_start(&mut self, instance: impl Into<Selector>) -> ApiResult<Instance> {
-        use InstanceState::*;
+    pub fn begin_instance_stop(&mut self, instance: impl Into<Selector>) -> ApiResult<Saga<Instance>> {
         let id = self.open(Kind::Instance, instance, Role::LimitedCollaborator)?;
-        match self.instance(id).run_state {
-            Starting | Running | Rebooting | Migrating => Ok(self.instance(id)),
-            Stopped | Failed => Ok(self.pass_through(id, Starting, Running)),
-            state => Err(ApiError::conflict(format_args!(
-                "instance is in state {state} but it must be stopped to be started"
-            ))),
-        }
+        self.rack.begin_stop(id)
+    }
+
+    /// The instance is `running` by the next call, whatever the reply shows. With a
+    /// floating IP in transition the reply is 503, and the start has unwound.
+    pub fn instance_start(&mut self, instance: impl Into<Selector>) -> ApiResult<Instance> {
+        let id = self.open(Kind::Instance, instance, Role::LimitedCollaborator)?;
+        self.rack.start_instance(id)
     }
 
     pub fn instance_external_ip_list(&self, instance: impl Into<Selector>) -> ApiResult<Vec<ExternalIp>> {
@@ -51,14 +42,5 @@ impl Api<'_> {
     ) -> ApiResult<Vec<InstanceNetworkInterface>> {
         let instance = self.open(Kind::Instance, instance, Role::Viewer)?;
         page.select(self.rack.nics.children(instance).map(|row| &row.value))
-    }
-
-    fn instance(&self, id: Uuid) -> Instance {
-        self.rack.instances[id].value.view.clone()
-    }
-
-    fn pass_through(&mut self, id: Uuid, shown: InstanceState, end: InstanceState) -> Instance {
-        self.rack.change_state(id, end);
-        Instance { run_state: shown, ..self.instance(id) }
     }
 }

@@ -1,4 +1,7 @@
 //! The Oxide API. Each method bears the name of its operation ID.
+//!
+//! A write that involves a sled also has a `begin_` method, which returns a
+//! [`crate::Saga`]. The plain method begins it and finishes it at once.
 
 mod floating_ips;
 mod instances;

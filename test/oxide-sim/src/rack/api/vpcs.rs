@@ -6,7 +6,7 @@ use oxide::types::{
 use super::Api;
 use super::lookup::Kind;
 use crate::rack::{firewall, routes};
-use crate::{ApiResult, Page, Role, Selector};
+use crate::{ApiResult, Page, Role, Saga, Selector};
 
 impl Api<'_> {
     pub fn vpc_list(&self, project: impl Into<Selector>, page: &Page) -> ApiResult<Vec<Vpc>> {
@@ -46,10 +46,19 @@ impl Api<'_> {
         vpc: impl Into<Selector>,
         body: VpcFirewallRuleUpdateParams,
     ) -> ApiResult<VpcFirewallRules> {
+        self.begin_vpc_firewall_rules_update(vpc, body).and_then(|saga| self.rack.finish(saga))
+    }
+
+    pub fn begin_vpc_firewall_rules_update(
+        &mut self,
+        vpc: impl Into<Selector>,
+        body: VpcFirewallRuleUpdateParams,
+    ) -> ApiResult<Saga<VpcFirewallRules>> {
         firewall::check_syntax(&body.rules)?;
         let vpc = self.open(Kind::Vpc, vpc, Role::Collaborator)?;
-        self.rack.replace_rules(vpc, body.rules)?;
-        self.vpc_firewall_rules_view(vpc)
+        let saga = self.rack.begin_push(vpc, body.rules)?;
+        let stored = self.vpc_firewall_rules_view(vpc)?;
+        Ok(saga.map(|()| stored))
     }
 
     pub fn vpc_router_list(&self, vpc: impl Into<Selector>, page: &Page) -> ApiResult<Vec<VpcRouter>> {

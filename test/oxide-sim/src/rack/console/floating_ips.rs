@@ -2,13 +2,13 @@
 
 use std::net::IpAddr;
 
-use oxide::types::{AddressAllocator, FloatingIpCreate, FloatingIpUpdate, IpVersion, PoolSelector};
+use oxide::types::{AddressAllocator, FloatingIp, FloatingIpCreate, FloatingIpUpdate, IpVersion, PoolSelector};
 use serde::Deserialize;
 use uuid::Uuid;
 
 use super::{FloatingIpInfo, child};
 use crate::rack::names::{parse, parse_name};
-use crate::{ApiError, ApiResult, Rack};
+use crate::{ApiError, ApiResult, Rack, Saga};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -58,14 +58,22 @@ impl Rack {
 
     /// Under Oxide's rules. The instance is named within the floating IP's project.
     pub fn attach_floating_ip(&mut self, floating_ip: &str, instance: &str) -> ApiResult<()> {
-        let id = self.floating_ip_at(floating_ip)?;
-        let instance = child(&self.instances, self.floating_ips[id].parent, instance)?;
-        self.attach_address(id, instance).map(drop)
+        self.begin_attach_at(floating_ip, instance).and_then(|saga| self.finish(saga)).map(drop)
     }
 
     /// Under Oxide's rules.
     pub fn detach_floating_ip(&mut self, floating_ip: &str) -> ApiResult<()> {
-        self.detach_address(self.floating_ip_at(floating_ip)?).map(drop)
+        self.begin_detach(self.floating_ip_at(floating_ip)?).and_then(|saga| self.finish(saga)).map(drop)
+    }
+
+    /// Begins an attach whose Nexus then dies. Only a repeat of it ends the transition.
+    pub fn leave_attaching(&mut self, floating_ip: &str, instance: &str) -> ApiResult<()> {
+        self.begin_attach_at(floating_ip, instance).map(drop)
+    }
+
+    /// Begins a detach whose Nexus then dies. Only a repeat of it ends the transition.
+    pub fn leave_detaching(&mut self, floating_ip: &str) -> ApiResult<()> {
+        self.begin_detach(self.floating_ip_at(floating_ip)?).map(drop)
     }
 
     /// Under Oxide's rules.
@@ -95,6 +103,11 @@ impl Rack {
         let body =
             FloatingIpUpdate { name: name.map(parse_name).transpose()?, description: description.map(String::from) };
         self.update_address(self.floating_ip_at(floating_ip)?, body).map(drop)
+    }
+
+    fn begin_attach_at(&mut self, floating_ip: &str, instance: &str) -> ApiResult<Saga<FloatingIp>> {
+        let id = self.floating_ip_at(floating_ip)?;
+        self.begin_attach(id, child(&self.instances, self.floating_ips[id].parent, instance)?)
     }
 
     fn holder_in(&self, project: Uuid, instance: Option<&str>) -> ApiResult<Option<Uuid>> {

@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use crate::rack::addresses::{stacks, version_of};
 use crate::rack::table::Table;
-use crate::{ApiResult, Rack};
+use crate::{ApiResult, Attachment, Failure, Rack};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct RackInfo {
@@ -41,11 +41,18 @@ pub struct InstanceInfo {
     pub memory_bytes: u64,
     pub state: InstanceState,
     pub state_updated: DateTime<Utc>,
+    pub failure: Option<Failure>,
+    /// The policy, which is all that the API shows.
     pub auto_restart: bool,
+    /// A stop was asked for since the last start, so there will be no automatic restart.
+    pub stop_intended: bool,
+    pub sled: String,
+    pub sled_dead: bool,
     /// The primary first.
     pub nics: Vec<NicInfo>,
     pub ephemeral_ips: Vec<IpAddr>,
     pub snat_ips: Vec<IpAddr>,
+    /// Only those that are completely attached.
     pub floating_ips: Vec<IpAddr>,
 }
 
@@ -71,6 +78,8 @@ pub struct FloatingIpInfo {
     pub pool: Option<String>,
     pub project: String,
     pub project_id: Uuid,
+    pub attachment: Attachment,
+    /// As in the API, also set while the address is in transition.
     pub holder: Option<String>,
     pub holder_id: Option<Uuid>,
     /// The private address that traffic is translated to.
@@ -160,7 +169,8 @@ impl Rack {
     }
 
     pub(super) fn instance_info(&self, id: Uuid) -> InstanceInfo {
-        let view = &self.instances[id].value.view;
+        let machine = &self.instances[id].value;
+        let view = &machine.view;
         let mut info = InstanceInfo {
             id,
             name: view.name.to_string(),
@@ -171,7 +181,11 @@ impl Rack {
             memory_bytes: view.memory.0,
             state: view.run_state,
             state_updated: view.time_run_state_updated,
+            failure: self.failure(id),
             auto_restart: view.auto_restart_enabled,
+            stop_intended: machine.stop_intended,
+            sled: machine.sled.clone(),
+            sled_dead: self.is_sled_dead(id),
             nics: self.nics.children(id).map(|row| self.nic_info(&row.value)).collect(),
             ephemeral_ips: Vec::new(),
             snat_ips: Vec::new(),
@@ -216,6 +230,7 @@ impl Rack {
             pool: self.pools.get(view.ip_pool_id).map(|pool| pool.name.clone()),
             project: self.projects[view.project_id].name.clone(),
             project_id: view.project_id,
+            attachment: self.attachment(id),
             holder: holder.map(|holder| self.instances[holder].name.clone()),
             holder_id: holder,
             holder_ip: holder.and_then(|holder| self.primary_ip(holder, version_of(view.ip))),

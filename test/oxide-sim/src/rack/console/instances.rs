@@ -10,7 +10,7 @@ use super::{FloatingIpSpec, InstanceInfo, NicSpec, or};
 use crate::rack::Machine;
 use crate::rack::addresses::HIDDEN_POOL;
 use crate::rack::names::parse_name;
-use crate::{ApiError, ApiResult, Rack};
+use crate::{ApiError, ApiResult, Failure, Rack};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -23,6 +23,8 @@ pub struct InstanceSpec {
     pub memory_bytes: u64,
     pub state: InstanceState,
     pub no_auto_restart: bool,
+    /// When empty, a sled of its own: `name`, or `name.2` and so on if that is in use or dead.
+    pub sled: String,
     /// When absent, one IPv4-only NIC on the default subnet.
     pub nics: Option<Vec<NicSpec>>,
     /// Each is `v4`, `v6`, a pool's name, or an address, which need not be in a pool.
@@ -39,6 +41,7 @@ impl Default for InstanceSpec {
             memory_bytes: 16 << 30,
             state: InstanceState::Running,
             no_auto_restart: false,
+            sled: String::new(),
             nics: None,
             ephemeral_ips: Vec::new(),
         }
@@ -90,12 +93,16 @@ impl Rack {
         let machine = Machine {
             view,
             crashing: false,
+            start_unwound: false,
+            stop_intended: false,
+            sled: String::new(),
             snat_slot: self.snat_slots,
             ephemeral_ips: Vec::new(),
             floating_ips: BTreeSet::new(),
         };
         self.instances.insert(project, id, &spec.name, machine)?;
         self.snat_slots += 1;
+        self.place(id, &spec.sled);
         self.connect(id, spec).inspect_err(|_| self.destroy(id))?;
         Ok(self.instance_info(id))
     }
@@ -106,10 +113,22 @@ impl Rack {
         Ok(())
     }
 
-    /// The instance stays in this state until told otherwise.
+    /// The instance stays in this state until told otherwise. `failed` is
+    /// [`Failure::VmLost`], with no automatic restart.
     pub fn set_state(&mut self, instance: &str, state: InstanceState) -> ApiResult<()> {
         check_visible(state)?;
-        self.change_state(self.instance_at(instance)?, state);
+        let id = self.instance_at(instance)?;
+        self.change_state(id, state);
+        self.instances.value_mut(id).stop_intended = matches!(state, InstanceState::Stopping | InstanceState::Stopped);
+        Ok(())
+    }
+
+    /// As if an automatic restart had just unwound, so that the next comes after the cooldown.
+    pub fn set_start_unwound(&mut self, instance: &str) -> ApiResult<()> {
+        let id = self.instance_at(instance)?;
+        self.instances.value_mut(id).stop_intended = false;
+        self.record_auto_restart(id);
+        self.fail(id, Failure::StartUnwound);
         Ok(())
     }
 
@@ -147,6 +166,9 @@ impl Rack {
         for floating_ip in self.instances[id].value.floating_ips.clone() {
             self.set_holder(floating_ip, None);
         }
+        self.leave_sled(id);
+        self.forget_rules(id);
+        self.restart_candidates.remove(&id);
         self.remove_nics(id);
         for address in self.instances.remove(id).value.ephemeral_ips {
             if let ExternalIp::Ephemeral { ip, .. } = address {

@@ -11,6 +11,7 @@ mod info;
 mod instances;
 mod nics;
 mod pools;
+mod sleds;
 mod vpcs;
 
 use std::net::IpAddr;
@@ -27,6 +28,7 @@ pub use info::*;
 pub use instances::InstanceSpec;
 pub use nics::NicSpec;
 pub use pools::PoolSpec;
+pub use sleds::SledReturn;
 pub use vpcs::SubnetSpec;
 
 /// Splits a path into its parent's path and its last part.

@@ -1,6 +1,6 @@
 //! VPCs, subnets, routers, and other people's routes and firewall rules.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
 use oxide::types::{
@@ -81,9 +81,10 @@ impl Rack {
         Ok(self.routes_of(self.router_at(vpc, router)?))
     }
 
+    /// Succeeds once the rules are stored, even if a sled does not take them.
     pub fn set_firewall_rules(&mut self, vpc: &str, rules: Vec<VpcFirewallRuleUpdate>) -> ApiResult<()> {
         firewall::check_syntax(&rules)?;
-        self.replace_rules(self.vpc_at(vpc)?, rules)
+        self.begin_push(self.vpc_at(vpc)?, rules).map(drop)
     }
 
     pub fn add_firewall_rules(&mut self, vpc: &str, mut rules: Vec<VpcFirewallRuleUpdate>) -> ApiResult<()> {
@@ -108,7 +109,7 @@ impl Rack {
             time_created: now,
             time_modified: now,
         };
-        self.vpcs.insert(project, id, name, Network { view, rules: Vec::new() })?;
+        self.vpcs.insert(project, id, name, Network { view, rules: Vec::new(), kept_rules: BTreeMap::new() })?;
         self.install_default_rules(id)?;
         self.create_router(id, router, "system", VpcRouterKind::System)?;
         for (name, everywhere) in [("default-v4", "0.0.0.0/0"), ("default-v6", "::/0")] {
