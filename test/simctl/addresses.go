@@ -53,6 +53,17 @@ type FloatingIPSpec struct {
 	Holder string `json:"holder,omitempty"`
 }
 
+// Attachment is the state of a floating IP that Oxide's API hides.
+type Attachment string
+
+// The API shows an instance_id in all but the first.
+const (
+	Detached  Attachment = "detached"
+	Attaching Attachment = "attaching"
+	Attached  Attachment = "attached"
+	Detaching Attachment = "detaching"
+)
+
 // FloatingIP is a floating IP as it is now.
 type FloatingIP struct {
 	ID          string `json:"id"`
@@ -63,10 +74,21 @@ type FloatingIP struct {
 	Project     string `json:"project"`
 	ProjectID   string `json:"project_id"`
 	// Holder is the instance's name, and HolderIP its primary NIC's address of
-	// the same family. All three are empty while the address is detached.
+	// the same family. All three are empty while the address is detached, and
+	// set while it is in transition. See AttachedTo.
 	Holder   string `json:"holder"`
 	HolderID string `json:"holder_id"`
 	HolderIP string `json:"holder_ip"`
+
+	Attachment Attachment `json:"attachment"`
+}
+
+// AttachedTo is Holder if the address is completely attached, and else empty.
+func (f FloatingIP) AttachedTo() string {
+	if f.Attachment != Attached {
+		return ""
+	}
+	return f.Holder
 }
 
 // AddFloatingIP creates a floating IP.
@@ -94,6 +116,15 @@ func (s *Sim) AttachFloatingIP(floatingIP, instance string) error {
 func (s *Sim) DetachFloatingIP(floatingIP string) error {
 	return s.do("detach_floating_ip", floatingIP)
 }
+
+// LeaveAttaching begins an attach whose Nexus then dies. The address stays
+// Attaching until the attach is repeated.
+func (s *Sim) LeaveAttaching(floatingIP, instance string) error {
+	return s.do("leave_attaching", args{"floating_ip": floatingIP, "instance": instance})
+}
+
+// LeaveDetaching is LeaveAttaching for a detach.
+func (s *Sim) LeaveDetaching(floatingIP string) error { return s.do("leave_detaching", floatingIP) }
 
 // DeleteFloatingIP deletes under Oxide's rules, so only a detached address.
 func (s *Sim) DeleteFloatingIP(floatingIP string) error {

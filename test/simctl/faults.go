@@ -79,6 +79,9 @@ type Fault struct {
 	EchoAuthorization bool `json:"echo_authorization,omitempty"`
 	// DropConnection closes the connection without a complete reply.
 	DropConnection bool `json:"drop_connection,omitempty"`
+	// NexusDies lets the call's saga begin and never end. The connection is
+	// then closed, after any Delay or Hang.
+	NexusDies bool `json:"nexus_dies,omitempty"`
 }
 
 // FaultID identifies a fault for RemoveFault.
@@ -109,6 +112,10 @@ func (s *Sim) ClearFaults() error { return s.do("clear_faults", nil) }
 // SetLatency adds a delay to every call: half before it takes effect and half
 // after.
 func (s *Sim) SetLatency(latency time.Duration) error { return s.do("set_latency_ns", latency) }
+
+// SetSagaTime sets how long an attach, detach, stop or firewall update takes
+// once accepted: at first, no time. It also applies to those under way.
+func (s *Sim) SetSagaTime(duration time.Duration) error { return s.do("set_saga_time_ns", duration) }
 
 // SetPageLimit caps the size of every page. 0 restores Oxide's cap of 10,000.
 func (s *Sim) SetPageLimit(limit int) error { return s.do("set_page_limit", limit) }

@@ -18,6 +18,16 @@ const (
 	Failed    RunState = "failed"
 )
 
+// Failure tells apart the two conditions that Oxide reports as Failed.
+type Failure string
+
+const (
+	// VMLost refuses attach and detach, and allows stop.
+	VMLost Failure = "vm_lost"
+	// StartUnwound allows attach and detach, and refuses stop.
+	StartUnwound Failure = "start_unwound"
+)
+
 // Auto, as a NIC's address, takes the subnet's lowest free one.
 const Auto = "auto"
 
@@ -32,6 +42,9 @@ type InstanceSpec struct {
 	MemoryBytes   uint64   `json:"memory_bytes,omitempty"`
 	State         RunState `json:"state,omitempty"`
 	NoAutoRestart bool     `json:"no_auto_restart,omitempty"`
+	// Sled defaults to one of the instance's own: Name, or "Name.2" and so on
+	// if that is in use or dead.
+	Sled string `json:"sled,omitempty"`
 	// NICs, when nil, is one IPv4-only NIC on the default subnet. An empty
 	// slice gives none.
 	NICs []NICSpec `json:"nics"`
@@ -69,12 +82,21 @@ type Instance struct {
 	MemoryBytes  uint64    `json:"memory_bytes"`
 	State        RunState  `json:"state"`
 	StateUpdated time.Time `json:"state_updated"`
-	AutoRestart  bool      `json:"auto_restart"`
+	// Failure is empty unless State is Failed.
+	Failure Failure `json:"failure"`
+	// AutoRestart is the policy, which is all that the API shows. StopIntended
+	// overrides it from any stop, even a refused one, until the next start.
+	AutoRestart  bool   `json:"auto_restart"`
+	StopIntended bool   `json:"stop_intended"`
+	Sled         string `json:"sled"`
+	// SledDead is false for a stopped or failed instance, which has no VM.
+	SledDead bool `json:"sled_dead"`
 	// NICs has the primary first.
 	NICs         []NIC    `json:"nics"`
 	EphemeralIPs []string `json:"ephemeral_ips"`
 	SNATIPs      []string `json:"snat_ips"`
-	FloatingIPs  []string `json:"floating_ips"`
+	// FloatingIPs leaves out those in transition.
+	FloatingIPs []string `json:"floating_ips"`
 }
 
 // NIC is a network interface. An address that it lacks is empty.
@@ -134,7 +156,8 @@ func (s *Sim) DeleteInstance(instance string) error {
 	return s.do("delete_instance", instance)
 }
 
-// SetState puts an instance in a state, where it stays.
+// SetState puts an instance in a state, where it stays. Failed is VMLost, with
+// no automatic restart.
 func (s *Sim) SetState(instance string, state RunState) error {
 	return s.do("set_state", args{"instance": instance, "state": state})
 }
@@ -144,6 +167,20 @@ func (s *Sim) SetState(instance string, state RunState) error {
 func (s *Sim) SetCrashing(instance string) error {
 	return s.do("set_crashing", instance)
 }
+
+// SetStartUnwound makes an instance Failed as if an automatic restart had just
+// unwound, so that the next comes after the cooldown.
+func (s *Sim) SetStartUnwound(instance string) error { return s.do("set_start_unwound", instance) }
+
+// SetRestartCooldown sets the least time between two automatic restarts of an
+// instance: at first, 5 minutes.
+func (s *Sim) SetRestartCooldown(cooldown time.Duration) error {
+	return s.do("set_restart_cooldown_ns", cooldown)
+}
+
+// SetRestartDelay sets how long an instance is Failed before Oxide acts on it:
+// at first, no time.
+func (s *Sim) SetRestartDelay(delay time.Duration) error { return s.do("set_restart_delay_ns", delay) }
 
 // SetNICs replaces an instance's NICs, whatever its state.
 func (s *Sim) SetNICs(instance string, nics ...NICSpec) (Instance, error) {

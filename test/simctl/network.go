@@ -128,7 +128,13 @@ func (s *Sim) Routes(vpc, router string) ([]Route, error) {
 	return ask[[]Route](s, "routes", args{"vpc": vpc, "router": router})
 }
 
-// FirewallRules returns a VPC's rules by name.
+// AppliedRules returns the rules in force on an instance's primary NIC, by
+// name. They differ from the stored ones if its sled has missed an update.
+func (s *Sim) AppliedRules(instance string) ([]FirewallRule, error) {
+	return ask[[]FirewallRule](s, "applied_rules", instance)
+}
+
+// FirewallRules returns a VPC's stored rules by name.
 func (s *Sim) FirewallRules(vpc string) ([]FirewallRule, error) {
 	found, err := s.VPC(vpc)
 	return found.FirewallRules, err

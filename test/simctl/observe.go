@@ -28,9 +28,19 @@ type Counters struct {
 	ByToken      map[string]Tally    `json:"by_token"`
 	InFlight     int                 `json:"in_flight"`
 	PeakInFlight int                 `json:"peak_in_flight"`
+	// Detaches is by the name of the instance that held the address.
+	Detaches map[string]Outstanding `json:"detaches"`
 }
 
-// Write is one attempt to change the rack through the Oxide API.
+// Outstanding counts calls that have arrived and not ended, whether or not
+// their clients still wait.
+type Outstanding struct {
+	Now  int `json:"now"`
+	Peak int `json:"peak"`
+}
+
+// Write is one attempt to change the rack through the Oxide API. A saga is
+// logged when it ends.
 type Write struct {
 	Time      time.Time `json:"time"`
 	Operation Operation `json:"operation"`
@@ -39,8 +49,9 @@ type Write struct {
 	// Instance is the name of the instance concerned, if any: an attach's new
 	// holder, a detach's old one, or a new route's target.
 	Instance string `json:"instance"`
-	// Applied says that the rack accepted the write. Status is what the client
-	// was to be told, which a fault can change; 0 is a dropped connection.
+	// Applied says that the rack carried the write out to its end. Status is
+	// what the client was to be told, which a fault can change; 0 is a dropped
+	// connection.
 	Applied bool   `json:"applied"`
 	Status  int    `json:"status"`
 	Token   string `json:"token"`
