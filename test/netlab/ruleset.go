@@ -84,9 +84,6 @@ func (s vpcScope) translateRule(rule simctl.FirewallRule) ([]string, error) {
 	if rule.Direction == "outbound" {
 		common = anyOf("iifname", devices) + anyOf("ip daddr", hosts)
 	}
-	if ports := rule.Filters.Ports; len(ports) > 0 {
-		common += "meta l4proto { tcp, udp } " + anyOf("th dport", ports)
-	}
 	verdict := "accept"
 	if rule.Action == "deny" {
 		verdict = "goto deny"
@@ -101,6 +98,10 @@ func (s vpcScope) translateRule(rule simctl.FirewallRule) ([]string, error) {
 		match, err := matchProtocol(protocol)
 		if err != nil {
 			return nil, err
+		}
+		// A sled ignores a rule's ports except for TCP and UDP that the rule names.
+		if protocol.Type == "tcp" || protocol.Type == "udp" {
+			match += anyOf("th dport", rule.Filters.Ports)
 		}
 		if protocol.Type != "icmp6" {
 			lines = append(lines, common+match+verdict)
