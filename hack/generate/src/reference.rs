@@ -15,7 +15,7 @@ pub fn page() -> String {
     });
     let events = Reason::ALL
         .iter()
-        .map(|(reason, meaning)| [code(reason.name()), format!("{:?}", reason.severity()), meaning.to_string()]);
+        .map(|(reason, meaning)| [code(reason.into()), format!("{:?}", reason.severity()), meaning.to_string()]);
     [
         "<!-- Generated from the source by `make generate`. Do not edit. -->\n\n# Reference\n".to_owned(),
         section("Environment", "", ["Variable", "Meaning"], VARIABLES.iter().map(pair)),

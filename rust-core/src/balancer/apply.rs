@@ -3,9 +3,10 @@
 use oxide::types as sdk;
 use uuid::Uuid;
 
-use super::plan::NodeProblem;
+use super::model::history::History;
+use super::model::node_problem::NodeProblem;
+use super::model::step::{Allocator, Departure, Operation, PlannedStep, Step};
 use super::state::Balancer;
-use super::step::{Allocator, Departure, Operation, PlannedStep, Step};
 use crate::base::clock::Moment;
 use crate::base::net::Family;
 use crate::cluster::Status;
@@ -49,36 +50,29 @@ impl Executor<'_> {
                 (Operation::Allocate(*allocator), self.allocate(name, description, *allocator, *restoring).await)
             }
             Step::UpdateMark { address, name, description } => {
-                (Operation::UpdateMark, self.update_mark(address, name, description).await)
+                (Operation::UpdateMark(address.id), self.update_mark(address, name, description).await)
             }
-            Step::Release { address, delete } => (Operation::Release, self.release(address, *delete).await),
-            Step::ReleaseOrphan { address } => (Operation::Release, self.release_orphan(address).await),
+            Step::Release { address, delete } => (Operation::Release(address.id), self.release(address, *delete).await),
+            Step::ReleaseOrphan { address } => (Operation::Release(address.id), self.release_orphan(address).await),
             Step::Stop { instance, restart_recorded } => {
-                (Operation::Recover, self.stop(*instance, *restart_recorded).await)
+                (Operation::Recover(*instance), self.stop(*instance, *restart_recorded).await)
             }
-            Step::Start { instance } => (Operation::Recover, self.start(*instance).await),
+            Step::Start { instance } => (Operation::Recover(*instance), self.start(*instance).await),
         };
         self.conclude(operation, result)
     }
 
     fn conclude<T>(&self, operation: Operation, result: RackResult<T>) -> Result<T, (Operation, RackError)> {
         let value = result.map_err(|error| (operation, error))?;
-        self.with_notes(|history| history.failures.remove(&operation));
+        self.with_history(|history| history.failures.remove(&operation));
         Ok(value)
     }
 
     fn fail(&self, operation: Operation, error: RackError) {
-        let allocating = matches!(operation, Operation::Allocate(_));
-        let is_new = self.with_notes(|history| {
-            history.reread_after = Some(Moment::now());
-            if allocating && error.fault.is_ambiguous() {
-                history.unanswered_create = history.reread_after;
-            }
-            history.set_back(operation, error.clone())
-        });
+        let is_new = self.with_history(|history| history.fail(self.planned.step.subject(), operation, error.clone()));
         tracing::debug!(service = %self.key(), ?operation, %error, "A step failed");
         // The planner reports a failed allocation, since only it knows what that means for the Service.
-        if is_new && !allocating {
+        if is_new && !matches!(operation, Operation::Allocate(_)) {
             self.announce(Reason::OxideWriteFailed, format!("{error}. It will be tried again"));
         }
     }
@@ -123,9 +117,7 @@ impl Executor<'_> {
         self.firewall.opened().await;
         let note_departure = || {
             let Some(departure) = departure else { return };
-            self.with_notes(|history| {
-                history.departures.entry(address.id).or_insert((departure.clone(), began)).0 = departure.clone()
-            });
+            self.with_history(|history| history.note_departure(address.id, departure, began));
         };
         if address.instance.is_some() {
             let (is_unchanged, is_running) =
@@ -140,10 +132,13 @@ impl Executor<'_> {
             self.conclude(Operation::Detach(address.id), detached)?;
         }
         note_departure();
-        self.with_notes(|history| history.placed = Some(to));
+        self.with_history(|history| history.placed.insert(address.id, to));
         let attached = self.session().rack.attach_floating_ip(address.id, to).await;
-        self.conclude(Operation::AttachTo(to), self.confirm_holder(address, Some(to), attached.map(drop)).await)?;
-        let departed = self.with_notes(|history| history.departures.remove(&address.id));
+        self.conclude(
+            Operation::Attach { address: address.id, instance: to },
+            self.confirm_holder(address, Some(to), attached.map(drop)).await,
+        )?;
+        let departed = self.with_history(|history| history.departures.remove(&address.id));
         self.report_arrival(address, to, node, departed);
         Ok(true)
     }
@@ -165,9 +160,9 @@ impl Executor<'_> {
             );
         } else {
             let metrics = &self.shared.metrics;
-            metrics.moves.with_label_values(&[cause.name()]).inc();
-            metrics.move_seconds.with_label_values(&[cause.name()]).observe(began.elapsed().as_secs_f64());
-            let message = format!("Moved {ip} from {from} to {node} ({}: {})", cause.name(), cause.phrase());
+            metrics.moves.with_label_values(&[cause.to_string()]).inc();
+            metrics.move_seconds.with_label_values(&[cause.to_string()]).observe(began.elapsed().as_secs_f64());
+            let message = format!("Moved {ip} from {from} to {node} ({cause}: {})", cause.phrase());
             self.announce(Reason::FloatingIPMoved, message);
         }
     }
@@ -225,19 +220,17 @@ impl Executor<'_> {
             Outcome::Done => true,
             Outcome::Conflict | Outcome::Absent => false,
             Outcome::Failed(error) => {
-                tracing::warn!(service = %self.key(), error, "Cannot write a Service's status");
-                let failures = self.with_notes(|history| {
-                    let sent = history.sent.as_mut().filter(|sent| sent.resource_version == resource_version)?;
-                    sent.failed = Some(Moment::now());
-                    sent.failures += 1;
-                    Some(sent.failures)
-                });
-                // Once is a hiccup.
-                if failures == Some(2) {
-                    self.announce(Reason::StatusWriteFailed, format!("cannot write the Service's status: {error}"));
-                }
+                self.fail_status(resource_version, &error);
                 false
             }
+        }
+    }
+
+    fn fail_status(&self, resource_version: &str, error: &str) {
+        tracing::warn!(service = %self.key(), error, "Cannot write a Service's status");
+        // Once is a hiccup.
+        if self.balancer.memory.lock().fail_status(&self.planned.service.uid, resource_version) == Some(2) {
+            self.announce(Reason::StatusWriteFailed, format!("cannot write the Service's status: {error}"));
         }
     }
 
@@ -272,8 +265,8 @@ impl Executor<'_> {
         self.session.expect("Oxide steps are planned from a session's inventory")
     }
 
-    fn with_notes<T>(&self, change: impl FnOnce(&mut super::memory::History) -> T) -> T {
-        change(self.balancer.memory.lock().history_mut(&self.planned.service.uid))
+    fn with_history<T>(&self, change: impl FnOnce(&mut History) -> T) -> T {
+        change(self.balancer.memory.lock().history_mut(self.planned.frontend()))
     }
 
     fn announce(&self, reason: Reason, message: String) {
@@ -288,12 +281,13 @@ impl Executor<'_> {
         format!("{}/{}", self.planned.service.namespace, self.planned.service.name)
     }
 
-    /// After a panic nobody knows how far the step got.
+    /// After a panic nobody knows how far the step got, so it counts as a write that failed.
     pub fn recover_from_panic(&self) {
-        let operation = match &self.planned.step {
-            Step::Move { address, .. } => Operation::Detach(address.id),
-            _ => Operation::Release,
-        };
-        self.fail(operation, RackError::new(Fault::Internal, "the controller panicked during a step"));
+        const MESSAGE: &str = "the controller panicked during a step";
+        if let Step::Publish { resource_version, .. } = &self.planned.step {
+            self.fail_status(resource_version, MESSAGE);
+        } else if let Some(operation) = self.planned.step.first_operation() {
+            self.fail(operation, RackError::new(Fault::Internal, MESSAGE));
+        }
     }
 }

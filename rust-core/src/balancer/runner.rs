@@ -9,9 +9,11 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 
 use super::apply::Executor;
-use super::plan::{self, Input, Plan, Read, Verdict};
+use super::model::output::{Plan, Read, Verdict};
+use super::model::retry::Retry;
+use super::model::step::{PlannedStep, Step};
+use super::plan::{self, Input};
 use super::state::{Balancer, Verdicts};
-use super::step::{PlannedStep, Step};
 use crate::base::clock::Moment;
 use crate::cluster::events::Reported;
 use crate::firewall::Firewall;
@@ -20,8 +22,6 @@ use crate::rack::RackResult;
 use crate::shared::Shared;
 use crate::telemetry::metrics;
 
-/// The pause before repeating a read that failed.
-const READ_REST: Duration = Duration::from_secs(1);
 /// After a plan, rest this many times as long as it took. Changes that come meanwhile share the next.
 const REST_FACTOR: u32 = 9;
 const LONGEST_REST: Duration = Duration::from_millis(25);
@@ -108,20 +108,7 @@ fn plan_and_reserve(
         firewall: &firewall.report(),
         now,
     });
-    for (uid, _) in plan.verdicts.iter().filter(|(_, (_, verdict))| *verdict == Verdict::Released) {
-        memory.releasing.remove(uid);
-        memory.released.insert(uid.clone());
-    }
-    for uid in &plan.settled {
-        let history = memory.history_mut(uid);
-        history.placed = None;
-        history.departures.clear();
-    }
-    memory.tidy(&view, &plan.orphans, now);
-    if memory.draining {
-        plan.steps.retain(|planned| planned.step.finishes_something(memory.history_mut(&planned.service.uid).placed));
-    }
-    plan.steps.iter().for_each(|planned| memory.begin(planned));
+    memory.reserve(&mut plan, &view, now);
     (now, plan)
 }
 
@@ -145,37 +132,37 @@ async fn execute(
     if !matches!(planned.step, Step::Publish { .. }) {
         let current = shared.session().ok();
         let mut memory = balancer.memory.lock();
-        let history = memory.history_mut(&planned.service.uid);
-        history.running = None;
+        let history = memory.history_mut(planned.frontend());
+        history.end(&planned.step);
         // The credentials changed meanwhile, and the new inventory has not heard of this step.
         if current.as_ref().map(Arc::as_ptr) != session.as_ref().map(Arc::as_ptr) {
-            history.reread_after = Some(Moment::now());
+            history.reread_after.insert(planned.step.subject(), Moment::now());
         }
     }
     shared.note_change();
 }
 
 async fn read_once(shared: Arc<Shared>, balancer: Arc<Balancer>, session: Arc<Session>, read: Read, since: Moment) {
-    let result = AssertUnwindSafe(load(&shared, &session, &read, since)).catch_unwind().await;
+    let result = AssertUnwindSafe(self::read(&shared, &session, &read, since)).catch_unwind().await;
     if !matches!(result, Ok(Ok(()))) {
         if let Ok(Err(error)) = result {
             tracing::debug!(?read, %error, "Cannot read from Oxide");
         }
         shared.note_change();
-        tokio::time::sleep(READ_REST).await;
+        tokio::time::sleep(Retry::Read.rest(1, shared.config.settings.resync_period)).await;
     }
     balancer.loading.lock().remove(&read);
     shared.note_change();
 }
 
 /// Reads what a plan lacks.
-pub async fn load(shared: &Shared, session: &Session, read: &Read, since: Moment) -> RackResult<()> {
+pub async fn read(shared: &Shared, session: &Session, read: &Read, since: Moment) -> RackResult<()> {
     match read {
         Read::Instances => session.list_instances(since, Pace::Now).await,
         Read::NewInstances => session.list_instances(since, Pace::Patient).await,
         Read::Instance(id) => session.read_instance(*id).await.map(drop),
         Read::Addresses => session.list_addresses(since).await,
-        Read::Pool(reference) => session.read_pool(reference).await,
+        Read::Pool(reference) => session.read_pool(reference, shared.config.settings.resync_period * 10).await,
         Read::DefaultPools => {
             session.read_default_pools().await;
             Ok(())

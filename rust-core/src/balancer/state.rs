@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::memory::Memory;
-use super::plan::{Read, Verdict};
+use super::model::memory::Memory;
+use super::model::output::{Read, Verdict};
 use crate::base::clock::Moment;
 
 /// What the latest plan concluded, for the framework's calls that wait on it.

@@ -92,7 +92,7 @@ mod tests {
 
     #[test]
     fn version_1_opens_whole() {
-        let stored = "Managed by oxide-cloud-shared-manager. v=1 uid=u-1 service=web/app \
+        let stored = "Managed by oxide-cloud-controller-manager. v=1 uid=u-1 service=web/app \
                       node=w1 cluster=prod%20east retain=true adopted=0123456789 successor=true later=x";
         let mark = Mark::parse(stored).unwrap();
         let expected = Mark {

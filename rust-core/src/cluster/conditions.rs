@@ -27,19 +27,26 @@ pub struct Claim {
     pub ports: BTreeSet<Port>,
     /// Failed instances that we stop, and must start again.
     pub restart: BTreeSet<Uuid>,
+    /// Fields of a later release, carried through unchanged.
+    pub unknown: Vec<String>,
 }
 
 impl Claim {
     pub fn of(status: &Status) -> Self {
         let message = status.condition(CLAIM).and_then(|condition| condition.message.strip_prefix("v=1 "));
-        let message = message.unwrap_or_default();
-        Self {
-            owned: field(message, "owned"),
-            borrowed: field(message, "borrowed"),
-            instances: field(message, "instances"),
-            ports: field(message, "ports"),
-            restart: field(message, "restart"),
+        let mut claim = Self::default();
+        for field in message.unwrap_or_default().split_whitespace() {
+            let (key, value) = field.split_once('=').unwrap_or_default();
+            match key {
+                "owned" => claim.owned = set_of(value),
+                "borrowed" => claim.borrowed = set_of(value),
+                "instances" => claim.instances = set_of(value),
+                "ports" => claim.ports = set_of(value),
+                "restart" => claim.restart = set_of(value),
+                _ => claim.unknown.push(field.to_owned()),
+            }
         }
+        claim
     }
 
     fn condition(&self) -> Option<Condition> {
@@ -55,7 +62,7 @@ impl Claim {
             kind: CLAIM.to_owned(),
             status: "True".to_owned(),
             reason: "Recorded".to_owned(),
-            message: format!("v=1 {}", text::join(fields, " ")),
+            message: format!("v=1 {}", text::join(fields.chain(self.unknown.iter().cloned()), " ")),
         })
     }
 
@@ -67,9 +74,8 @@ impl Claim {
     }
 }
 
-fn field<T: FromStr + Ord>(message: &str, key: &str) -> BTreeSet<T> {
-    let value = message.split(' ').find_map(|field| field.strip_prefix(key)?.strip_prefix('='));
-    value.into_iter().flat_map(text::items).filter_map(|item| item.parse().ok()).collect()
+fn set_of<T: FromStr + Ord>(value: &str) -> BTreeSet<T> {
+    text::items(value).filter_map(|item| item.parse().ok()).collect()
 }
 
 #[cfg(test)]
@@ -80,7 +86,7 @@ mod tests {
     fn version_1_opens_whole() {
         let id = |n| Uuid::from_u128(n);
         let message = format!(
-            "v=1 owned={} borrowed={} instances={},{} ports=TCP/443,UDP/53 restart={}",
+            "v=1 owned={} borrowed={} instances={},{} ports=TCP/443,UDP/53 restart={} later=x",
             id(1),
             id(2),
             id(3),
@@ -100,6 +106,7 @@ mod tests {
             instances: [id(3), id(4)].into(),
             ports: [Port::tcp(443), Port { protocol: crate::base::net::Protocol::Udp, port: 53 }].into(),
             restart: [id(5)].into(),
+            unknown: vec!["later=x".into()],
         };
         assert_eq!(Claim::of(&stored), claim);
         assert_eq!(claim.stored_in(Status::default()), stored);

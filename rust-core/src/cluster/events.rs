@@ -9,7 +9,7 @@ use crate::base::clock::Moment;
 
 macro_rules! reasons {
     ($($severity:ident $name:ident $meaning:literal,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, strum::Display, strum::IntoStaticStr)]
         pub enum Reason {
             $(#[doc = $meaning] $name,)*
         }
@@ -17,10 +17,6 @@ macro_rules! reasons {
         impl Reason {
             /// Every reason with its meaning, for the generated reference.
             pub const ALL: &[(Self, &str)] = &[$((Self::$name, $meaning),)*];
-
-            pub fn name(self) -> &'static str {
-                match self { $(Self::$name => stringify!($name),)* }
-            }
 
             pub fn severity(self) -> Severity {
                 match self { $(Self::$name => Severity::$severity,)* }

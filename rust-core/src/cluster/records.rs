@@ -65,7 +65,11 @@ pub enum Identity {
 
 impl NodeRecord {
     pub fn is_uninitialized(&self) -> bool {
-        self.taints.iter().any(|taint| taint == UNINITIALIZED_TAINT)
+        self.has_taint(UNINITIALIZED_TAINT)
+    }
+
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| taint == key)
     }
 
     pub fn identity(&self) -> Identity {
@@ -157,6 +161,13 @@ pub struct Condition {
     pub message: String,
 }
 
+impl Ingress {
+    /// Its IP, unless it is a floating IP.
+    pub fn node_ip(&self) -> Option<IpAddr> {
+        self.ip.parse().ok().filter(|_| self.ip_mode != "Proxy")
+    }
+}
+
 impl Status {
     pub fn ips(&self) -> impl Iterator<Item = IpAddr> {
         self.ingress.iter().filter_map(|entry| entry.ip.parse().ok())
@@ -165,6 +176,10 @@ impl Status {
     /// The floating IPs, as opposed to the node's.
     pub fn proxy_ips(&self) -> impl Iterator<Item = IpAddr> {
         self.ingress.iter().filter(|entry| entry.ip_mode == "Proxy").filter_map(|entry| entry.ip.parse().ok())
+    }
+
+    pub fn node_ips(&self) -> impl Iterator<Item = IpAddr> {
+        self.ingress.iter().filter_map(Ingress::node_ip)
     }
 
     pub fn condition(&self, kind: &str) -> Option<&Condition> {

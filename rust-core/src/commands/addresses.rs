@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::dry_run::DryRun;
 use super::output::{Answer, table};
-use crate::balancer::plan::AddressRow;
+use crate::balancer::AddressRow;
 use crate::base::error::{Error, Result};
 use crate::inventory::{Address, Inventory};
 use crate::shared::Shared;
@@ -47,7 +47,7 @@ pub async fn of_cluster(shared: &Shared) -> Result<Answer> {
     let census = census.ok_or_else(|| Error::blocked(inventory.mismatch_message()))?;
     let row = |counted: AddressRow| {
         let address = inventory.addresses.get(counted.address)?;
-        let row = Row::new(&inventory, address, counted.state.name());
+        let row = Row::new(&inventory, address, counted.state.into());
         let node = view.nodes().find(|node| node.instance.is_some() && node.instance == address.instance);
         let holder = node.map_or(row.holder.clone(), |node| node.record.name.clone());
         Some(Row { service: counted.service, borrowed: counted.is_borrowed, holder, ..row })

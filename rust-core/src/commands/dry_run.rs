@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
-use crate::balancer::plan::{self, Input, Plan, Read};
-use crate::balancer::{self, Memory};
+use crate::balancer::{self, Input, Memory, Plan, Read};
 use crate::base::clock::Moment;
 use crate::base::error::Result;
 use crate::cluster::{CLEANUP_FINALIZER, Change, Identity, NodeRecord};
@@ -51,14 +50,14 @@ impl<'a> DryRun<'a> {
                 return plan;
             }
             // A read that fails shows up in the plan's notices.
-            join_all(reads.into_iter().map(|read| balancer::load(self.shared, &self.session, read, self.now))).await;
+            join_all(reads.into_iter().map(|read| balancer::read(self.shared, &self.session, read, self.now))).await;
         }
     }
 
     fn plan_once(&self) -> Plan {
         let (view, mut inventory) = (self.shared.view.lock(), self.session.inventory.lock());
         inventory.confirm(&view);
-        plan::plan(&Input {
+        balancer::plan(&Input {
             config: &self.config,
             view: &view,
             inventory: &inventory,

@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::dry_run::DryRun;
 use super::output::{Answer, table};
-use crate::balancer::plan::Plan;
+use crate::balancer::Plan;
 use crate::balancer::{Allocator, PlannedStep, Step};
 use crate::base::clock::Moment;
 use crate::base::error::{Error, Result};
@@ -70,7 +70,7 @@ pub async fn run(shared: &Shared) -> Result<Answer> {
     let warning = |event| Row {
         action: "warn",
         object: name(event),
-        detail: run.uninvent(format!("{}: {}", event.reason.name(), event.message)),
+        detail: run.uninvent(format!("{}: {}", event.reason, event.message)),
     };
     let mut warnings: Vec<_> = plan.warnings.iter().map(warning).collect();
     run.add_firewall(&plan, &mut warnings).await?;

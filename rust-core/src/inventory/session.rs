@@ -135,11 +135,13 @@ impl Session {
         }
     }
 
-    pub async fn read_pool(&self, reference: &str) -> RackResult<()> {
+    /// Pools that are asked for are read again and again, so one last read more than `keep` ago is forgotten.
+    pub async fn read_pool(&self, reference: &str, keep: Duration) -> RackResult<()> {
         let began = Moment::now();
         let result = self.rack.pool(reference).await;
         let pools = &mut self.inventory.lock().pools;
         let earlier = pools.remove(reference).map(|(_, earlier)| earlier);
+        pools.retain(|_, (read, _)| read.elapsed() < keep);
         let (known, outcome) = match (result, earlier) {
             (Ok(pool), _) => (Ok(pool.into()), Ok(())),
             (Err(error), Some(Ok(pool))) if error.fault.is_transient() => (Ok(pool), Err(error)),

@@ -117,7 +117,7 @@ impl Shared {
         } else {
             format!("{}/{}", object.namespace, object.name)
         };
-        tracing::info!(kind = object.kind, object = name, severity = ?event.severity, reason = event.reason.name(), "{}", event.message);
+        tracing::info!(kind = object.kind, object = name, severity = ?event.severity, reason = %event.reason, "{}", event.message);
         self.outbox.record(event);
     }
 

@@ -1,170 +1,134 @@
 //! The planner. It is pure: view, inventory, settings and memory give the next
-//! step for each Service, what to read, and what to say. Any state that a crash
+//! step for each address, what to read, and what to say. Any state that a crash
 //! can leave is a valid input, because a plan never goes beyond one step.
 
-mod nodes;
-mod context;
-mod eligibility;
+mod serve;
+mod offline;
+mod orphans;
+mod firewall;
+mod moves;
+mod release;
+mod status;
+mod locations;
+mod targets;
+mod placement;
 mod marks;
 mod addresses;
-mod firewall;
-mod orphans;
-mod ownership;
-mod service;
-mod placement;
-mod recovery;
-mod release;
-mod serve;
-mod status;
+mod allocation;
+mod acquire;
 mod requested;
+mod recovery;
+mod ownership;
+mod eligibility;
+mod nodes;
+mod frontend;
+mod service;
+mod context;
 
 use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
-use uuid::Uuid;
-
-use super::memory::Memory;
-use super::step::PlannedStep;
-use crate::base::clock::Moment;
-use crate::cluster::View;
-use crate::cluster::events::{Event, Reason};
-use crate::config::Config;
-use crate::inventory::Inventory;
-use context::{Context, Offline};
-pub use eligibility::NodeProblem;
+use super::model::output::{Plan, Read, Verdict};
+use crate::cluster::events::Event;
+use context::Context;
+pub use context::Input;
+use frontend::Frontend;
 use nodes::NodeTable;
-pub use orphans::{AddressReport, AddressRow, AddressState, Orphan};
 use ownership::AddressOwners;
 use service::{Decision, Phase, ServiceState};
+use status::Outcome;
 
-pub struct Input<'a> {
-    pub config: &'a Config,
-    pub view: &'a View,
-    pub inventory: &'a Inventory,
-    pub no_credentials: Option<&'a str>,
-    pub memory: &'a Memory,
-    pub firewall: &'a crate::firewall::Report,
-    pub now: Moment,
-}
-
-/// Something to read from Oxide.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Read {
-    Instances,
-    /// The same list, for Nodes that have just joined. It can wait for more of them.
-    NewInstances,
-    Instance(Uuid),
-    Nics,
-    Addresses,
-    Pool(String),
-    DefaultPools,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    /// A step or a read is under way.
-    Working,
-    Served,
-    Blocked(String),
-    /// It no longer wants an address, and the framework has yet to ask for the release.
-    Leaving,
-    Released,
-}
-
-pub struct Plan {
-    pub steps: Vec<PlannedStep>,
-    pub reads: BTreeSet<Read>,
-    /// The problems that exist now. The same ones come back in each plan.
-    pub warnings: Vec<Event>,
-    /// By Service UID, with the resource version that was judged.
-    pub verdicts: HashMap<String, (String, Verdict)>,
-    /// Services that have finished a move, whose notes on it can go.
-    pub settled: Vec<String>,
-    pub firewall: Option<crate::firewall::Desired>,
-    pub orphans: Vec<Orphan>,
-    pub addresses: Option<AddressReport>,
-    pub unserved: usize,
-    pub wake_at: Moment,
-}
+const WATCH_PERIOD: Duration = Duration::from_secs(2);
+/// Up to this many holders are read one by one. One list is no dearer for more.
+const FEW_HOLDERS: usize = 2;
 
 pub fn plan(input: &Input) -> Plan {
     let cx = Context::new(input);
-    let mut parties = service::classify(input);
+    let services = service::classify(input);
+    let mut frontends: Vec<_> = services.iter().map(|service| Frontend::of(input, service)).collect();
     let mut plan = Plan {
         steps: Vec::new(),
         reads: BTreeSet::new(),
         warnings: Vec::new(),
-        verdicts: HashMap::with_capacity(parties.len()),
+        verdicts: HashMap::with_capacity(services.len()),
         settled: Vec::new(),
         firewall: None,
         orphans: Vec::new(),
         addresses: None,
-        unserved: parties.iter().filter(|party| party.phase == Phase::Active && !party.is_served()).count(),
+        unserved: services.iter().filter(|service| service.phase == Phase::Active && !service.is_served()).count(),
         wake_at: input.now,
     };
     cx.keep_inventory_fresh();
-    match cx.offline(&parties) {
-        Some(offline) => plan_blind(&cx, &offline, &parties, &mut plan),
-        None => plan_with_inventory(&cx, &mut parties, &mut plan),
+    match offline::cause(&cx, &services) {
+        Some(offline) => offline.decide_all(&cx, &frontends, |frontend, decision| add(&mut plan, frontend, decision)),
+        None => plan_with_inventory(&cx, &mut frontends, &mut plan),
     }
     (plan.reads, plan.wake_at) = cx.finish();
     plan
 }
 
-/// A port clash can be seen and undone from Kubernetes alone.
-fn plan_blind<'a>(cx: &Context<'a>, offline: &Offline, parties: &[ServiceState<'a>], plan: &mut Plan) {
-    let mut nodes = NodeTable::new(cx, matches!(offline, Offline::Cause(..)) && !parties.is_empty());
-    nodes.seat(cx, parties);
-    for party in parties {
-        let withdrawal = status::withdrawal(cx, &nodes, party).filter(|_| party.phase == Phase::Active);
-        plan.add(party, withdrawal.map_or_else(|| offline.decide(cx, party), Decision::step));
-    }
-}
+fn plan_with_inventory<'a>(cx: &Context<'a>, frontends: &mut [Frontend<'a>], plan: &mut Plan) {
+    let has_services = frontends.iter().any(|frontend| frontend.service.phase != Phase::Unmanaged);
+    let mut nodes = NodeTable::new(cx, has_services || cx.settings.firewall || cx.settings.release_orphans);
 
-fn plan_with_inventory<'a>(cx: &Context<'a>, parties: &mut [ServiceState<'a>], plan: &mut Plan) {
-    let in_use = cx.settings.firewall
-        || cx.settings.release_orphans
-        || parties.iter().any(|party| party.phase != Phase::Unmanaged);
-    let mut nodes = NodeTable::new(cx, in_use);
-    let mut owners = AddressOwners::new(cx, &nodes, parties);
-    nodes.seat(cx, parties);
-    cx.watch_holders(parties);
+    // Which address is whose, and then which ports and room that takes.
+    let mut owners = AddressOwners::assign_all(cx, &nodes, frontends);
+    nodes.record_usage(cx, frontends);
+    watch_holders(cx, frontends);
 
-    // Services that are serving go first: a failover must not lose the last free node to a newcomer.
-    let (serving, new): (Vec<_>, Vec<_>) = parties.iter().partition(|party| !party.service.listed.is_empty());
-    let mut desired = cx.settings.firewall.then(|| firewall::none(cx, &nodes));
-    for party in serving.into_iter().chain(new) {
-        let mut decision = match party.phase {
-            Phase::Active => serve::decide(cx, &nodes, &mut owners, party),
-            Phase::Releasing(since) => release::decide(cx, &nodes, &owners, party, since),
-            Phase::Leaving => Decision::new(Verdict::Leaving),
-            Phase::Unmanaged => continue,
+    // Each frontend's next steps. Serving ones go first: a failover must not lose the last free node to a newcomer.
+    let managed = frontends.iter().filter(|frontend| frontend.service.phase != Phase::Unmanaged);
+    let (serving, new): (Vec<_>, Vec<_>) = managed.partition(|frontend| !frontend.service.listed.is_empty());
+    let mut outcomes = Vec::with_capacity(frontends.len());
+    for frontend in serving.into_iter().chain(new) {
+        let outcome = match frontend.service.phase {
+            Phase::Active => serve::next_steps(cx, &nodes, &mut owners, frontend),
+            Phase::Releasing(since) => Outcome::Decided(release::decide(cx, &nodes, &owners, frontend, since)),
+            Phase::Leaving | Phase::Unmanaged => Outcome::Decided(Decision::new(Verdict::Leaving)),
         };
-        if let Some(planned) = &decision.planned {
-            nodes.reserve(party, planned);
-            owners.reserve(planned);
+        for planned in outcome.steps() {
+            nodes.reserve(frontend, &planned.step);
+            owners.reserve(frontend, &planned.step);
         }
-        if let Some(desired) = &mut desired {
-            firewall::add(cx, &nodes, party, &mut decision, desired);
-        }
-        plan.add(party, decision);
+        outcomes.push((frontend, outcome));
     }
-    plan.firewall = desired.filter(|_| cx.inventory.confirmed);
-    orphans::review(cx, &nodes, &owners, parties, plan);
+
+    // Each Service's status, from where its addresses really are, and its firewall rules.
+    let mut rules = cx.settings.firewall.then(|| firewall::no_rules(cx, &nodes));
+    for (frontend, outcome) in outcomes {
+        let mut decision = status::decide(cx, &nodes, frontend, outcome);
+        if let Some(rules) = &mut rules {
+            firewall::add_rules(cx, &nodes, frontend, &mut decision, rules);
+        }
+        add(plan, frontend, decision);
+    }
+    plan.firewall = rules.filter(|_| cx.inventory.confirmed);
+    orphans::review(cx, &nodes, &owners, frontends, plan);
 }
 
-impl Plan {
-    fn add(&mut self, party: &ServiceState, decision: Decision) {
-        let record = &party.service.record;
-        if party.phase == Phase::Unmanaged {
-            return;
+/// Asks for the state of the instances that carry addresses, or that we have stopped.
+fn watch_holders(cx: &Context, frontends: &[Frontend]) {
+    let instances = &cx.inventory.instances;
+    let holders =
+        frontends.iter().flat_map(|frontend| frontend.instances().chain(frontend.service.claim.restart.clone()));
+    let holders: BTreeSet<_> = holders.collect();
+    if holders.len() > FEW_HOLDERS || holders.iter().any(|&id| instances.get(id).is_none()) {
+        cx.keep_fresh(instances.listed, WATCH_PERIOD, || Read::Instances);
+    } else {
+        for id in holders {
+            cx.keep_fresh(instances.known_as_of(id), WATCH_PERIOD, || Read::Instance(id));
         }
-        let event = |(reason, message): (Reason, String)| Event::new(record.reference(), reason, message);
-        self.warnings.extend(decision.warnings.into_iter().map(event));
-        self.steps.extend(decision.planned);
-        let remembers_a_move = party.history.placed.is_some() || !party.history.departures.is_empty();
-        if decision.verdict == Verdict::Served && remembers_a_move {
-            self.settled.push(record.uid.clone());
-        }
-        self.verdicts.insert(record.uid.clone(), (record.resource_version.clone(), decision.verdict));
     }
+}
+
+fn add(plan: &mut Plan, frontend: &Frontend, decision: Decision) {
+    let ServiceState { known, .. } = frontend.service;
+    let (record, history) = (&known.record, frontend.history);
+    let warnings = decision.warnings.into_iter();
+    plan.warnings.extend(warnings.map(|problem| Event::new(record.reference(), problem.reason, problem.message)));
+    plan.steps.extend(decision.steps);
+    if decision.verdict == Verdict::Served && !(history.placed.is_empty() && history.departures.is_empty()) {
+        plan.settled.push(frontend.id.clone());
+    }
+    plan.verdicts.insert(record.uid.clone(), (record.resource_version.clone(), decision.verdict));
 }

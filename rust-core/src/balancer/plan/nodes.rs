@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::Read;
 use super::context::Context;
+use super::frontend::Frontend;
 use super::service::{Phase, ServiceState};
-use crate::balancer::step::{PlannedStep, Step};
+use crate::balancer::model::output::Read;
+use crate::balancer::model::step::Step;
 use crate::base::net::{Family, Port};
 use crate::cluster::{Node, Readiness, Status};
 use crate::inventory::{Address, Instance, Nic};
@@ -22,8 +23,9 @@ const LOADING_PATIENCE: Duration = Duration::from_secs(15);
 /// A Node with an Oxide provider ID.
 #[derive(Clone, Copy)]
 pub struct NodeState<'a> {
+    /// Its instance's.
     pub id: Uuid,
-    pub node: &'a Node,
+    pub known: &'a Node,
     pub instance: Option<&'a Instance>,
     /// The primary one, to which Oxide translates floating IPs.
     pub nic: Option<&'a Nic>,
@@ -33,16 +35,28 @@ pub struct NodeState<'a> {
 
 impl<'a> NodeState<'a> {
     pub fn name(&self) -> &'a str {
-        &self.node.record.name
+        &self.known.record.name
     }
 
     pub fn ip(&self, family: Family) -> Option<IpAddr> {
         self.nic?.ip(family)
     }
 
-    pub fn is_worth_waiting_for(&self, cx: &Context) -> bool {
-        self.is_loading && cx.wait_until(self.node.first_seen.max(cx.started()).plus(LOADING_PATIENCE))
+    pub fn is_up(&self) -> bool {
+        self.instance.is_some_and(Instance::is_up)
     }
+
+    pub fn wait_for_loading(&self, cx: &Context) -> bool {
+        self.is_loading && cx.wait_until(self.known.first_seen.max(cx.started()).plus(LOADING_PATIENCE))
+    }
+}
+
+/// Where kube-proxy programs a Service's ports.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Listener {
+    Node(Uuid),
+    /// An IP in a status that no node is known to have, as when `--node-ip` hides it and Oxide cannot be read.
+    Ip(IpAddr),
 }
 
 /// How a Service comes to have a port on a node. The earlier kind wins a clash, then the older Service.
@@ -59,7 +73,7 @@ enum PortPriority {
 }
 
 #[derive(Clone, Copy)]
-struct User<'a> {
+struct PortUser<'a> {
     priority: PortPriority,
     rank: usize,
     key: &'a str,
@@ -68,13 +82,13 @@ struct User<'a> {
 #[derive(Default)]
 pub struct NodeTable<'a> {
     /// In order of name.
-    pub hosts: Vec<NodeState<'a>>,
+    pub all: Vec<NodeState<'a>>,
     pub foreign_nodes: usize,
     /// Just after a start all nodes are being read at once, and none should win by being read first.
     pub is_incomplete: bool,
     by_instance: HashMap<Uuid, usize>,
     by_ip: HashMap<IpAddr, usize>,
-    users: HashMap<(Uuid, Port), Vec<User<'a>>>,
+    ports: HashMap<(Listener, Port), Vec<PortUser<'a>>>,
     /// Floating IPs on each instance, and those on their way.
     load: HashMap<Uuid, usize>,
     pools: HashMap<Uuid, HashSet<(Family, Uuid)>>,
@@ -85,20 +99,27 @@ pub struct NodeTable<'a> {
 }
 
 impl<'a> NodeTable<'a> {
-    /// An unused board is empty, which spares a cluster without Services the work and the reads.
+    /// An unused table is empty, which spares a cluster without Services the work and the reads.
     pub fn new(cx: &Context<'a>, in_use: bool) -> Self {
         let mut nodes = Self::default();
         for node in cx.view.nodes().filter(|_| in_use) {
             match node.instance {
-                Some(id) => nodes.add_host(cx, id, node),
+                Some(id) => nodes.add(cx, id, node),
                 None => nodes.foreign_nodes += 1,
             }
         }
-        nodes.is_incomplete = nodes.hosts.iter().any(|host| host.is_loading) && cx.has_just_started();
+        nodes.is_incomplete = nodes.all.iter().any(|node| node.is_loading) && cx.wait_for_start_up();
+        // A dead Node may still list an IP that a live NIC has taken over, so NICs come last.
+        for (index, node) in nodes.all.iter().enumerate() {
+            nodes.by_ip.extend(node.known.internal_ips.iter().map(|&ip| (ip, index)));
+        }
+        for (index, node) in nodes.all.iter().enumerate() {
+            nodes.by_ip.extend(node.nic.iter().flat_map(|nic| &nic.ips).map(|&ip| (ip, index)));
+        }
         nodes
     }
 
-    fn add_host(&mut self, cx: &Context<'a>, id: Uuid, node: &'a Node) {
+    fn add(&mut self, cx: &Context<'a>, id: Uuid, known: &'a Node) {
         let inventory = cx.inventory;
         let instance = inventory.instances.get(id);
         let is_loading = match instance {
@@ -108,117 +129,121 @@ impl<'a> NodeTable<'a> {
                 }
                 inventory.nics(id).is_none()
             }
-            None => !inventory.instances.listed_after(node.first_seen),
+            None => !inventory.instances.listed_after(known.first_seen),
         };
         if is_loading && instance.is_none() {
             cx.read(Read::NewInstances);
         }
-        let host = NodeState { id, node, instance, nic: inventory.primary_nic(id), is_loading };
+        let node = NodeState { id, known, instance, nic: inventory.primary_nic(id), is_loading };
         match self.by_instance.get(&id) {
             None => {
-                self.by_instance.insert(id, self.hosts.len());
-                self.hosts.push(host);
+                self.by_instance.insert(id, self.all.len());
+                self.all.push(node);
             }
             // A renamed node leaves its old Node behind, with the same instance.
-            Some(&index) if self.hosts[index].node.record.ready != Readiness::True => self.hosts[index] = host,
+            Some(&index) if self.all[index].known.record.ready != Readiness::True => self.all[index] = node,
             Some(_) => {}
         }
     }
 
     /// Enters every address, published port and step in flight.
-    pub fn seat(&mut self, cx: &Context<'a>, parties: &[ServiceState<'a>]) {
-        // A dead Node may still list an IP that a live NIC has taken over, so NICs come last.
-        for (index, host) in self.hosts.iter().enumerate() {
-            self.by_ip.extend(host.node.internal_ips.iter().map(|&ip| (ip, index)));
-        }
-        for (index, host) in self.hosts.iter().enumerate() {
-            self.by_ip.extend(host.nic.iter().flat_map(|nic| &nic.ips).map(|&ip| (ip, index)));
-        }
+    pub fn record_usage(&mut self, cx: &Context<'a>, frontends: &[Frontend<'a>]) {
         for address in cx.inventory.addresses.values() {
             if let Some(instance) = address.instance {
                 *self.load.entry(instance).or_default() += 1;
                 self.pools.entry(instance).or_default().insert((address.family(), address.pool));
             }
         }
-        for party in parties {
-            let published: Vec<_> = self.published_hosts(party.status()).collect();
-            for host in published {
-                self.occupy(party, host.id, |port| match party.phase {
-                    Phase::Unmanaged => PortPriority::Foreign,
-                    _ if party.service.claim.ports.contains(&port) => PortPriority::Established,
-                    _ => PortPriority::Published,
-                });
+        for frontend in frontends {
+            let service = frontend.service;
+            self.occupy_published(service, service.status(), |port| match service.phase {
+                Phase::Unmanaged => PortPriority::Foreign,
+                _ if service.claim.ports.contains(&port) => PortPriority::Established,
+                _ => PortPriority::Published,
+            });
+            for status in service.sent_statuses() {
+                self.occupy_published(service, status, |_| PortPriority::Published);
             }
-            party.sent_statuses().iter().for_each(|status| self.occupy_published(party, status));
-            for instance in party.held.iter().filter_map(|held| held.address.instance) {
+            for instance in frontend.instances() {
                 self.holders.insert(instance);
-                self.occupy(party, instance, |_| PortPriority::Attached);
+                self.occupy(service, Listener::Node(instance), |_| PortPriority::Attached);
             }
-            if let Some(planned) = &party.history.running {
-                self.reserve(party, planned);
-            }
+            frontend.history.steps().for_each(|planned| self.reserve(frontend, &planned.step));
         }
     }
 
-    pub fn reserve(&mut self, party: &ServiceState<'a>, planned: &PlannedStep) {
-        match &planned.step {
-            Step::Stop { instance, .. } | Step::Start { instance } => drop(self.recovering.insert(*instance)),
-            Step::Publish { status, .. } => self.occupy_published(party, status),
-            _ => {}
+    /// Keeps for a step what it is about to take.
+    pub fn reserve(&mut self, frontend: &Frontend<'a>, step: &Step) {
+        if let Step::Stop { instance, .. } | Step::Start { instance } = step {
+            self.recovering.insert(*instance);
         }
-        if let Some(reservation) = planned.reservation {
-            // The inventory can show an attach before its step has ended, and has counted that address already.
-            let has_arrived = matches!(&planned.step, Step::Move { address, to, .. }
-                if party.held.iter().any(|held| held.address.id == address.id && held.address.instance == Some(*to)));
-            *self.load.entry(reservation.instance).or_default() += reservation.slots.saturating_sub(has_arrived.into());
-            self.occupy(party, reservation.instance, |_| PortPriority::Attached);
-            if let Step::Move { address, .. } = &planned.step {
-                self.pools.entry(reservation.instance).or_default().insert((address.family(), address.pool));
-            }
+        let Some(instance) = step.destination() else { return };
+        // The inventory can show an attach before its step has ended, and has counted that address already.
+        let has_arrived = frontend
+            .held
+            .iter()
+            .any(|held| held.subject() == step.subject() && held.address.instance == Some(instance));
+        *self.load.entry(instance).or_default() += usize::from(!has_arrived);
+        self.occupy(frontend.service, Listener::Node(instance), |_| PortPriority::Attached);
+        if let Step::Move { address, .. } = step {
+            self.pools.entry(instance).or_default().insert((address.family(), address.pool));
         }
     }
 
-    fn occupy_published(&mut self, party: &ServiceState<'a>, status: &Status) {
-        let hosts: Vec<_> = self.published_hosts(status).collect();
-        hosts.into_iter().for_each(|host| self.occupy(party, host.id, |_| PortPriority::Published));
+    fn occupy_published(
+        &mut self,
+        service: &ServiceState<'a>,
+        status: &Status,
+        priority: impl Fn(Port) -> PortPriority,
+    ) {
+        for ip in status.node_ips() {
+            self.occupy(service, self.listener(ip), &priority);
+        }
     }
 
-    fn occupy(&mut self, party: &ServiceState<'a>, instance: Uuid, priority: impl Fn(Port) -> PortPriority) {
-        for &port in &party.service.record.ports {
-            let users = self.users.entry((instance, port)).or_default();
-            match users.iter_mut().find(|user| user.rank == party.rank) {
+    fn occupy(&mut self, service: &ServiceState<'a>, listener: Listener, priority: impl Fn(Port) -> PortPriority) {
+        for &port in &service.record.ports {
+            let users = self.ports.entry((listener, port)).or_default();
+            match users.iter_mut().find(|user| user.rank == service.rank) {
                 Some(user) => user.priority = user.priority.min(priority(port)),
-                None => users.push(User { priority: priority(port), rank: party.rank, key: &party.service.key }),
+                None => users.push(PortUser { priority: priority(port), rank: service.rank, key: &service.known.key }),
             }
         }
     }
 
-    pub fn host(&self, instance: Uuid) -> Option<NodeState<'a>> {
-        self.by_instance.get(&instance).map(|&index| self.hosts[index])
+    pub fn get(&self, instance: Uuid) -> Option<NodeState<'a>> {
+        self.by_instance.get(&instance).map(|&index| self.all[index])
     }
 
     pub fn holder_of(&self, address: &Address) -> Option<NodeState<'a>> {
-        self.host(address.instance?)
+        self.get(address.instance?)
     }
 
-    pub fn host_with_ip(&self, ip: IpAddr) -> Option<NodeState<'a>> {
-        self.by_ip.get(&ip).map(|&index| self.hosts[index])
+    pub fn with_ip(&self, ip: IpAddr) -> Option<NodeState<'a>> {
+        self.by_ip.get(&ip).map(|&index| self.all[index])
     }
 
-    /// The nodes on which kube-proxy serves this status.
-    pub fn published_hosts(&self, status: &Status) -> impl Iterator<Item = NodeState<'a>> {
-        let node_entries = status.ingress.iter().filter(|entry| entry.ip_mode != "Proxy");
-        node_entries.filter_map(|entry| self.host_with_ip(entry.ip.parse().ok()?))
+    pub fn listener(&self, ip: IpAddr) -> Listener {
+        self.with_ip(ip).map_or(Listener::Ip(ip), |node| Listener::Node(node.id))
     }
 
-    /// A port that another Service has a better right to on this node, and that Service.
-    pub fn clash(&self, party: &ServiceState, instance: Uuid) -> Option<(Port, &'a str)> {
-        party.service.record.ports.iter().find_map(|&port| {
-            let users = self.users.get(&(instance, port))?;
-            let own =
-                users.iter().find(|user| user.rank == party.rank).map_or(PortPriority::None, |user| user.priority);
+    /// The node on which kube-proxy serves this family of a status.
+    pub fn published(&self, status: &Status, family: Family) -> Option<NodeState<'a>> {
+        status.node_ips().filter(|&ip| Family::of(ip) == family).find_map(|ip| self.with_ip(ip))
+    }
+
+    pub fn is_published(&self, status: &Status, node: NodeState) -> bool {
+        status.node_ips().any(|ip| self.listener(ip) == Listener::Node(node.id))
+    }
+
+    /// A port that another Service has a better right to there, and that Service.
+    pub fn clash(&self, service: &ServiceState, listener: Listener) -> Option<(Port, &'a str)> {
+        service.record.ports.iter().find_map(|&port| {
+            let users = self.ports.get(&(listener, port))?;
+            let own = users.iter().find(|user| user.rank == service.rank);
+            let own = own.map_or(PortPriority::None, |user| user.priority);
             let first = users.iter().min_by_key(|user| (user.priority, user.rank))?;
-            ((first.priority, first.rank) < (own, party.rank)).then_some((port, first.key))
+            ((first.priority, first.rank) < (own, service.rank)).then_some((port, first.key))
         })
     }
 
@@ -226,10 +251,10 @@ impl<'a> NodeTable<'a> {
         self.load.get(&instance).copied().unwrap_or(0)
     }
 
-    pub fn room(&self, cx: &Context, host: NodeState) -> usize {
-        let snat = host.nic.map_or(1, |nic| nic.ips.len());
-        let ephemeral = cx.inventory.ephemeral_ips.get(&host.id).copied().unwrap_or(0);
-        MAX_EXTERNAL_IPS.saturating_sub(snat + ephemeral + self.load(host.id))
+    pub fn room(&self, cx: &Context, node: NodeState) -> usize {
+        let snat = node.nic.map_or(1, |nic| nic.ips.len());
+        let ephemeral = cx.inventory.ephemeral_ips.get(&node.id).copied().unwrap_or(0);
+        MAX_EXTERNAL_IPS.saturating_sub(snat + ephemeral + self.load(node.id))
     }
 
     /// Whether the instance has an address of this one's family from another pool.

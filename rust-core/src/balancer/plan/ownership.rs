@@ -6,14 +6,14 @@ use std::net::IpAddr;
 use uuid::Uuid;
 
 use super::context::Context;
+use super::frontend::{Frontend, Held, Ownership};
 use super::nodes::NodeTable;
-use super::service::{Held, Ownership, Phase, ServiceState};
-use crate::balancer::step::{PlannedStep, Step};
+use super::service::Phase;
+use crate::balancer::model::step::{Step, Subject};
 use crate::base::clock::Moment;
 use crate::base::naming;
-use crate::cluster::Claim;
-use crate::cluster::Service;
 use crate::cluster::annotations::Choice;
+use crate::cluster::{Claim, Service};
 use crate::inventory::Address;
 
 #[derive(Default)]
@@ -29,8 +29,8 @@ pub struct AddressOwners<'a> {
 }
 
 impl<'a> AddressOwners<'a> {
-    /// Hands each party the addresses that are its own.
-    pub fn new(cx: &Context<'a>, nodes: &NodeTable, parties: &mut [ServiceState<'a>]) -> Self {
+    /// Hands each frontend the addresses that are its own.
+    pub fn assign_all(cx: &Context<'a>, nodes: &NodeTable, frontends: &mut [Frontend<'a>]) -> Self {
         let mut owners = Self::default();
         let mut marked: HashMap<&str, Vec<&Address>> = HashMap::new();
         for address in cx.inventory.addresses.values() {
@@ -40,85 +40,104 @@ impl<'a> AddressOwners<'a> {
                 marked.entry(&mark.uid).or_default().push(address);
             }
         }
-        for party in parties.iter() {
-            party.history.running.iter().for_each(|planned| owners.reserve(planned));
-            if matches!(party.phase, Phase::Active | Phase::Unmanaged) {
-                party.service.listed.iter().for_each(|&ip| owners.listers.entry(ip).or_default().push(party.service));
+        for frontend in frontends.iter() {
+            if matches!(frontend.service.phase, Phase::Active | Phase::Unmanaged) {
+                frontend
+                    .service
+                    .listed
+                    .iter()
+                    .for_each(|&ip| owners.listers.entry(ip).or_default().push(frontend.service.known));
             }
         }
 
         // The sort is stable: among the Services that stay, the oldest goes first.
-        let mut claimants: Vec<_> = parties.iter_mut().filter(|party| party.phase != Phase::Unmanaged).collect();
-        claimants.sort_by_key(|party| party.phase != Phase::Active);
-        for party in &mut claimants {
-            owners.grant_borrowed(cx, nodes, party);
+        let mut claimants: Vec<_> =
+            frontends.iter_mut().filter(|frontend| frontend.service.phase != Phase::Unmanaged).collect();
+        claimants.sort_by_key(|frontend| frontend.service.phase != Phase::Active);
+        for frontend in &mut claimants {
+            owners.grant_borrowed(cx, nodes, frontend);
         }
-        for party in &mut claimants {
-            for &address in marked.get(party.service.record.uid.as_str()).into_iter().flatten() {
-                owners.grant(party, address, Ownership::Owned);
+        for frontend in &mut claimants {
+            for &address in marked.get(frontend.service.record.uid.as_str()).into_iter().flatten() {
+                owners.grant(frontend, address, Ownership::Owned);
             }
-            owners.grant_erased(cx, nodes, party);
+            owners.grant_erased(cx, nodes, frontend);
         }
-        for party in &mut claimants {
-            owners.grant_adopted(cx, nodes, party);
+        for frontend in &mut claimants {
+            owners.grant_adopted(cx, nodes, frontend);
+        }
+        for frontend in frontends.iter() {
+            frontend.history.steps().for_each(|planned| owners.reserve(frontend, &planned.step));
         }
         owners
     }
 
-    fn grant(&mut self, party: &mut ServiceState<'a>, address: &'a Address, ownership: Ownership) {
+    fn grant(&mut self, frontend: &mut Frontend<'a>, address: &'a Address, ownership: Ownership) {
         if self.user(address).is_none() {
-            self.assign(address, party.service);
-            party.held.push(Held { address, ownership });
+            self.assign(address.id, frontend.service.known);
+            frontend.held.push(Held { address, ownership });
         }
     }
 
-    fn grant_borrowed(&mut self, cx: &Context<'a>, nodes: &NodeTable, party: &mut ServiceState<'a>) {
-        let sent: Vec<_> = party.sent_statuses().iter().map(Claim::of).collect();
-        let service = party.service;
+    fn grant_borrowed(&mut self, cx: &Context<'a>, nodes: &NodeTable, frontend: &mut Frontend<'a>) {
+        let sent: Vec<_> = frontend.service.sent_statuses().iter().map(Claim::of).collect();
+        let service = frontend.service.known;
         for &id in std::iter::once(&service.claim).chain(&sent).flat_map(|claim| &claim.borrowed) {
             let Some(address) = cx.inventory.addresses.get(id) else { continue };
             let is_own = address.mark.as_ref().is_some_and(|mark| mark.uid == service.record.uid);
             if !is_own && !is_outside(nodes, service, address) {
-                self.grant(party, address, Ownership::Borrowed);
+                self.grant(frontend, address, Ownership::Borrowed);
             }
         }
     }
 
-    fn grant_erased(&mut self, cx: &Context<'a>, nodes: &NodeTable, party: &mut ServiceState<'a>) {
-        let service = party.service;
+    fn grant_erased(&mut self, cx: &Context<'a>, nodes: &NodeTable, frontend: &mut Frontend<'a>) {
+        let service = frontend.service.known;
         let owned = service.claim.owned.iter().filter_map(|&id| cx.inventory.addresses.get(id));
         for address in owned.filter(|address| address.mark.is_none() && !is_outside(nodes, service, address)) {
             // Whoever rewrites the description and then asks for the address by name has taken it over.
-            self.grant(party, address, if names(service, address) { Ownership::Borrowed } else { Ownership::Erased });
+            self.grant(
+                frontend,
+                address,
+                if names(service, address) { Ownership::Borrowed } else { Ownership::Erased },
+            );
         }
     }
 
-    fn grant_adopted(&mut self, cx: &Context<'a>, nodes: &NodeTable, party: &mut ServiceState<'a>) {
-        let service = party.service;
+    fn grant_adopted(&mut self, cx: &Context<'a>, nodes: &NodeTable, frontend: &mut Frontend<'a>) {
+        let service = frontend.service.known;
         let listed =
             service.listed.iter().filter_map(|&ip| self.with_ip(ip)).filter(|a| !is_outside(nodes, service, a));
         let namesake = self.with_name(&plain_name(cx, service)).filter(|address| nodes.holder_of(address).is_some());
         let evident: Vec<_> = listed.chain(namesake).filter(|address| address.is_bare()).collect();
-        evident.into_iter().for_each(|address| self.grant(party, address, Ownership::Adopted));
+        evident.into_iter().for_each(|address| self.grant(frontend, address, Ownership::Adopted));
     }
 
     /// How new the address list must be before a Service gives up upstream's address as being outside the cluster.
     /// An older list may still show it on a node whose instance has been deleted, which freed it.
-    pub fn adoption_doubt(&self, cx: &Context, party: &ServiceState) -> Option<Moment> {
-        let mut listed = party.service.listed.iter().filter_map(|&ip| self.with_ip(ip));
+    pub fn adoption_reread(&self, cx: &Context, service: &Service) -> Option<Moment> {
+        let mut listed = service.listed.iter().filter_map(|&ip| self.with_ip(ip));
         listed
             .any(|address| address.is_bare() && self.user(address).is_none())
             .then(|| cx.view.node_left_at.map_or(cx.started(), |left| left.max(cx.started())))
     }
 
-    pub fn assign(&mut self, address: &Address, service: &'a Service) {
-        self.users.insert(address.id, service);
+    pub fn assign(&mut self, address: Uuid, service: &'a Service) {
+        self.users.insert(address, service);
     }
 
-    pub fn reserve(&mut self, planned: &PlannedStep) {
-        if let Step::Allocate { name, .. } | Step::UpdateMark { name: Some(name), .. } = &planned.step {
-            self.reserved_names.insert(name.clone());
+    /// Keeps for a step the address and the name that it is about to take.
+    pub fn reserve(&mut self, frontend: &Frontend<'a>, step: &Step) {
+        if let Subject::Address(address) = step.subject() {
+            self.users.entry(address).or_insert(frontend.service.known);
         }
+        self.reserved_names.extend(step.new_name().map(str::to_owned));
+    }
+
+    /// Another Service that has this address, or lists it.
+    pub fn rival(&self, address: &Address, service: &Service) -> Option<&'a Service> {
+        let uid = &service.record.uid;
+        self.user(address).filter(|user| user.record.uid != *uid).or(self.other_lister(address, uid))
     }
 
     pub fn user(&self, address: &Address) -> Option<&'a Service> {
@@ -154,7 +173,7 @@ pub fn plain_name(cx: &Context, service: &Service) -> String {
 
 /// Whether an address is on an instance that is neither a node nor one that this Service put it on.
 pub fn is_outside(nodes: &NodeTable, service: &Service, address: &Address) -> bool {
-    address.instance.is_some_and(|id| nodes.host(id).is_none() && !service.claim.instances.contains(&id))
+    address.instance.is_some_and(|id| nodes.get(id).is_none() && !service.claim.instances.contains(&id))
 }
 
 /// Whether the Service asks for this address by name or ID. Such an address is never deleted.

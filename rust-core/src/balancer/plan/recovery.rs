@@ -5,9 +5,11 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::context::Context;
+use super::frontend::{Frontend, NextSteps};
 use super::nodes::NodeTable;
-use super::service::ServiceState;
-use crate::balancer::step::{Operation, PlannedStep, Step};
+use super::service::Problem;
+use crate::balancer::model::retry::Retry;
+use crate::balancer::model::step::{Operation, Step, Subject};
 use crate::cluster::events::Reason;
 use crate::inventory::{Address, Instance, InstanceState};
 use crate::rack::Fault;
@@ -16,107 +18,101 @@ use crate::rack::Fault;
 const EVACUATION: Duration = Duration::from_secs(15);
 
 pub enum Detachable {
-    Possible,
-    /// This comes first.
-    Step(Box<PlannedStep>),
-    Stuck(Reason, String),
+    Now,
+    /// After what has just been planned.
+    Soon,
+    Stuck(Problem),
 }
 
-/// Whether `task` can go ahead on an address now.
-pub fn free(
+/// Whether `operation` can go ahead on an address. Plans what has to come first.
+pub fn prepare_detach(
     cx: &Context,
     nodes: &NodeTable,
-    party: &ServiceState,
+    frontend: &Frontend,
     address: &Address,
     operation: Operation,
+    next: &mut NextSteps,
 ) -> Detachable {
-    let holder = address.instance.and_then(|id| cx.inventory.instances.get(id));
-    match holder {
+    let stuck = |message| Detachable::Stuck(Problem::new(Reason::OxideWriteFailed, message));
+    match address.instance.and_then(|id| cx.inventory.instances.get(id)) {
         Some(instance) if instance.state == InstanceState::Failed => {
-            return recover(cx, nodes, party, address, instance);
+            return recover(cx, nodes, frontend, address, instance, next);
         }
         Some(instance) if !instance.allows_address_changes() => {
-            let message = format!(
-                "instance {} is {}; {} leaves it as soon as Oxide allows",
-                instance.name, instance.state, address.ip
-            );
-            return Detachable::Stuck(Reason::OxideWriteFailed, message);
+            let (name, state, ip) = (&instance.name, instance.state, address.ip);
+            return stuck(format!("instance {name} is {state}; {ip} leaves it as soon as Oxide allows"));
         }
-        None if address.instance.is_none() && matches!(operation, Operation::Detach(_)) => return Detachable::Possible,
+        None if address.instance.is_none() && matches!(operation, Operation::Detach(_)) => return Detachable::Now,
         _ => {}
     }
-    let Some(failure) = party.failure(operation) else { return Detachable::Possible };
-    let longest = match failure.error.fault {
-        Fault::Unauthorized | Fault::Forbidden => cx.settings.resync_period,
-        _ => Duration::from_secs(2),
-    };
-    match cx.wait_for_retry(Some(failure), Duration::from_millis(250), longest) {
-        true => Detachable::Stuck(Reason::OxideWriteFailed, format!("{}. It will be tried again", failure.error)),
-        false => Detachable::Possible,
+    let Some(failure) = frontend.failure(operation) else { return Detachable::Now };
+    let needs_a_person = matches!(failure.error.fault, Fault::Unauthorized | Fault::Forbidden);
+    match cx.wait_for_retry(Some(failure), if needs_a_person { Retry::Routine } else { Retry::Detach }) {
+        true => stuck(format!("{}. It will be tried again", failure.error)),
+        false => Detachable::Now,
     }
 }
 
 fn recover(
     cx: &Context,
     nodes: &NodeTable,
-    party: &ServiceState,
+    frontend: &Frontend,
     address: &Address,
     instance: &Instance,
+    next: &mut NextSteps,
 ) -> Detachable {
-    let (name, claim) = (&instance.name, &party.service.claim);
+    let (service, id, name, ip) = (frontend.service, instance.id, &instance.name, address.ip);
     let stuck = |remedy: &str| {
-        let message = format!(
-            "instance {name} has failed, and Oxide does not detach {} from a failed instance; {remedy}",
-            address.ip
-        );
-        Detachable::Stuck(Reason::HolderFailed, message)
+        let message =
+            format!("instance {name} has failed, and Oxide does not detach {ip} from a failed instance; {remedy}");
+        Detachable::Stuck(Problem::new(Reason::HolderFailed, message))
     };
     // An instance that is no node of ours is not ours to stop.
-    let is_ours = nodes.host(instance.id).is_some() || claim.instances.contains(&instance.id);
-    if !cx.settings.recover_failed_holders || !is_ours || !party.exists {
-        return stuck(&format!(
-            "run `oxide instance stop --instance {}`, or set loadBalancers.recoverFailedHolders",
-            instance.id
-        ));
+    let is_ours = nodes.get(id).is_some() || service.claim.instances.contains(&id);
+    if !cx.settings.recover_failed_holders || !is_ours || !service.exists {
+        return stuck(&format!("run `oxide instance stop --instance {id}`, or set loadBalancers.recoverFailedHolders"));
     }
-    let restart_recorded = claim.restart.contains(&instance.id);
-    let planned = if instance.auto_restart && !restart_recorded {
-        let mut claim = claim.clone();
-        claim.restart.insert(instance.id);
-        party.publish(cx, claim.stored_in(party.status().clone()))
-    } else {
-        (!nodes.is_recovering(instance.id) && !party.wait_for_retry(cx, Operation::Recover)).then(|| {
-            let stop = party.planned(Step::Stop { instance: instance.id, restart_recorded });
-            stop.announcing(
-                Reason::HolderRecovery,
-                format!("Stopped the failed instance {name} to free {}", address.ip),
-            )
-        })
-    };
-    planned.map_or_else(|| stuck("the controller is stopping it"), |planned| Detachable::Step(Box::new(planned)))
+    if instance.auto_restart && !next.require_claim(service, |claim| claim.restart.extend([id])) {
+        return Detachable::Soon;
+    }
+    if !may_recover(cx, nodes, frontend, id, next) {
+        return stuck("the controller is stopping it");
+    }
+    let stop = service.step(Step::Stop { instance: id, restart_recorded: service.claim.restart.contains(&id) });
+    next.steps
+        .push(stop.announcing(Reason::HolderRecovery, format!("Stopped the failed instance {name} to free {ip}")));
+    Detachable::Soon
 }
 
-/// The instances that this Service has undertaken to start again and that still need it.
-pub fn owed_restarts(cx: &Context, party: &ServiceState) -> impl Iterator<Item = Uuid> {
-    party.service.claim.restart.iter().copied().filter(|&id| {
+fn may_recover(cx: &Context, nodes: &NodeTable, frontend: &Frontend, instance: Uuid, next: &NextSteps) -> bool {
+    !nodes.is_recovering(instance)
+        && next.may_change(cx, frontend, Subject::Instance(instance))
+        && !frontend.wait_for_retry(cx, Operation::Recover(instance))
+}
+
+/// The instances that this frontend's Service has undertaken to start again and that still need it.
+pub fn owed_restarts(cx: &Context, frontend: &Frontend) -> impl Iterator<Item = Uuid> {
+    frontend.service.claim.restart.iter().copied().filter(|&id| {
         match cx.inventory.instances.get(id).map(|instance| instance.state) {
             Some(InstanceState::Stopped | InstanceState::Stopping) => true,
             // A stop whose reply was lost leaves it looking failed.
-            Some(InstanceState::Failed) => party.held.iter().any(|held| held.address.instance == Some(id)),
+            Some(InstanceState::Failed) => frontend.instances().any(|holder| holder == id),
             _ => false,
         }
     })
 }
 
-/// An order to start an instance that we stopped, once its addresses have left.
-pub fn restart(cx: &Context, nodes: &NodeTable, party: &ServiceState) -> Option<PlannedStep> {
-    let stopped = party.service.claim.restart.iter().filter_map(|&id| cx.inventory.instances.get(id));
-    let instance = stopped.filter(|instance| instance.state == InstanceState::Stopped).find(|instance| {
+/// Starts the instances that we stopped, once their addresses have left.
+pub fn add_restarts(cx: &Context, nodes: &NodeTable, frontend: &Frontend, next: &mut NextSteps) {
+    let owed = frontend.service.claim.restart.iter().filter_map(|&id| cx.inventory.instances.get(id));
+    for instance in owed.filter(|instance| instance.state == InstanceState::Stopped) {
         // A new leader must have its turn at moving the addresses.
         let stopped_at = instance.state_change_seen.unwrap_or(cx.started());
         let is_evacuating = nodes.is_holder(instance.id) && cx.wait_until(stopped_at.plus(EVACUATION));
-        !is_evacuating && !nodes.is_recovering(instance.id) && !party.wait_for_retry(cx, Operation::Recover)
-    })?;
-    let start = party.planned(Step::Start { instance: instance.id });
-    Some(start.announcing(Reason::HolderRecovery, format!("Started instance {} again", instance.name)))
+        if !is_evacuating && may_recover(cx, nodes, frontend, instance.id, next) {
+            let start = frontend.service.step(Step::Start { instance: instance.id });
+            next.steps
+                .push(start.announcing(Reason::HolderRecovery, format!("Started instance {} again", instance.name)));
+        }
+    }
 }

@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use super::context::Context;
+use super::frontend::{Frontend, Held, NextSteps};
+use super::marks;
 use super::nodes::NodeTable;
-use super::ownership::AddressOwners;
+use super::ownership::{AddressOwners, retains};
 use super::recovery::{self, Detachable};
-use super::service::{Decision, Held, Ownership, ServiceState};
-use super::{Verdict, marks};
-use crate::balancer::step::{Operation, PlannedStep, Step};
+use super::service::{Decision, Problem};
+use crate::balancer::model::output::Verdict;
+use crate::balancer::model::step::{Operation, Step};
 use crate::base::clock::Moment;
 use crate::cluster::Status;
 use crate::cluster::events::Reason;
@@ -16,112 +18,100 @@ use crate::cluster::events::Reason;
 /// How long a create that got no answer may still produce an address.
 const LATE_CREATE: Duration = Duration::from_secs(10);
 
-/// The next step for a Service that is being deleted or is no longer a load balancer.
-pub fn decide(
-    cx: &Context,
-    nodes: &NodeTable,
-    owners: &AddressOwners,
-    party: &ServiceState,
-    since: Moment,
-) -> Decision {
-    if party.is_publishing() || party.history.running.is_some() {
-        return Decision::working();
-    }
-    let late_create = party.history.unanswered_create.map(|at| at.plus(LATE_CREATE));
-    if late_create.is_some_and(|until| cx.wait_until(until)) {
+/// The next steps for a Service that is being deleted or is no longer a load balancer.
+pub fn decide(cx: &Context, nodes: &NodeTable, owners: &AddressOwners, frontend: &Frontend, since: Moment) -> Decision {
+    let (service, history) = (frontend.service, frontend.history);
+    let late_create = history.unanswered_create.map(|at| at.plus(LATE_CREATE));
+    if service.is_publishing() || !history.running.is_empty() || late_create.is_some_and(|until| cx.wait_until(until)) {
         return Decision::working();
     }
     // Only a list that succeeded tells an address that is gone from one we may no longer see.
-    let fresh_after = [party.history.reread_after, late_create].into_iter().flatten().fold(since, Moment::max);
+    let fresh_after = history.reread_after.values().copied().chain(late_create).fold(since, Moment::max);
     if !cx.require_addresses_after(fresh_after) {
-        let has_failed = cx.inventory.addresses.tried > Some(fresh_after);
-        let blocked = |cause| {
-            Decision::blocked(Reason::ReleaseBlocked, format!("cannot look for the Service's addresses: {cause}"))
-        };
-        return cx.outage().filter(|_| has_failed).map_or(Decision::working(), blocked);
-    }
-    if let Some(planned) = recovery::restart(cx, nodes, party) {
-        return Decision::step(planned);
+        let cause = cx.outage().filter(|_| cx.inventory.addresses.tried > Some(fresh_after));
+        return blocked_by(Reason::ReleaseBlocked, "cannot look for the Service's addresses", cause);
     }
 
+    let mut next = NextSteps::default();
+    recovery::add_restarts(cx, nodes, frontend, &mut next);
     let mut obstruction = None;
-    for &held in &party.held {
-        match give_up(cx, nodes, owners, party, held, super::ownership::retains(party.service, held.address)) {
-            Ok(Some(planned)) => return Decision::step(planned),
-            Ok(None) => {}
-            Err(problem) => obstruction = Some(problem),
-        }
+    for &held in &frontend.held {
+        let retain = retains(service, held.address);
+        obstruction = give_up(cx, nodes, owners, frontend, held, retain, &mut next).err().or(obstruction);
     }
-    if let Some((reason, message)) = obstruction {
-        return Decision::blocked(reason, message);
+    if !next.steps.is_empty() || next.claim_first.is_some() {
+        let claim = next.claim_first.and_then(|claim| service.publish_claim(cx, &claim));
+        return Decision::working().with_steps(next.steps).with_steps(claim);
     }
-    if recovery::owed_restarts(cx, party).next().is_some() {
+    if let Some(problem) = obstruction {
+        return Decision::blocked(problem);
+    }
+    if recovery::owed_restarts(cx, frontend).next().is_some() {
         return Decision::working();
     }
-    if cx.settings.firewall && cx.inventory.confirmed {
-        let report = cx.firewall;
-        if !report.is_clear_of(&party.service.record.uid, since) {
-            let blocked = |error| {
-                Decision::blocked(
-                    Reason::FirewallFailed,
-                    format!("cannot remove the Service's firewall rules: {error}"),
-                )
-            };
-            return report.error.as_ref().filter(|_| report.began > Some(since)).map_or(Decision::working(), blocked);
-        }
+    if cx.settings.firewall && cx.inventory.confirmed && !cx.firewall.is_clear_of(&service.record.uid, since) {
+        let error = cx.firewall.error.as_ref().filter(|_| cx.firewall.began > Some(since));
+        return blocked_by(Reason::FirewallFailed, "cannot remove the Service's firewall rules", error);
     }
     // The conditions would outlive a change of type.
-    match party.exists && *party.status() != Status::default() {
-        true => Decision { planned: party.publish(cx, Status::default()), ..Decision::working() },
+    match service.exists && *service.status() != Status::default() {
+        true => Decision::working().with_steps(service.publish(cx, Status::default())),
         false => Decision::new(Verdict::Released),
     }
 }
 
-/// The next step in giving up one address: `Ok(None)` when there is none left, `Err` when it has to wait.
+/// Without a cause, the answer is still to come.
+fn blocked_by(reason: Reason, what: &str, cause: Option<impl std::fmt::Display>) -> Decision {
+    cause.map_or(Decision::working(), |cause| Decision::blocked(Problem::new(reason, format!("{what}: {cause}"))))
+}
+
+/// Adds the next step in giving up one address, if one is left. An error says why it has to wait.
 pub fn give_up(
     cx: &Context,
     nodes: &NodeTable,
     owners: &AddressOwners,
-    party: &ServiceState,
+    frontend: &Frontend,
     held: Held,
     retain: bool,
-) -> Result<Option<PlannedStep>, (Reason, String)> {
-    let address = held.address;
+    next: &mut NextSteps,
+) -> Result<(), Problem> {
+    let (service, address) = (frontend.service, held.address);
     let which = format!("floating IP {} ({})", address.name, address.ip);
+    let blocked = |message| Err(Problem::new(Reason::ReleaseBlocked, message));
+    if !next.may_change(cx, frontend, held.subject()) {
+        return Ok(());
+    }
     // Detaching would erase the only evidence that an unmarked address is ours.
     if (retain || held.needs_mark())
-        && let Some(planned) = marks::update_mark(cx, owners, party, held)
+        && let Some(update) = marks::update_mark(cx, owners, frontend, held, next)
     {
-        return match party.failure(Operation::UpdateMark).filter(|_| party.wait_for_retry(cx, Operation::UpdateMark)) {
-            Some(failure) => Err((Reason::ReleaseBlocked, format!("cannot mark {which}: {}", failure.error))),
-            None => Ok(Some(planned)),
-        };
+        let operation = Operation::UpdateMark(address.id);
+        if let Some(failure) = frontend.failure(operation).filter(|_| frontend.wait_for_retry(cx, operation)) {
+            return blocked(format!("cannot mark {which}: {}", failure.error));
+        }
+        next.steps.push(update);
+        return Ok(());
     }
-    let delete = !retain && held.ownership != Ownership::Borrowed;
+    let delete = !retain && !held.is_borrowed();
     if !delete && address.instance.is_none() {
-        return Ok(None);
+        return Ok(());
     }
-    if let Some(other) = owners.other_lister(address, &party.service.record.uid) {
-        return Err((
-            Reason::ReleaseBlocked,
-            format!("{which} is kept until Service {} no longer lists it", other.key),
-        ));
+    if let Some(other) = owners.other_lister(address, &service.record.uid) {
+        return blocked(format!("{which} is kept until Service {} no longer lists it", other.key));
     }
-    match recovery::free(cx, nodes, party, address, Operation::Release) {
-        Detachable::Step(planned) => Ok(Some(*planned)),
-        Detachable::Stuck(Reason::HolderFailed, message) => Err((Reason::HolderFailed, message)),
-        Detachable::Stuck(_, message) => Err((Reason::ReleaseBlocked, message)),
-        Detachable::Possible => {
-            let message = match (delete, held.ownership) {
+    match recovery::prepare_detach(cx, nodes, frontend, address, Operation::Release(address.id), next) {
+        Detachable::Soon => {}
+        Detachable::Stuck(problem) if problem.reason == Reason::HolderFailed => return Err(problem),
+        Detachable::Stuck(problem) => return blocked(problem.message),
+        Detachable::Now => {
+            let message = match (delete, held.is_borrowed()) {
                 (true, _) => format!("Released {which}"),
-                (false, Ownership::Borrowed) => format!("Detached the borrowed {which}"),
-                (false, _) => format!("Detached and retained {which}"),
+                (false, true) => format!("Detached the borrowed {which}"),
+                (false, false) => format!("Detached and retained {which}"),
             };
-            Ok(Some(
-                party
-                    .planned(Step::Release { address: address.clone(), delete })
-                    .announcing(Reason::FloatingIPReleased, message),
-            ))
+            let release = service.step(Step::Release { address: address.clone(), delete });
+            next.steps.push(release.announcing(Reason::FloatingIPReleased, message));
         }
     }
+    Ok(())
 }

@@ -1,14 +1,16 @@
-//! Turns a Service's request into one want for each address family.
+//! Turns a Service's request into what it asks for in each address family.
 
 use std::net::IpAddr;
 
 use uuid::Uuid;
 
-use super::Read;
 use super::context::Context;
+use super::frontend::{Frontend, Ownership};
 use super::ownership::AddressOwners;
-use super::service::{Findings, Ownership, ServiceState};
-use crate::balancer::step::Allocator;
+use super::service::{Findings, Problem};
+use crate::balancer::model::output::Read;
+use crate::balancer::model::retry::Retry;
+use crate::balancer::model::step::Allocator;
 use crate::base::net::Family;
 use crate::base::text;
 use crate::cluster::access::Purpose;
@@ -64,7 +66,7 @@ impl AddressSpec {
                 self.family,
                 annotations::POOL
             );
-            Unresolved::Problem(Reason::AllocationFailed, message)
+            Unresolved::problem(Reason::AllocationFailed, message)
         })
     }
 }
@@ -73,23 +75,29 @@ impl AddressSpec {
 pub enum Unresolved {
     /// A read is under way.
     Waiting,
-    Problem(Reason, String),
+    Problem(Problem),
 }
 
-/// Required wants come first.
+impl Unresolved {
+    pub fn problem(reason: Reason, message: String) -> Self {
+        Self::Problem(Problem { reason, message })
+    }
+}
+
+/// Required addresses come first.
 pub fn of<'a>(
     cx: &Context<'a>,
     owners: &AddressOwners<'a>,
-    party: &ServiceState,
+    frontend: &Frontend,
     findings: &mut Findings,
 ) -> Result<Vec<AddressSpec>, Unresolved> {
-    let (record, request) = (&party.service.record, &party.service.request);
-    let invalid = |problem| Unresolved::Problem(Reason::InvalidAnnotation, problem);
+    let (record, request) = (&frontend.service.record, &frontend.service.request);
+    let invalid = |problem| Unresolved::problem(Reason::InvalidAnnotation, problem);
     let mut choice = request.choice.clone().map_err(invalid)?;
     let mut families = record.ip_families.clone();
 
     // Upstream ignores the families and loadBalancerIP, and so do we until one of them is edited.
-    let adopted = party.held.iter().find(|held| {
+    let adopted = frontend.held.iter().find(|held| {
         held.ownership == Ownership::Adopted
             || held.address.mark.as_ref().is_some_and(|mark| mark.adopted == request.spec_digest)
     });
@@ -112,10 +120,10 @@ pub fn of<'a>(
         families.push(Family::V4);
     }
     if record.is_local() && !cx.view.follows_endpoints {
-        return Err(Unresolved::Problem(Reason::RequestNotHonoured, Purpose::Endpoints.loss().to_owned()));
+        return Err(Unresolved::problem(Reason::RequestNotHonoured, Purpose::Endpoints.loss().to_owned()));
     }
 
-    let mut sources = sources(cx, owners, party, &choice, &families)?;
+    let mut sources = sources(cx, owners, frontend, &choice, &families)?;
     sources.sort_by_key(|(family, _)| *family != families[0]);
     if let [(first, _), (second, _)] = sources[..]
         && first == second
@@ -130,35 +138,31 @@ pub fn of<'a>(
         let message = format!(
             "the request covers only {given}; for an {other} address too, add a second value to the annotation after a comma"
         );
-        if prefers {
-            findings.warn(Reason::IPFamilyUnavailable, message)
-        } else {
-            findings.fail(Reason::IPFamilyUnavailable, message)
-        }
+        findings.lack_address(prefers, Problem::new(Reason::IPFamilyUnavailable, message));
     }
     for (family, _) in sources.iter().filter(|(family, _)| !record.ip_families.contains(family)) {
         let message =
             format!("the address is {family}, which spec.ipFamilies lacks, so kube-proxy does not forward its traffic");
         findings.warn(Reason::RequestNotHonoured, message);
     }
-    let want = |(index, (family, source))| AddressSpec { family, source, optional: index > 0 && prefers };
-    Ok(sources.into_iter().enumerate().map(want).collect())
+    let spec = |(index, (family, source))| AddressSpec { family, source, optional: index > 0 && prefers };
+    Ok(sources.into_iter().enumerate().map(spec).collect())
 }
 
 fn sources<'a>(
     cx: &Context<'a>,
     owners: &AddressOwners<'a>,
-    party: &ServiceState,
+    frontend: &Frontend,
     choice: &Choice,
     families: &[Family],
 ) -> Result<Vec<(Family, Source)>, Unresolved> {
     let any = |families: &[Family]| families.iter().map(|&family| (family, Source::Any)).collect();
     let names_an_address = matches!(choice, Choice::Addresses(_) | Choice::Names(_));
     // The user may have made that address a moment before asking for it.
-    if names_an_address && !cx.require_addresses_after(party.service.requested) {
+    if names_an_address && !cx.require_addresses_after(frontend.service.requested) {
         return Err(cx
             .outage()
-            .map_or(Unresolved::Waiting, |cause| Unresolved::Problem(Reason::OxideUnavailable, cause)));
+            .map_or(Unresolved::Waiting, |cause| Unresolved::problem(Reason::OxideUnavailable, cause)));
     }
     Ok(match choice {
         Choice::Automatic => any(families),
@@ -175,7 +179,7 @@ fn sources<'a>(
                         annotations::NAME,
                         cx.inventory.project
                     );
-                    Unresolved::Problem(Reason::FloatingIPUnavailable, message)
+                    Unresolved::problem(Reason::FloatingIPUnavailable, message)
                 })?;
                 Ok((address.family(), Source::Named(address.id)))
             };
@@ -188,12 +192,12 @@ fn pools(cx: &Context, references: &[String], origin: &str) -> Result<Vec<Pool>,
     let look_up = |reference: &String| {
         let known = cx.inventory.pools.get(reference);
         let lasts = match known {
-            Some((_, Err(error))) if error.fault.is_transient() => std::time::Duration::from_secs(1),
+            Some((_, Err(error))) if error.fault.is_transient() => cx.rest(Retry::Read, 1),
             _ => cx.settings.resync_period,
         };
         cx.keep_fresh(known.map(|(read, _)| *read), lasts, || Read::Pool(reference.clone()));
         known.ok_or(Unresolved::Waiting)?.1.clone().map_err(|error| {
-            Unresolved::Problem(
+            Unresolved::problem(
                 Reason::AllocationFailed,
                 format!("{origin}: cannot use pool {reference}, which must be linked to the silo: {error}"),
             )

@@ -1,18 +1,16 @@
-//! A Service as one planning pass sees it.
+//! A Service as one planning pass sees it, and what the pass concludes about it.
 
 use std::net::IpAddr;
-use std::sync::LazyLock;
-use std::time::Duration;
+use std::ops::Deref;
 
-use super::context::Context;
-use super::{Input, Verdict};
-use crate::balancer::memory::{Failure, History, PendingStatus};
-use crate::balancer::step::{Operation, PlannedStep, Step};
-use crate::base::clock::{Moment, backoff};
-use crate::cluster::SERVED;
+use super::context::{Context, Input};
+use crate::balancer::model::memory::PendingStatus;
+use crate::balancer::model::output::Verdict;
+use crate::balancer::model::retry::Retry;
+use crate::balancer::model::step::{PlannedStep, Step};
+use crate::base::clock::Moment;
 use crate::cluster::events::Reason;
-use crate::cluster::{Service, Status};
-use crate::inventory::Address;
+use crate::cluster::{Claim, SERVED, Service, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -25,57 +23,38 @@ pub enum Phase {
     Unmanaged,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ownership {
-    /// It bears the Service's mark.
-    Owned,
-    /// Upstream made it for this Service.
-    Adopted,
-    /// An earlier Service of this name left it.
-    Reclaimed,
-    /// We made it, and someone erased the mark.
-    Erased,
-    Borrowed,
-}
-
-#[derive(Clone, Copy)]
-pub struct Held<'a> {
-    pub address: &'a Address,
-    pub ownership: Ownership,
-}
-
-impl Held<'_> {
-    pub fn needs_mark(&self) -> bool {
-        !matches!(self.ownership, Ownership::Owned | Ownership::Borrowed)
-    }
-}
-
 pub struct ServiceState<'a> {
-    pub service: &'a Service,
+    pub known: &'a Service,
     pub phase: Phase,
     /// Its place by age, oldest first.
     pub rank: usize,
-    pub history: &'a History,
-    pub held: Vec<Held<'a>>,
     /// False for a Service that is being released and has left the cluster.
     pub exists: bool,
+    pending: Option<&'a PendingStatus>,
+}
+
+impl Deref for ServiceState<'_> {
+    type Target = Service;
+
+    fn deref(&self) -> &Service {
+        self.known
+    }
 }
 
 /// Every Service that matters, oldest first.
 pub fn classify<'a>(input: &Input<'a>) -> Vec<ServiceState<'a>> {
-    static NO_NOTES: LazyLock<History> = LazyLock::new(History::default);
-    let memory = input.memory;
-    let gone =
-        memory.releasing.values().map(|(_, service)| service).filter(|s| input.view.service(&s.record.uid).is_none());
-    let services = input.view.services().map(|service| (service, true)).chain(gone.map(|service| (service, false)));
-    let party = |(service, exists): (&'a Service, bool)| {
-        let history = memory.history.get(&service.record.uid).unwrap_or(&NO_NOTES);
-        ServiceState { service, phase: phase(input, service), rank: 0, history, held: Vec::new(), exists }
+    let (view, memory) = (input.view, input.memory);
+    let gone = memory.releasing.values().map(|(_, service)| service).filter(|s| view.service(&s.record.uid).is_none());
+    let services = view.services().map(|service| (service, true)).chain(gone.map(|service| (service, false)));
+    let state = |(known, exists): (&'a Service, bool)| {
+        let pending = memory.statuses.get(&known.record.uid);
+        let pending = pending.filter(|pending| pending.resource_version == known.record.resource_version);
+        ServiceState { known, phase: phase(input, known), rank: 0, exists, pending }
     };
-    let mut parties: Vec<_> = services.map(party).collect();
-    parties.sort_by_key(|party| (party.service.record.created, &party.service.key));
-    parties.iter_mut().enumerate().for_each(|(rank, party)| party.rank = rank);
-    parties
+    let mut services: Vec<_> = services.map(state).collect();
+    services.sort_by_key(|service| (service.known.record.created, &service.known.key));
+    services.iter_mut().enumerate().for_each(|(rank, service)| service.rank = rank);
+    services
 }
 
 fn phase(input: &Input, service: &Service) -> Phase {
@@ -96,95 +75,103 @@ fn phase(input: &Input, service: &Service) -> Phase {
 
 impl<'a> ServiceState<'a> {
     pub fn status(&self) -> &'a Status {
-        &self.service.record.status
+        &self.known.record.status
     }
 
     pub fn is_served(&self) -> bool {
-        self.status().condition(SERVED).map_or(!self.service.listed.is_empty(), |served| served.status == "True")
+        self.status().condition(SERVED).map_or(!self.listed.is_empty(), |served| served.status == "True")
     }
 
     pub fn lists(&self, ip: IpAddr) -> bool {
-        self.service.listed.contains(&ip)
-    }
-
-    fn sent(&self) -> Option<&'a PendingStatus> {
-        self.history.sent.as_ref().filter(|sent| sent.resource_version == self.service.record.resource_version)
+        self.listed.contains(&ip)
     }
 
     /// Statuses that may already stand although the view does not show them.
     pub fn sent_statuses(&self) -> &'a [Status] {
-        self.sent().map_or(&[], |sent| &sent.statuses)
+        self.pending.map_or(&[], |pending| &pending.statuses)
     }
 
     pub fn is_publishing(&self) -> bool {
-        self.sent().is_some_and(|sent| sent.failed.is_none())
+        self.pending.is_some_and(|pending| pending.failed.is_none())
     }
 
-    pub fn failure(&self, operation: Operation) -> Option<&'a Failure> {
-        self.history.failures.get(&operation)
+    pub fn step(&self, step: Step) -> PlannedStep {
+        PlannedStep::new(self.record.reference(), step)
     }
 
-    /// Whether a task that failed must wait, where it is not urgent.
-    pub fn wait_for_retry(&self, cx: &Context, operation: Operation) -> bool {
-        cx.wait_for_retry(self.failure(operation), Duration::from_millis(250), cx.settings.resync_period)
-    }
-
-    pub fn planned(&self, step: Step) -> PlannedStep {
-        PlannedStep::new(self.service.record.reference(), step)
-    }
-
-    /// An order to write `status`, unless that would change nothing or has to wait.
+    /// A step to write `status`, unless that would change nothing or has to wait.
     pub fn publish(&self, cx: &Context, status: Status) -> Option<PlannedStep> {
-        let must_wait = |sent: &PendingStatus| {
-            let rest = backoff(sent.failures, Duration::from_millis(200), Duration::from_secs(10));
-            sent.failed.is_none_or(|failed| cx.wait_until(failed.plus(rest)))
+        let must_wait = |pending: &PendingStatus| {
+            pending.failed.is_none_or(|failed| cx.wait_until(failed.plus(cx.rest(Retry::Status, pending.failures))))
         };
-        (self.exists && status != *self.status() && !self.sent().is_some_and(must_wait)).then(|| {
-            self.planned(Step::Publish { resource_version: self.service.record.resource_version.clone(), status })
-        })
+        (self.exists && status != *self.status() && !self.pending.is_some_and(must_wait))
+            .then(|| self.step(Step::Publish { resource_version: self.record.resource_version.clone(), status }))
+    }
+
+    pub fn publish_claim(&self, cx: &Context, claim: &Claim) -> Option<PlannedStep> {
+        self.publish(cx, claim.stored_in(self.status().clone()))
     }
 }
 
-/// What a pass concludes for one Service.
-pub struct Decision {
-    pub verdict: Verdict,
-    pub planned: Option<PlannedStep>,
-    pub warnings: Vec<(Reason, String)>,
+/// The reason and message of a Warning.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub reason: Reason,
+    pub message: String,
 }
 
-impl Decision {
-    pub fn new(verdict: Verdict) -> Self {
-        Self { verdict, planned: None, warnings: Vec::new() }
-    }
-
-    pub fn working() -> Self {
-        Self::new(Verdict::Working)
-    }
-
-    pub fn step(planned: PlannedStep) -> Self {
-        Self { planned: Some(planned), ..Self::working() }
-    }
-
-    pub fn blocked(reason: Reason, message: String) -> Self {
-        Self { warnings: vec![(reason, message.clone())], ..Self::new(Verdict::Blocked(message)) }
+impl Problem {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
     }
 }
 
 /// The problems found with one Service.
 #[derive(Default)]
 pub struct Findings {
-    pub warnings: Vec<(Reason, String)>,
+    pub warnings: Vec<Problem>,
     /// The first reason why it does not have what it asks for.
-    pub unmet: Option<(Reason, String)>,
+    pub unmet: Option<Problem>,
 }
 
 impl Findings {
     pub fn warn(&mut self, reason: Reason, message: String) {
-        self.warnings.push((reason, message));
+        self.warnings.push(Problem { reason, message });
     }
 
-    pub fn fail(&mut self, reason: Reason, message: String) {
-        self.unmet.get_or_insert((reason, message.clone()));
-        self.warn(reason, message);
+    pub fn fail(&mut self, problem: Problem) {
+        self.unmet.get_or_insert(problem.clone());
+        self.warnings.push(problem);
+    }
+
+    /// A Service can do without the second family under `PreferDualStack`, whatever the cause.
+    pub fn lack_address(&mut self, is_optional: bool, problem: Problem) {
+        if is_optional { self.warn(Reason::IPFamilyUnavailable, problem.message) } else { self.fail(problem) }
+    }
+}
+
+/// What a pass concludes for one Service.
+pub struct Decision {
+    pub verdict: Verdict,
+    pub steps: Vec<PlannedStep>,
+    pub warnings: Vec<Problem>,
+}
+
+impl Decision {
+    pub fn new(verdict: Verdict) -> Self {
+        Self { verdict, steps: Vec::new(), warnings: Vec::new() }
+    }
+
+    pub fn working() -> Self {
+        Self::new(Verdict::Working)
+    }
+
+    pub fn blocked(problem: Problem) -> Self {
+        Self { verdict: Verdict::Blocked(problem.message.clone()), steps: Vec::new(), warnings: vec![problem] }
+    }
+
+    pub fn with_steps(mut self, steps: impl IntoIterator<Item = PlannedStep>) -> Self {
+        self.steps.extend(steps);
+        self
     }
 }

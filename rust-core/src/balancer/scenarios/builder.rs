@@ -7,7 +7,7 @@ use oxide::types::InstanceState;
 use tokio::runtime::{Builder, EnterGuard, Runtime};
 use uuid::Uuid;
 
-use crate::balancer::Memory;
+use crate::balancer::model::memory::Memory;
 use crate::base::clock::Moment;
 use crate::base::mark::Mark;
 use crate::base::naming;
@@ -101,6 +101,7 @@ impl Scenario {
     /// The controller starts again, and remembers nothing.
     pub fn restart(&mut self) -> &mut Self {
         self.memory = Memory::default();
+        (self.inventory.instances.listed, self.inventory.addresses.listed) = (None, None);
         self
     }
 
@@ -109,7 +110,6 @@ impl Scenario {
         self
     }
 
-    #[expect(dead_code)]
     pub fn hang(&mut self, call: &str) -> &mut Self {
         self.troubles.push((call.into(), Trouble::Hangs));
         self

@@ -159,6 +159,7 @@ fn recovery_stops_a_failed_holder_and_starts_it_again() {
     app: attach 203.0.113.1 to b (InstanceStopped)
     app: start a
     app: publish [203.0.113.1, b] Served by node b
+    app: record the claim
     ");
 }
 
@@ -180,6 +181,73 @@ fn a_move_that_a_crash_left_half_done_is_finished() {
     assert_snapshot!(s.cordon("a").attach("203.0.113.1", Some("c")).restart().plan(), @r"
     app: detach 2001:db8::1 from a
     app: attach 2001:db8::1 to c (NodeCordoned)
+    app: publish [203.0.113.1, 2001:db8::1, c, a/v6] Served by node c (IPv4) and node a (IPv6)
     app: publish [203.0.113.1, 2001:db8::1, c, c/v6] Served by node c
+    ");
+}
+
+#[test]
+fn each_address_is_published_where_it_is_while_its_partner_is_stuck() {
+    let mut s = Scenario::served_with(dual_stack("RequireDualStack"));
+    assert_snapshot!(s.fail("detach 203.0.113.1", Fault::Unavailable).cordon("a").plan(), @r"
+    app: detach 203.0.113.1 from a - fails
+    app: detach 2001:db8::1 from a
+    app: attach 2001:db8::1 to b (NodeCordoned)
+    app: publish [203.0.113.1, 2001:db8::1, a, b/v6] Served by node a (IPv4) and node b (IPv6)
+    app: Warning OxideWriteFailed: refused. It will be tried again
+    ");
+    assert_snapshot!(s.end_troubles().wait(1).plan(), @r"
+    app: detach 203.0.113.1 from a
+    app: attach 203.0.113.1 to b (NodeCordoned)
+    app: publish [203.0.113.1, 2001:db8::1, b, b/v6] Served by node b
+    ");
+}
+
+#[test]
+fn a_hanging_call_for_one_address_does_not_delay_the_other() {
+    let mut s = Scenario::served_with(dual_stack("RequireDualStack"));
+    assert_snapshot!(s.hang("detach 2001:db8::1").ready("a", Readiness::False).plan(), @r"
+    app: detach 203.0.113.1 from a
+    app: attach 203.0.113.1 to b (NodeNotReady)
+    app: detach 2001:db8::1 from a - hangs
+    app: publish [203.0.113.1, 2001:db8::1, b] Served by node b
+    ");
+    assert_snapshot!(s.ready("b", Readiness::False).plan(), @r"
+    app: detach 203.0.113.1 from b
+    app: attach 203.0.113.1 to c (NodeNotReady)
+    app: publish [203.0.113.1, 2001:db8::1, c] Served by node c
+    ");
+    assert_snapshot!(s.wait(6).plan(), @r"
+    app: Warning OxideWriteFailed: Oxide has not yet finished moving 2001:db8::1
+    app: publish [203.0.113.1, 2001:db8::1, c] Served by node c, but
+    ");
+}
+
+#[test]
+fn a_working_address_is_not_bounced_by_a_partner_that_nodes_refuse() {
+    let mut s = Scenario::served_with(dual_stack("RequireDualStack"));
+    assert_snapshot!(s.fail("attach 2001:db8::1", Fault::Invalid).ready("a", Readiness::False).plan(), @r"
+    app: detach 203.0.113.1 from a
+    app: attach 203.0.113.1 to b (NodeNotReady)
+    app: detach 2001:db8::1 from a
+    app: attach 2001:db8::1 to b (NodeNotReady) - fails
+    app: publish [203.0.113.1, 2001:db8::1, b] Served by node b
+    app: attach 2001:db8::1 to c (NodeNotReady) - fails
+    app: Warning NoEligibleNode: holder b: Oxide refused to attach; 0 of 3 nodes can take the address: 1 NotReady; 2 Oxide refused to attach (refused); add a node or lift one of these
+    app: publish [203.0.113.1, 2001:db8::1, b] Served by node b, but
+    ");
+}
+
+#[test]
+fn a_working_address_does_not_follow_a_partner_that_is_still_on_its_way() {
+    let mut s = Scenario::served_with(dual_stack("RequireDualStack"));
+    s.fail("attach 2001:db8::1 to b", Fault::Invalid).hang("attach 2001:db8::1 to c");
+    assert_snapshot!(s.ready("a", Readiness::False).plan(), @r"
+    app: detach 203.0.113.1 from a
+    app: attach 203.0.113.1 to b (NodeNotReady)
+    app: detach 2001:db8::1 from a
+    app: attach 2001:db8::1 to b (NodeNotReady) - fails
+    app: publish [203.0.113.1, 2001:db8::1, b] Served by node b
+    app: attach 2001:db8::1 to c (NodeNotReady) - hangs
     ");
 }

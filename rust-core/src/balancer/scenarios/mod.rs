@@ -3,10 +3,10 @@
 //! Unless a case says otherwise there are Ready dual-stack nodes `a`, `b` and `c`, and Services use TCP 443.
 //! In a status, `a` stands for that node's IPv4 address and `a/v6` for its IPv6 address.
 
-mod builder;
+mod placement;
 mod failover;
 mod ownership;
-mod placement;
-mod release;
 mod replacement;
+mod release;
 mod transcript;
+mod builder;

@@ -85,9 +85,7 @@ fn another_services_address_is_not_borrowed() {
 #[test]
 fn an_erased_mark_is_restored() {
     let mut s = Scenario::served();
-    assert_snapshot!(s.address("203.0.113.1", |address| Some(Address { description: "mine".into(), ..address })).plan(), @r"
-    app: mark 203.0.113.1 uid=app service=web/app cluster=this-cluster
-    ");
+    assert_snapshot!(s.address("203.0.113.1", |address| Some(Address { description: "mine".into(), ..address })).plan(), @"app: mark 203.0.113.1 uid=app service=web/app cluster=this-cluster");
 }
 
 #[test]
@@ -99,9 +97,7 @@ fn an_address_detached_in_the_console_is_attached_again() {
 #[test]
 fn an_address_moved_to_another_eligible_node_is_published_there() {
     let mut s = Scenario::served();
-    assert_snapshot!(s.attach("203.0.113.1", Some("c")).plan(), @r"
-    app: publish [203.0.113.1, c] Served by node c
-    ");
+    assert_snapshot!(s.attach("203.0.113.1", Some("c")).plan(), @"app: publish [203.0.113.1, c] Served by node c");
 }
 
 #[test]

@@ -152,3 +152,10 @@ fn in_a_clash_the_edited_service_is_withdrawn_and_moves() {
     app: publish [203.0.113.1, b] Served by node b
     ");
 }
+
+#[test]
+fn a_clash_is_undone_while_a_new_leader_still_waits_for_oxide() {
+    let mut s = Scenario::served();
+    s.add_service("mail", port(25)).plan();
+    assert_snapshot!(s.restart().hang("read").service("app", port(25)).plan(), @"app: publish [203.0.113.1] not served: TCP/25 on node a belongs to Service web/mail, so this Service is no longer published there; change the port or add a node");
+}

@@ -59,20 +59,14 @@ fn a_refused_release_keeps_the_service_and_is_tried_again() {
 #[test]
 fn an_orphan_is_only_reported_by_default() {
     let mut s = Scenario::served();
-    assert_snapshot!(s.lose_service("app").plan(), @r"
-    kube-system: Warning FloatingIPOrphaned: floating IP k8s-web-app (203.0.113.1) of the deleted Service web/app is an orphan; delete it, or set loadBalancers.orphans to release
-    ");
-    assert_snapshot!(s.wait(3600).plan(), @r"
-    kube-system: Warning FloatingIPOrphaned: floating IP k8s-web-app (203.0.113.1) of the deleted Service web/app is an orphan; delete it, or set loadBalancers.orphans to release
-    ");
+    assert_snapshot!(s.lose_service("app").plan(), @"kube-system: Warning FloatingIPOrphaned: floating IP k8s-web-app (203.0.113.1) of the deleted Service web/app is an orphan; delete it, or set loadBalancers.orphans to release");
+    assert_snapshot!(s.wait(3600).plan(), @"kube-system: Warning FloatingIPOrphaned: floating IP k8s-web-app (203.0.113.1) of the deleted Service web/app is an orphan; delete it, or set loadBalancers.orphans to release");
 }
 
 #[test]
 fn an_orphan_is_released_after_its_grace_if_so_set() {
     let mut s = Scenario::served();
-    assert_snapshot!(s.settings("loadBalancers: {orphans: release}").lose_service("app").plan(), @r"
-    kube-system: Warning FloatingIPOrphaned: floating IP k8s-web-app (203.0.113.1) of the deleted Service web/app is an orphan; it will be released after a grace period
-    ");
+    assert_snapshot!(s.settings("loadBalancers: {orphans: release}").lose_service("app").plan(), @"kube-system: Warning FloatingIPOrphaned: floating IP k8s-web-app (203.0.113.1) of the deleted Service web/app is an orphan; it will be released after a grace period");
     assert_snapshot!(s.wait(301).plan(), @r"
     kube-system: Warning FloatingIPOrphaned: floating IP k8s-web-app (203.0.113.1) of the deleted Service web/app is an orphan; it will be released after a grace period
     app: delete 203.0.113.1

@@ -15,8 +15,8 @@ fn the_old_address_goes_after_the_new_one_is_published() {
     app: attach 192.0.2.1 to a
     app: publish [192.0.2.1, a] Served by node a
     app: delete 203.0.113.1
-    app: record the claim
     app: mark 192.0.2.1 uid=app service=web/app cluster=this-cluster, rename to k8s-web-app
+    app: record the claim
     ");
 }
 
@@ -78,7 +78,7 @@ fn a_stuck_replacement_does_not_hold_up_the_published_address() {
     assert_snapshot!(s.instance("b", InstanceState::Stopped).plan(), @r"
     app: record the claim
     app: detach 203.0.113.9 from b
-    app: attach 203.0.113.9 to c (Drift)
+    app: attach 203.0.113.9 to c (InstanceStopped)
     app: publish [203.0.113.9, c] Served by node c
     app: delete 203.0.113.1
     app: record the claim
@@ -92,7 +92,7 @@ fn a_published_address_follows_a_new_partner_only_once_that_is_attached() {
     assert_snapshot!(s.fail("attach 2001", Fault::Invalid).service("app", dual_stack("RequireDualStack")).plan(), @r"
     app: allocate 2001:db8::1 as k8s-web-app-757fa18c78
     app: attach 2001:db8::1 to b - fails
-    app: Warning NoEligibleNode: 0 of 2 nodes can take the address: 1 primary NIC lacks the address family; 1 Oxide refused to attach (refused); add a node or lift one of these
+    app: Warning NoEligibleNode: holder a: primary NIC lacks the address family; 0 of 2 nodes can take the address: 1 primary NIC lacks the address family; 1 Oxide refused to attach (refused); add a node or lift one of these
     app: publish [203.0.113.1, a] Served by node a, but
     ");
     assert_snapshot!(s.end_troubles().wait(20).plan(), @r"
@@ -100,5 +100,30 @@ fn a_published_address_follows_a_new_partner_only_once_that_is_attached() {
     app: detach 203.0.113.1 from a
     app: attach 203.0.113.1 to b (NoAddressFamily)
     app: publish [203.0.113.1, 2001:db8::1, b, b/v6] Served by node b
+    ");
+}
+
+#[test]
+fn a_hanging_step_for_the_replacement_does_not_delay_a_failover() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.hang("allocate").service("app", annotated("floating-ip-pool", "internal")).plan(), @"app: allocate 192.0.2.1 as k8s-web-app-3f84c6b7c6 - hangs");
+    assert_snapshot!(s.ready("a", Readiness::False).plan(), @r"
+    app: detach 203.0.113.1 from a
+    app: attach 203.0.113.1 to b (NodeNotReady)
+    app: publish [203.0.113.1, b] Served by node b
+    ");
+}
+
+#[test]
+fn a_replacement_on_an_unknown_node_is_brought_over_before_it_is_published() {
+    let mut s = Scenario::served();
+    s.add_address("shop", "203.0.113.9", "", Some("c")).ready("c", Readiness::Unknown);
+    assert_snapshot!(s.service("app", annotated("floating-ip-name", "shop")).plan(), @r"
+    app: record the claim
+    app: detach 203.0.113.9 from c
+    app: attach 203.0.113.9 to a (NodeUnreachable)
+    app: publish [203.0.113.9, a] Served by node a
+    app: delete 203.0.113.1
+    app: record the claim
     ");
 }

@@ -6,13 +6,14 @@ use oxide::types::InstanceState;
 use uuid::Uuid;
 
 use super::builder::{POOLS, Scenario, Trouble, id};
-use crate::balancer::plan::{self, Input, Plan, Read, Verdict};
-use crate::balancer::step::{Allocator, Operation, PlannedStep, Step};
+use crate::balancer::model::output::{Plan, Read};
+use crate::balancer::model::step::{Allocator, Operation, PlannedStep, Step};
+use crate::balancer::plan::{self, Input};
 use crate::base::clock::Moment;
-use crate::base::mark::Mark;
+
 use crate::base::net::Family;
 use crate::cluster::events::{Event, Reason};
-use crate::cluster::{Change, SERVED, Status};
+use crate::cluster::{SERVED, Status};
 use crate::inventory::Address;
 use crate::rack::{Fault, RackError};
 
@@ -48,7 +49,7 @@ impl Scenario {
     fn plan_once(&mut self) -> Plan {
         self.inventory.confirm(&self.view);
         let now = Moment::now();
-        let plan = plan::plan(&Input {
+        let mut plan = plan::plan(&Input {
             config: &self.config,
             view: &self.view,
             inventory: &self.inventory,
@@ -57,22 +58,20 @@ impl Scenario {
             firewall: &Default::default(),
             now,
         });
-        for (uid, _) in plan.verdicts.iter().filter(|(_, (_, verdict))| *verdict == Verdict::Released) {
-            self.memory.releasing.remove(uid);
-            self.view.apply(Change::ServiceGone(uid.clone()));
+        self.memory.reserve(&mut plan, &self.view, now);
+        for service in self.view.services().cloned().collect::<Vec<_>>() {
+            if service.record.deleting && self.memory.released.contains(&service.record.uid) {
+                self.lose_service(&service.record.name);
+            }
         }
-        for uid in &plan.settled {
-            let history = self.memory.history_mut(uid);
-            history.placed = None;
-            history.departures.clear();
-        }
-        self.memory.tidy(&self.view, &plan.orphans, now);
-        plan.steps.iter().for_each(|planned| self.memory.begin(planned));
         plan
     }
 
     /// The inventory is the truth here, so a read only makes it newer. Returns whether there is news.
     fn read(&mut self, read: &Read) -> bool {
+        if let Some(Trouble::Hangs) = self.trouble("read") {
+            return false;
+        }
         let (inventory, now) = (&mut self.inventory, Moment::now());
         match read {
             Read::Instances | Read::NewInstances | Read::Instance(_) => {
@@ -96,64 +95,65 @@ impl Scenario {
     }
 
     fn carry_out(&mut self, planned: &PlannedStep) -> Vec<String> {
-        let (mut lines, uid) = (Vec::new(), &planned.service.uid);
-        if let Step::Publish { status, .. } = &planned.step {
+        let (mut lines, step) = (Vec::new(), &planned.step);
+        if let Step::Publish { status, .. } = step {
             let before = self.record(&planned.service.name).status;
             self.service(&planned.service.name, |service| service.status = status.clone());
             return vec![self.describe_status(&before, status)];
         }
-        for (operation, line) in self.calls(&planned.step) {
-            if let Step::Move { address, to, departure, .. } = &planned.step
-                && operation == Operation::AttachTo(*to)
-            {
-                let history = self.memory.history_mut(uid);
-                history.departures.extend(departure.clone().map(|departure| (address.id, (departure, Moment::now()))));
-                history.placed = Some(*to);
+        for (operation, line) in self.calls(step) {
+            let trouble = self.trouble(&line);
+            let history = self.memory.history_mut(planned.frontend());
+            if let (Step::Move { departure, .. }, Operation::Attach { address, instance }) = (step, operation) {
+                departure.iter().for_each(|departure| history.note_departure(address, departure, Moment::now()));
+                history.placed.insert(address, instance);
             }
-            match self.troubles.iter().find(|(call, _)| line.starts_with(call)).map(|(_, trouble)| *trouble) {
+            match trouble {
                 Some(Trouble::Hangs) => return [lines, vec![format!("{line} - hangs")]].concat(),
                 Some(Trouble::Fails(fault)) => {
-                    let history = self.memory.history_mut(uid);
-                    history.reread_after = Some(Moment::now());
-                    history.set_back(operation, RackError::new(fault, "refused"));
+                    history.fail(step.subject(), operation, RackError::new(fault, "refused"));
                     lines.push(format!("{line} - fails"));
                     break;
                 }
                 None => {
-                    self.memory.history_mut(uid).failures.remove(&operation);
-                    self.take_effect(&planned.step, operation);
+                    history.failures.remove(&operation);
+                    self.take_effect(step, operation);
                     lines.push(line);
                 }
             }
         }
-        self.memory.history_mut(uid).running = None;
+        self.memory.history_mut(planned.frontend()).end(step);
         lines
+    }
+
+    fn trouble(&self, line: &str) -> Option<Trouble> {
+        self.troubles.iter().find(|(call, _)| line.starts_with(call)).map(|(_, trouble)| *trouble)
     }
 
     fn calls(&self, step: &Step) -> Vec<(Operation, String)> {
         let detach = |address: &Address| Some(format!("detach {} from {}", address.ip, self.name(address.instance?)));
-        match step {
-            Step::Allocate { name, allocator, .. } => {
-                vec![(Operation::Allocate(*allocator), format!("allocate {} as {name}", self.free_ip(*allocator)))]
-            }
-            Step::UpdateMark { address, name, description } => {
-                let fields = description.split_once("v=1 ").unwrap().1;
-                let renaming = name.as_ref().map(|name| format!(", rename to {name}")).unwrap_or_default();
-                vec![(Operation::UpdateMark, format!("mark {} {fields}{renaming}", address.ip))]
-            }
+        let line = match step {
             Step::Move { address, to, node, departure } => {
-                let cause = departure.as_ref().map(|departure| format!(" ({:?})", departure.cause)).unwrap_or_default();
-                let attach = (Operation::AttachTo(*to), format!("attach {} to {node}{cause}", address.ip));
-                detach(address).map(|line| (Operation::Detach(address.id), line)).into_iter().chain([attach]).collect()
+                let cause = departure.as_ref().map(|departure| format!(" ({})", departure.cause)).unwrap_or_default();
+                let attach = Operation::Attach { address: address.id, instance: *to };
+                let detach = detach(address).map(|line| (Operation::Detach(address.id), line));
+                return detach
+                    .into_iter()
+                    .chain([(attach, format!("attach {} to {node}{cause}", address.ip))])
+                    .collect();
             }
-            Step::Release { address, delete: false } => vec![(Operation::Release, detach(address).unwrap())],
-            Step::Release { address, .. } | Step::ReleaseOrphan { address } => {
-                vec![(Operation::Release, format!("delete {}", address.ip))]
+            Step::Allocate { name, allocator, .. } => format!("allocate {} as {name}", self.free_ip(*allocator)),
+            Step::UpdateMark { address, name, description } => {
+                let renaming = name.as_ref().map(|name| format!(", rename to {name}")).unwrap_or_default();
+                format!("mark {} {}{renaming}", address.ip, description.split_once("v=1 ").unwrap().1)
             }
-            Step::Stop { instance, .. } => vec![(Operation::Recover, format!("stop {}", self.name(*instance)))],
-            Step::Start { instance } => vec![(Operation::Recover, format!("start {}", self.name(*instance)))],
-            Step::Publish { .. } => vec![],
-        }
+            Step::Release { address, delete: false } => detach(address).unwrap(),
+            Step::Release { address, .. } | Step::ReleaseOrphan { address } => format!("delete {}", address.ip),
+            Step::Stop { instance, .. } => format!("stop {}", self.name(*instance)),
+            Step::Start { instance } => format!("start {}", self.name(*instance)),
+            Step::Publish { .. } => unreachable!(),
+        };
+        vec![(step.first_operation().unwrap(), line)]
     }
 
     fn take_effect(&mut self, step: &Step, operation: Operation) {
@@ -163,10 +163,13 @@ impl Scenario {
                 self.add_address(name, &self.free_ip(*allocator), description, None)
             }
             Step::UpdateMark { address, name, description } => self.address(&ip(address), |address| {
-                let name = name.clone().unwrap_or(address.name);
-                Some(Address { name, description: description.clone(), mark: Mark::parse(description), ..address })
+                Some(Address {
+                    name: name.clone().unwrap_or(address.name),
+                    description: description.clone(),
+                    ..address
+                })
             }),
-            Step::Move { address, to, .. } if operation == Operation::AttachTo(*to) => {
+            Step::Move { address, to, .. } if matches!(operation, Operation::Attach { .. }) => {
                 self.attach(&ip(address), Some(&self.name(*to)))
             }
             Step::Move { address, .. } | Step::Release { address, delete: false } => self.attach(&ip(address), None),
@@ -207,7 +210,7 @@ impl Scenario {
         let condition = served.map(|served| match served.status == "True" {
             // The rest is in a Warning.
             true => format!(" {}", served.message.split_inclusive(", but").next().unwrap()),
-            false if served.reason == Reason::PortConflict.name() => format!(" not served: {}", served.message),
+            false if served.reason == Reason::PortConflict.to_string() => format!(" not served: {}", served.message),
             false => format!(" not served: {}", served.reason),
         });
         format!("publish [{}]{}", entries.collect::<Vec<_>>().join(", "), condition.unwrap_or_default())

@@ -5,7 +5,7 @@ use std::collections::btree_map::{BTreeMap, Entry};
 use futures::future::join_all;
 
 use super::lines::{Checks, Status};
-use crate::balancer::plan::Plan;
+use crate::balancer::Plan;
 use crate::base::clock::Moment;
 use crate::base::error::Result;
 use crate::base::net::Family;
@@ -24,7 +24,7 @@ impl Checks {
         self.nodes(shared, session).await;
         for warning in plan.warnings.iter().filter(|warning| warning.object.kind == "Service") {
             let subject = format!("{}/{}", warning.object.namespace, warning.object.name);
-            self.add("service", &subject, Status::Warn, format!("{}: {}", warning.reason.name(), warning.message));
+            self.add("service", &subject, Status::Warn, format!("{}: {}", warning.reason, warning.message));
         }
         self.firewall(shared, session, &plan).await?;
         if shared.config.settings.routes {
@@ -150,8 +150,8 @@ fn holders(inventory: &Inventory, plan: &Plan, service: &Service) -> (Vec<Holder
     let mut places: Vec<_> = addresses.filter_map(|address| Some((address.instance?, address.family()))).collect();
     let is_planned = places.is_empty();
     let planned = plan.steps.iter().find(|planned| is_planned && planned.service.uid == service.record.uid);
-    if let Some(reservation) = planned.and_then(|planned| planned.reservation) {
-        places.extend(service.record.ip_families.iter().map(|&family| (reservation.instance, family)));
+    if let Some(instance) = planned.and_then(|planned| planned.step.destination()) {
+        places.extend(service.record.ip_families.iter().map(|&family| (instance, family)));
     }
     let holder = |(id, family)| {
         let (instance, nic) = (inventory.instances.get(id)?, inventory.primary_nic(id)?);

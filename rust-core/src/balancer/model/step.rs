@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use uuid::Uuid;
 
-use super::plan::NodeProblem;
+use super::node_problem::NodeProblem;
 use crate::base::net::Family;
 use crate::cluster::Status;
 use crate::cluster::events::{ObjectRef, Reason};
@@ -44,6 +44,8 @@ pub enum Step {
         allocator: Allocator,
         family: Family,
         restoring: bool,
+        /// The instance on which room and ports are kept for it.
+        intended_for: Option<Uuid>,
     },
     UpdateMark {
         address: Address,
@@ -81,14 +83,56 @@ pub enum Step {
 }
 
 impl Step {
-    /// Whether it completes what an earlier step began, and begins nothing itself.
-    /// `placed` is where the Service's other address has just gone.
-    pub fn finishes_something(&self, placed: Option<Uuid>) -> bool {
+    pub fn subject(&self) -> Subject {
         match self {
-            Self::Move { address, to, .. } => address.instance.is_none() || placed == Some(*to),
-            other => matches!(other, Self::Publish { .. } | Self::Start { .. }),
+            Self::Allocate { family, .. } => Subject::NewAddress(*family),
+            Self::UpdateMark { address, .. }
+            | Self::Move { address, .. }
+            | Self::Release { address, .. }
+            | Self::ReleaseOrphan { address } => Subject::Address(address.id),
+            Self::Stop { instance, .. } | Self::Start { instance } => Subject::Instance(*instance),
+            Self::Publish { .. } => Subject::Status,
         }
     }
+
+    /// The operation that it begins with. A status write is none.
+    pub fn first_operation(&self) -> Option<Operation> {
+        Some(match self {
+            Self::Allocate { allocator, .. } => Operation::Allocate(*allocator),
+            Self::UpdateMark { address, .. } => Operation::UpdateMark(address.id),
+            Self::Move { address, .. } if address.instance.is_some() => Operation::Detach(address.id),
+            Self::Move { address, to, .. } => Operation::Attach { address: address.id, instance: *to },
+            Self::Release { address, .. } | Self::ReleaseOrphan { address } => Operation::Release(address.id),
+            Self::Stop { instance, .. } | Self::Start { instance } => Operation::Recover(*instance),
+            Self::Publish { .. } => return None,
+        })
+    }
+
+    /// The name that it gives an address.
+    pub fn new_name(&self) -> Option<&str> {
+        match self {
+            Self::Allocate { name, .. } | Self::UpdateMark { name: Some(name), .. } => Some(name),
+            _ => None,
+        }
+    }
+
+    /// The instance that gains an address through it.
+    pub fn destination(&self) -> Option<Uuid> {
+        match self {
+            Self::Allocate { intended_for, .. } => *intended_for,
+            Self::Move { to, .. } => Some(*to),
+            _ => None,
+        }
+    }
+}
+
+/// What a step changes. Each has at most one step under way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Subject {
+    Address(Uuid),
+    NewAddress(Family),
+    Instance(Uuid),
+    Status,
 }
 
 /// Where an address left, and why.
@@ -99,40 +143,49 @@ pub struct Departure {
     pub cause: NodeProblem,
 }
 
-/// The room and ports on a node that a step keeps for its Service while it runs.
-#[derive(Clone, Copy, Debug)]
-pub struct Reservation {
-    pub instance: Uuid,
-    pub slots: usize,
+/// Each Service has one frontend, so its UID is enough.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct FrontendId {
+    pub service: String,
+}
+
+impl FrontendId {
+    pub fn of_service(uid: &str) -> Self {
+        Self { service: uid.to_owned() }
+    }
 }
 
 #[derive(Clone, Debug)]
 pub struct PlannedStep {
+    /// Whose status or Events it concerns.
     pub service: ObjectRef,
     pub step: Step,
-    pub reservation: Option<Reservation>,
     /// The Event to record if the step succeeds.
     pub announce: Option<(Reason, String)>,
 }
 
 impl PlannedStep {
     pub fn new(service: ObjectRef, step: Step) -> Self {
-        Self { service, step, reservation: None, announce: None }
+        Self { service, step, announce: None }
     }
 
     pub fn announcing(self, reason: Reason, message: String) -> Self {
         Self { announce: Some((reason, message)), ..self }
     }
+
+    pub fn frontend(&self) -> FrontendId {
+        FrontendId::of_service(&self.service.uid)
+    }
 }
 
-/// A kind of work that fails and rests by itself, so that a full pool does not hold up a failover.
+/// Work that fails and rests by itself, so that a full pool or a stuck address holds up nothing else.
+/// The IDs are of addresses, except in `Recover`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Operation {
     Allocate(Allocator),
-    UpdateMark,
-    /// By address, so that one stuck on a dead sled does not hold up another.
+    UpdateMark(Uuid),
     Detach(Uuid),
-    AttachTo(Uuid),
-    Release,
-    Recover,
+    Attach { address: Uuid, instance: Uuid },
+    Release(Uuid),
+    Recover(Uuid),
 }

@@ -1,0 +1,123 @@
+//! What the loop remembers between plans. Losing it costs time, never an address.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use super::history::History;
+use super::output::{Plan, Verdict};
+use super::step::{FrontendId, PlannedStep, Step};
+use crate::base::clock::Moment;
+use crate::cluster::{CLAIM, Service, ServiceRecord, Status, View};
+
+/// Longer than the longest rest, so that failures in a row are counted as such.
+const FAILURES_LAST: Duration = Duration::from_secs(2 * 3600);
+
+#[derive(Default)]
+pub struct Memory {
+    frontends: HashMap<FrontendId, History>,
+    /// By Service UID.
+    pub statuses: HashMap<String, PendingStatus>,
+    /// Services that the framework has asked us to clean up, since when, and as it handed them over.
+    pub releasing: BTreeMap<String, (Moment, Service)>,
+    /// Cleaned up. The view may lag, so these get nothing until they are ensured again.
+    pub released: HashSet<String>,
+    /// The process is about to exit, so nothing more is taken apart.
+    pub draining: bool,
+    /// When each orphan was first seen.
+    pub orphans: HashMap<Uuid, Moment>,
+}
+
+/// A status write. Its precondition is the resource version, so it is over once the view has another.
+pub struct PendingStatus {
+    pub resource_version: String,
+    /// Every status sent against that version: one whose reply was lost may be the one that stands.
+    pub statuses: Vec<Status>,
+    /// When it last failed. `None` while in flight or awaiting the informer.
+    pub failed: Option<Moment>,
+    pub failures: u32,
+}
+
+impl Memory {
+    pub fn release(&mut self, service: ServiceRecord, since: Moment) {
+        self.released.remove(&service.uid);
+        self.releasing.insert(service.uid.clone(), (since, Service::new(service, None)));
+    }
+
+    pub fn history(&self, frontend: &FrontendId) -> &History {
+        static NONE: LazyLock<History> = LazyLock::new(History::default);
+        self.frontends.get(frontend).unwrap_or(&NONE)
+    }
+
+    pub fn history_mut(&mut self, frontend: FrontendId) -> &mut History {
+        self.frontends.entry(frontend).or_default()
+    }
+
+    pub fn is_moving(&self) -> bool {
+        let mut running = self.frontends.values().flat_map(History::steps);
+        running.any(|planned| matches!(planned.step, Step::Move { departure: Some(_), .. }))
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.frontends.values().all(|history| history.running.is_empty() && history.departures.is_empty())
+            && self.statuses.values().all(|pending| pending.failed.is_some())
+    }
+
+    /// Returns how often in a row that write has failed, unless it no longer matters.
+    pub fn fail_status(&mut self, uid: &str, resource_version: &str) -> Option<u32> {
+        let pending = self.statuses.get_mut(uid).filter(|pending| pending.resource_version == resource_version)?;
+        pending.failed = Some(Moment::now());
+        pending.failures += 1;
+        Some(pending.failures)
+    }
+
+    /// Takes a plan's steps as begun, after dropping those that may not begin.
+    pub fn reserve(&mut self, plan: &mut Plan, view: &View, now: Moment) {
+        for (uid, _) in plan.verdicts.iter().filter(|(_, (_, verdict))| *verdict == Verdict::Released) {
+            self.releasing.remove(uid);
+            self.released.insert(uid.clone());
+        }
+        for frontend in std::mem::take(&mut plan.settled) {
+            let history = self.history_mut(frontend);
+            history.placed.clear();
+            history.departures.clear();
+        }
+        let first_seen = |address| (address, self.orphans.get(&address).copied().unwrap_or(now));
+        self.orphans = plan.orphans.iter().map(|orphan| first_seen(orphan.address)).collect();
+        self.forget_what_is_over(plan, view, now);
+        if self.draining {
+            plan.steps.retain(|planned| self.history(&planned.frontend()).is_finished_by(&planned.step));
+        }
+        plan.steps.iter().for_each(|planned| self.begin(planned, now));
+    }
+
+    fn begin(&mut self, planned: &PlannedStep, now: Moment) {
+        let Step::Publish { resource_version, status } = &planned.step else {
+            return self.history_mut(planned.frontend()).running.push((planned.clone(), now));
+        };
+        let earlier = self.statuses.remove(&planned.service.uid);
+        let (mut statuses, failures) = earlier.map(|earlier| (earlier.statuses, earlier.failures)).unwrap_or_default();
+        statuses.retain(|sent| sent.ingress != status.ingress || sent.condition(CLAIM) != status.condition(CLAIM));
+        statuses.push(status.clone());
+        let pending = PendingStatus { resource_version: resource_version.clone(), statuses, failed: None, failures };
+        self.statuses.insert(planned.service.uid.clone(), pending);
+    }
+
+    fn forget_what_is_over(&mut self, plan: &Plan, view: &View, now: Moment) {
+        self.released.retain(|uid| view.service(uid).is_some());
+        self.statuses.retain(|uid, pending| {
+            view.service(uid).is_some_and(|service| service.record.resource_version == pending.resource_version)
+        });
+        let orphaned: HashSet<_> = plan.orphans.iter().map(|orphan| &orphan.frontend).collect();
+        self.frontends.retain(|id, history| {
+            history.failures.retain(|_, failure| failure.at.plus(FAILURES_LAST) > now);
+            history.reread_after.retain(|_, failed| failed.plus(FAILURES_LAST) > now);
+            view.service(&id.service).is_some()
+                || !history.running.is_empty()
+                || self.releasing.contains_key(&id.service)
+                || orphaned.contains(id)
+        });
+    }
+}

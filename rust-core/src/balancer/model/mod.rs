@@ -1,0 +1,8 @@
+//! What the planner, the loop and the executor pass to each other.
+
+pub mod memory;
+pub mod history;
+pub mod output;
+pub mod step;
+pub mod retry;
+pub mod node_problem;

@@ -1,0 +1,61 @@
+//! Why a node cannot take an address, or why an address leaves it.
+
+/// What a problem means for the addresses that are on the node, mildest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Impact {
+    /// They work, and another node would be better.
+    Preference,
+    /// They work, and the frontend's other address cannot join them.
+    NoRoomForMore,
+    /// The node works, and has no pod to send the traffic to.
+    NoEndpoint,
+    Down,
+}
+
+macro_rules! node_problems {
+    ($($name:ident $impact:ident $phrase:literal,)*) => {
+        /// The names are metric labels.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+        pub enum NodeProblem { $($name,)* }
+
+        impl NodeProblem {
+            pub fn impact(self) -> Impact {
+                match self { $(Self::$name => Impact::$impact,)* }
+            }
+
+            pub fn phrase(self) -> &'static str {
+                match self { $(Self::$name => $phrase,)* }
+            }
+        }
+    };
+}
+
+node_problems! {
+    NotOxide Down "no Oxide provider ID",
+    Loading Down "not yet read from Oxide",
+    NodeRemoved Down "not a Node of this cluster",
+    InstanceMissing Down "instance not in the project",
+    InstanceStopped Down "instance stopped",
+    InstanceFailed Down "instance failed",
+    InstanceNotRunning Down "instance not running",
+    NodeNotReady Down "NotReady",
+    NodeUnreachable Down "readiness Unknown",
+    NodeSettling Down "only just Ready again",
+    NodeDeleting Preference "being deleted",
+    NodeExcluded Preference "labelled node.kubernetes.io/exclude-from-external-load-balancers",
+    NodeNotSelected Preference "not matched by the node selector",
+    NodeCordoned Preference "cordoned",
+    NoAddressFamily NoRoomForMore "primary NIC lacks the address family",
+    NoRoom NoRoomForMore "no room for another external IP",
+    AttachRefused NoRoomForMore "Oxide refused to attach",
+    ReservedPort Down "port needed by the node itself",
+    PortInUse Down "port in use",
+    NoReadyEndpoint NoEndpoint "no ready endpoint",
+    Drift Down "detached or moved outside the controller",
+}
+
+impl NodeProblem {
+    pub fn stops_traffic(self) -> bool {
+        self.impact() >= Impact::NoEndpoint
+    }
+}

@@ -1,0 +1,153 @@
+//! A frontend: addresses, at most one of each family, that sit on one node and move together.
+//!
+//! While one of them is being replaced, the frontend holds the old one too.
+
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use super::context::{Context, Input};
+use super::service::{Findings, Problem, ServiceState};
+use crate::balancer::model::history::{Failure, History};
+use crate::balancer::model::retry::Retry;
+use crate::balancer::model::step::{FrontendId, Operation, PlannedStep, Step, Subject};
+use crate::cluster::Claim;
+use crate::inventory::Address;
+
+/// How long the frontend's other addresses, and its Service's status, wait for a step.
+const STEP_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ownership {
+    /// It bears the Service's mark.
+    Owned,
+    /// Upstream made it for this Service.
+    Adopted,
+    /// An earlier Service of this name left it.
+    Reclaimed,
+    /// We made it, and someone erased the mark.
+    Erased,
+    Borrowed,
+}
+
+#[derive(Clone, Copy)]
+pub struct Held<'a> {
+    pub address: &'a Address,
+    pub ownership: Ownership,
+}
+
+impl Held<'_> {
+    pub fn needs_mark(&self) -> bool {
+        !matches!(self.ownership, Ownership::Owned | Ownership::Borrowed)
+    }
+
+    pub fn is_borrowed(&self) -> bool {
+        self.ownership == Ownership::Borrowed
+    }
+
+    pub fn subject(&self) -> Subject {
+        Subject::Address(self.address.id)
+    }
+
+    pub fn is_among(&self, others: &[Held]) -> bool {
+        others.iter().any(|other| other.address.id == self.address.id)
+    }
+}
+
+pub struct Frontend<'a> {
+    pub id: FrontendId,
+    /// Whose request, ports, status and Events.
+    pub service: &'a ServiceState<'a>,
+    pub history: &'a History,
+    pub held: Vec<Held<'a>>,
+}
+
+/// Whether a step on something, or the read after one that failed, is under way.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Activity {
+    Idle,
+    Busy,
+    /// For so long that nothing else waits for it.
+    Overdue,
+}
+
+impl<'a> Frontend<'a> {
+    pub fn of(input: &Input<'a>, service: &'a ServiceState<'a>) -> Self {
+        let id = FrontendId::of_service(&service.record.uid);
+        Self { history: input.memory.history(&id), id, service, held: Vec::new() }
+    }
+
+    /// The instances that its addresses are attached to.
+    pub fn instances(&self) -> impl Iterator<Item = Uuid> {
+        self.held.iter().filter_map(|held| held.address.instance)
+    }
+
+    /// The instance that an address is on its way to, or else attached to.
+    pub fn position(&self, held: Held) -> Option<Uuid> {
+        self.history.destination_of(held.subject()).or(held.address.instance)
+    }
+
+    /// Whether an address is attached, or was when its move began.
+    pub fn has_holder(&self, held: Held) -> bool {
+        let moving = self.history.steps().find_map(|planned| match &planned.step {
+            Step::Move { address, .. } if address.id == held.address.id => Some(address),
+            _ => None,
+        });
+        moving.unwrap_or(held.address).instance.is_some()
+    }
+
+    pub fn failure(&self, operation: Operation) -> Option<&'a Failure> {
+        self.history.failures.get(&operation)
+    }
+
+    pub fn wait_for_retry(&self, cx: &Context, operation: Operation) -> bool {
+        cx.wait_for_retry(self.failure(operation), Retry::Routine)
+    }
+
+    /// Asks for the read that a failed write calls for, and for a plan when the wait becomes overdue.
+    pub fn watch(&self, cx: &Context, subject: Subject) -> Activity {
+        let running = self.history.running.iter().find(|(planned, _)| planned.step.subject() == subject);
+        let unread = || self.history.reread_after.get(&subject).filter(|&&failed| !cx.require_addresses_after(failed));
+        let since = match (running, unread()) {
+            (Some((_, began)), _) => began,
+            (None, Some(_)) if cx.inventory.addresses.error.is_some() => return Activity::Overdue,
+            (None, Some(failed)) => failed,
+            (None, None) => return Activity::Idle,
+        };
+        if cx.wait_until(since.plus(STEP_PATIENCE)) { Activity::Busy } else { Activity::Overdue }
+    }
+
+    /// Everything that [`Self::watch`] may find to be under way.
+    pub fn subjects(&self) -> impl Iterator<Item = Subject> {
+        self.history.steps().map(|planned| planned.step.subject()).chain(self.history.reread_after.keys().copied())
+    }
+}
+
+/// What one pass has decided for a frontend so far.
+#[derive(Default)]
+pub struct NextSteps {
+    pub steps: Vec<PlannedStep>,
+    /// A step waits until the Service's status holds this claim.
+    pub claim_first: Option<Claim>,
+    pub findings: Findings,
+    /// Why an address that should move cannot.
+    pub stuck: Option<Problem>,
+}
+
+impl NextSteps {
+    /// Whether nothing is planned or under way for it.
+    pub fn may_change(&self, cx: &Context, frontend: &Frontend, subject: Subject) -> bool {
+        !self.steps.iter().any(|planned| planned.step.subject() == subject)
+            && frontend.watch(cx, subject) == Activity::Idle
+    }
+
+    /// Whether the status already holds what `add` adds. If not, it will be written.
+    pub fn require_claim(&mut self, service: &ServiceState, add: impl Fn(&mut Claim)) -> bool {
+        let mut claim = service.claim.clone();
+        add(&mut claim);
+        if claim != service.claim {
+            add(self.claim_first.get_or_insert_with(|| service.claim.clone()));
+        }
+        claim == service.claim
+    }
+}

@@ -1,0 +1,97 @@
+//! Which addresses a status should list, and where each really is.
+
+use std::net::IpAddr;
+
+use super::addresses::AddressSet;
+use super::eligibility::{Requirements, port_conflict};
+use super::frontend::{Held, Ownership};
+use super::nodes::NodeState;
+use super::ownership::AddressOwners;
+use super::recovery;
+use super::targets::Targets;
+use crate::balancer::model::node_problem::NodeProblem;
+use crate::base::net::Family;
+use crate::cluster::Claim;
+
+#[derive(Clone, Copy)]
+pub struct Location<'a> {
+    pub ip: IpAddr,
+    /// The node that it is attached to, unless the Service may not be published there.
+    pub node: Option<NodeState<'a>>,
+    pub problem: Option<NodeProblem>,
+}
+
+impl<'a> Location<'a> {
+    pub fn family(&self) -> Family {
+        Family::of(self.ip)
+    }
+
+    /// The node through which its traffic flows, if it does.
+    pub fn served_by(&self) -> Option<NodeState<'a>> {
+        self.node
+            .filter(|node| node.ip(self.family()).is_some() && !self.problem.is_some_and(NodeProblem::stops_traffic))
+    }
+}
+
+/// The main address comes first, since people and tools read it as that.
+pub fn locate<'a>(
+    rules: &Requirements<'a, '_>,
+    owners: &AddressOwners<'a>,
+    addresses: &AddressSet<'a>,
+    targets: &Targets<'a>,
+) -> Vec<Location<'a>> {
+    let (nodes, service) = (rules.nodes, rules.frontend.service);
+    let locate = |held: Held<'a>| {
+        let holder = nodes.holder_of(held.address);
+        Location {
+            ip: held.address.ip,
+            node: holder.filter(|&node| port_conflict(nodes, service, node).is_none()),
+            problem: holder.and_then(|node| rules.of([held]).why_not_keep(node)),
+        }
+    };
+    // A first address is listed on any node. One that would join or replace others must be where it belongs.
+    let is_first = !addresses.all().any(|held| service.lists(held.address.ip));
+    let is_in_place = |held: &Held| {
+        targets.has_arrived(*held)
+            || ((is_first || service.lists(held.address.ip)) && nodes.holder_of(held.address).is_some())
+    };
+    let kept = addresses.kept().filter(|held| service.lists(held.address.ip) || is_in_place(held));
+    let outgoing = addresses.surplus.iter().copied();
+    let outgoing = outgoing.filter(|&held| service.lists(held.address.ip) && !addresses.is_replaced(held, is_in_place));
+    let mut locations: Vec<_> = kept.chain(outgoing).map(locate).collect();
+
+    let is_upstreams = locations.is_empty() && service.claim.owned.is_empty() && service.claim.borrowed.is_empty();
+    for ip in service.status().proxy_ips() {
+        // Upstream shared this address with another Service, and it works until ours is attached.
+        // Without the port it serves nothing, and listing it would only block its owner's deletion.
+        let shared = owners.with_ip(ip).filter(|_| is_upstreams);
+        let shared = shared.map(|address| locate(Held { address, ownership: Ownership::Borrowed }));
+        let restoring = addresses.is_restoring(ip).then_some(Location { ip, node: None, problem: None });
+        locations.extend(shared.filter(|shared| shared.node.is_some()).or(restoring));
+    }
+    locations.sort_by_key(|location| Some(&location.family()) != service.record.ip_families.first());
+    locations
+}
+
+/// The claim for things as they stand. The status adds its ports.
+pub fn claim(rules: &Requirements, addresses: &AddressSet, targets: &Targets) -> Claim {
+    let (frontend, service) = (rules.frontend, rules.frontend.service);
+    let owned = addresses.all().filter(|held| matches!(held.ownership, Ownership::Owned | Ownership::Erased));
+    // One that was given back stays on record only until it is detached.
+    let is_in_use = |held: &Held| {
+        held.address.instance.is_some() || service.lists(held.address.ip) || !held.is_among(&addresses.surplus)
+    };
+    let borrowed: Vec<_> = addresses.all().filter(Held::is_borrowed).filter(is_in_use).collect();
+    let instances = |&held: &Held| {
+        // The target stays on record between tries, or each would cost two status writes.
+        let target = targets.get(held).map(|node| node.id).filter(|id| service.claim.instances.contains(id));
+        [held.address.instance, frontend.position(held), target].into_iter().flatten()
+    };
+    Claim {
+        owned: owned.map(|held| held.address.id).collect(),
+        borrowed: borrowed.iter().map(|held| held.address.id).collect(),
+        instances: borrowed.iter().flat_map(instances).collect(),
+        restart: recovery::owed_restarts(rules.cx, frontend).collect(),
+        ..service.claim.clone()
+    }
+}

@@ -1,0 +1,124 @@
+//! The step that takes each address to its target.
+
+use std::time::Duration;
+
+use super::addresses::AddressSet;
+use super::context::Context;
+use super::eligibility::Requirements;
+use super::frontend::{Activity, Frontend, Held, NextSteps};
+use super::nodes::NodeState;
+use super::recovery::{self, Detachable};
+use super::service::Problem;
+use super::targets::Targets;
+use crate::balancer::model::node_problem::NodeProblem;
+use crate::balancer::model::step::{Departure, Operation, Step};
+use crate::cluster::events::Reason;
+
+/// After this many nodes have refused within the window, the fault is hardly theirs.
+const MAX_QUICK_REFUSALS: usize = 3;
+const QUICK_REFUSALS_WINDOW: Duration = Duration::from_secs(1);
+
+pub fn add_moves<'a>(
+    rules: &Requirements<'a, '_>,
+    addresses: &AddressSet<'a>,
+    targets: &Targets<'a>,
+    next: &mut NextSteps,
+) {
+    let Requirements { cx, frontend, .. } = *rules;
+    for &(held, target) in &targets.each {
+        // Until it is marked, only the status shows that an address is ours, or the node that it is on.
+        let can_move = !held.needs_mark() || frontend.service.lists(held.address.ip);
+        if held.address.instance != Some(target.id)
+            && can_move
+            && target.is_up()
+            && next.may_change(cx, frontend, held.subject())
+            && !wait_after_refusals(cx, frontend, held)
+        {
+            next_move(rules, addresses, held, target, next);
+        }
+    }
+    let delayed = addresses.all().find_map(|held| delay(rules, targets, held));
+    next.stuck = next.stuck.take().or(delayed);
+}
+
+fn next_move<'a>(
+    rules: &Requirements<'a, '_>,
+    addresses: &AddressSet<'a>,
+    held: Held<'a>,
+    target: NodeState,
+    next: &mut NextSteps,
+) {
+    let Requirements { cx, nodes, frontend, .. } = *rules;
+    let address = held.address;
+    match recovery::prepare_detach(cx, nodes, frontend, address, Operation::Detach(address.id), next) {
+        Detachable::Now => {}
+        Detachable::Soon => return,
+        Detachable::Stuck(problem) => {
+            next.stuck.get_or_insert(problem);
+            return;
+        }
+    }
+    // A borrowed address bears no mark, so the status must say that it is in use, and where, before it gets there.
+    let is_on_record = !held.is_borrowed()
+        || next.require_claim(frontend.service, |claim| {
+            claim.borrowed.insert(address.id);
+            claim.instances.extend(address.instance.into_iter().chain([target.id]));
+        });
+    if is_on_record {
+        let (node, departure) = (target.name().to_owned(), departure(rules, addresses, held));
+        next.steps.push(frontend.service.step(Step::Move { address: address.clone(), to: target.id, node, departure }));
+    }
+}
+
+fn wait_after_refusals(cx: &Context, frontend: &Frontend, held: Held) -> bool {
+    let is_refusal =
+        |operation: &Operation| matches!(operation, Operation::Attach { address, .. } if *address == held.address.id);
+    let refusals = frontend.history.failures.iter().filter(|(operation, _)| is_refusal(operation));
+    refusals.filter(|(_, failure)| cx.wait_until(failure.at.plus(QUICK_REFUSALS_WINDOW))).count() >= MAX_QUICK_REFUSALS
+}
+
+/// Why an address that is not where it belongs has been waiting for too long.
+fn delay<'a>(rules: &Requirements<'a, '_>, targets: &Targets<'a>, held: Held<'a>) -> Option<Problem> {
+    let Requirements { cx, frontend, .. } = *rules;
+    let is_moving = frontend.history.destination_of(held.subject()).is_some();
+    let is_astray = is_moving || (targets.get(held).is_some() && !targets.has_arrived(held));
+    if !is_astray || frontend.watch(cx, held.subject()) != Activity::Overdue {
+        return None;
+    }
+    Some(match cx.outage() {
+        Some(cause) => Problem::new(Reason::OxideUnavailable, cause),
+        None => {
+            Problem::new(Reason::OxideWriteFailed, format!("Oxide has not yet finished moving {}", held.address.ip))
+        }
+    })
+}
+
+fn departure<'a>(rules: &Requirements<'a, '_>, addresses: &AddressSet<'a>, held: Held<'a>) -> Option<Departure> {
+    let Requirements { cx, nodes, frontend, .. } = *rules;
+    let (service, address) = (frontend.service, held.address);
+    let published = nodes.published(service.status(), address.family()).filter(|_| service.lists(address.ip));
+    let Some(instance) = address.instance else {
+        if let Some((departure, _)) = frontend.history.departures.get(&address.id) {
+            return Some(departure.clone());
+        }
+        // Deleting an instance detaches its addresses.
+        let is_deleted = published.is_some_and(|node| node.instance.is_none());
+        return service.lists(address.ip).then(|| Departure {
+            instance: published.map(|node| node.id),
+            node: published.map_or("no node", |node| node.name()).to_owned(),
+            cause: if is_deleted { NodeProblem::InstanceMissing } else { NodeProblem::Drift },
+        });
+    };
+    let Some(holder) = nodes.get(instance) else {
+        let name = cx.inventory.instances.get(instance).map_or(instance.to_string(), |known| known.name.clone());
+        let cause = if published.is_some() { NodeProblem::Drift } else { NodeProblem::NodeRemoved };
+        return Some(Departure { instance: Some(instance), node: name, cause });
+    };
+    let has_drifted = published.is_some_and(|node| node.id != instance) && !frontend.history.has_placed_on(instance);
+    let problem = rules.of(addresses.required()).why_not_keep(holder).filter(|_| !has_drifted);
+    Some(Departure {
+        instance: Some(instance),
+        node: holder.name().to_owned(),
+        cause: problem.unwrap_or(NodeProblem::Drift),
+    })
+}

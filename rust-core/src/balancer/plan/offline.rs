@@ -1,0 +1,72 @@
+//! What can be done and said while no Oxide step can be planned at all.
+
+use super::context::{Context, explain_list_failure};
+use super::frontend::Frontend;
+use super::nodes::NodeTable;
+use super::service::{Decision, Phase, Problem, ServiceState};
+use super::status;
+use crate::balancer::model::output::{Read, Verdict};
+use crate::cluster::events::Reason;
+
+pub enum Offline {
+    Loading,
+    Because(Problem),
+}
+
+pub fn cause(cx: &Context, services: &[ServiceState]) -> Option<Offline> {
+    let inventory = cx.inventory;
+    let unavailable = |cause: String| Offline::Because(Problem::new(Reason::OxideUnavailable, cause));
+    if let Some(cause) = cx.no_credentials {
+        return Some(unavailable(cause.to_owned()));
+    }
+    if inventory.instances.listed.is_none() || inventory.addresses.listed.is_none() {
+        let error = inventory.instances.error.as_ref().or(inventory.addresses.error.as_ref());
+        return Some(error.map(explain_list_failure).map_or(Offline::Loading, unavailable));
+    }
+    if inventory.confirmed {
+        return None;
+    }
+    let newest_node = cx.view.nodes().filter(|node| node.instance.is_some()).map(|node| node.first_seen).max();
+    if newest_node.is_some_and(|seen| !inventory.instances.listed_after(seen)) {
+        cx.read(Read::NewInstances);
+        return Some(Offline::Loading);
+    }
+    // With no instance to recognise and no address at stake, any project will do.
+    let has_addresses = |service: &ServiceState| service.phase != Phase::Unmanaged && !service.listed.is_empty();
+    (newest_node.is_some() || services.iter().any(has_addresses))
+        .then(|| Offline::Because(Problem::new(Reason::ProjectMismatch, inventory.mismatch_message())))
+}
+
+impl Offline {
+    pub fn decide_all<'a>(
+        &self,
+        cx: &Context<'a>,
+        frontends: &[Frontend<'a>],
+        mut add: impl FnMut(&Frontend, Decision),
+    ) {
+        let mut nodes = NodeTable::new(cx, frontends.iter().any(|frontend| !frontend.service.listed.is_empty()));
+        nodes.record_usage(cx, frontends);
+        for frontend in frontends.iter().filter(|frontend| frontend.service.phase != Phase::Unmanaged) {
+            add(frontend, self.decide(cx, &nodes, frontend.service));
+        }
+    }
+
+    fn decide(&self, cx: &Context, nodes: &NodeTable, service: &ServiceState) -> Decision {
+        // A port clash can be seen and undone from Kubernetes alone.
+        if service.phase == Phase::Active
+            && let Some(withdrawal) = status::withdrawal(cx, nodes, service)
+        {
+            return Decision::working().with_steps([withdrawal]);
+        }
+        match (self, service.phase) {
+            (_, Phase::Leaving | Phase::Unmanaged) => Decision::new(Verdict::Leaving),
+            (Self::Loading, _) => Decision::working(),
+            // A published address goes on serving without us, so its status stays as it is.
+            (Self::Because(problem), Phase::Active) if service.listed.is_empty() => {
+                let write = service.publish(cx, status::unserved(service.status().clone(), problem));
+                Decision::blocked(problem.clone()).with_steps(write)
+            }
+            (Self::Because(problem), _) => Decision::blocked(problem.clone()),
+        }
+    }
+}
