@@ -80,9 +80,11 @@ check-generated: ## Fail if one of those has drifted from the source
 	hack/tools.sh helm
 	PATH="$(TOOLS):$$PATH" hack/manifest.sh | diff -u deploy/$(NAME).yaml -
 
-lint: check-generated ## Run every linter, and the drift check
+lint: check-generated ## Run every linter, the check of the core's layers and the drift check
 	hack/tools.sh golangci-lint shellcheck helm
 	cargo fmt --all --check
+	cargo build --locked --workspace --bin layers
+	target/debug/layers
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cd go-shim && $(TOOLS)/golangci-lint run --allow-serial-runners ./...
 	cd test && $(TOOLS)/golangci-lint run --allow-serial-runners ./...
