@@ -69,6 +69,8 @@ fn service() -> ServiceRecord {
         ip_family_policy: "PreferDualStack".into(),
         external_traffic_policy: "Local".into(),
         load_balancer_ip: "203.0.113.9".into(),
+        external_ips: vec!["172.30.0.7".into()],
+        status_manager: "metallb".into(),
         source_ranges: vec!["192.0.2.0/24".into()],
         status: Status {
             ingress: vec![ingress("203.0.113.1", "Proxy"), ingress("172.30.0.5", "VIP")],
@@ -90,6 +92,7 @@ fn nodes_parse() {
     let whole = NodeRecord {
         deleting: true,
         ready: Readiness::False,
+        network_unavailable: true,
         unschedulable: true,
         labels: [("role".into(), "edge".into())].into(),
         addresses: vec![NodeAddress { kind: "InternalIP".into(), address: "172.30.0.5".into() }],

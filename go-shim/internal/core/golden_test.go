@@ -60,7 +60,9 @@ func sampleNode() *corev1.Node {
 			Taints: []corev1.Taint{{Key: "node.cloudprovider.kubernetes.io/uninitialized", Value: "true"}},
 		},
 		Status: corev1.NodeStatus{
-			Conditions:      []corev1.NodeCondition{{Type: corev1.NodeReady, Status: "False"}, {Type: corev1.NodeDiskPressure, Status: "True"}},
+			Conditions: []corev1.NodeCondition{
+				{Type: corev1.NodeReady, Status: "False"}, {Type: corev1.NodeDiskPressure, Status: "True"}, {Type: corev1.NodeNetworkUnavailable, Status: "True"},
+			},
 			Addresses:       []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "172.30.0.5"}},
 			DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: 10250}},
 		},
@@ -68,11 +70,14 @@ func sampleNode() *corev1.Node {
 }
 
 func sampleService() *corev1.Service {
+	ingress := &metav1.FieldsV1{}
+	ingress.SetRawString(`{"f:status":{"f:loadBalancer":{"f:ingress":{}}}}`)
 	return &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: "web", Name: "app", UID: "service-1", ResourceVersion: "42", CreationTimestamp: created, DeletionTimestamp: &created,
-			Finalizers:  []string{"service.kubernetes.io/load-balancer-cleanup"},
-			Annotations: map[string]string{"oxide.computer/floating-ip-pool": "public"},
+			Finalizers:    []string{"service.kubernetes.io/load-balancer-cleanup"},
+			Annotations:   map[string]string{"oxide.computer/floating-ip-pool": "public"},
+			ManagedFields: []metav1.ManagedFieldsEntry{{Manager: "metallb", Subresource: "status", FieldsV1: ingress}},
 		},
 		Spec: corev1.ServiceSpec{
 			Type:                     corev1.ServiceTypeLoadBalancer,
@@ -82,6 +87,7 @@ func sampleService() *corev1.Service {
 			IPFamilyPolicy:           new(corev1.IPFamilyPolicyPreferDualStack),
 			ExternalTrafficPolicy:    corev1.ServiceExternalTrafficPolicyLocal,
 			LoadBalancerIP:           "203.0.113.9",
+			ExternalIPs:              []string{"172.30.0.7"},
 			LoadBalancerSourceRanges: []string{"192.0.2.0/24"},
 		},
 		Status: corev1.ServiceStatus{

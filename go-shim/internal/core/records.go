@@ -1,6 +1,7 @@
 package core
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"strings"
@@ -50,19 +51,20 @@ func Gone(object any) Change {
 }
 
 type node struct {
-	Name          string                 `json:"name"`
-	UID           types.UID              `json:"uid"`
-	Created       int64                  `json:"created"`
-	Deleting      bool                   `json:"deleting,omitempty"`
-	ProviderID    string                 `json:"providerID,omitempty"`
-	Ready         corev1.ConditionStatus `json:"ready,omitempty"`
-	Unschedulable bool                   `json:"unschedulable,omitempty"`
-	Labels        map[string]string      `json:"labels,omitempty"`
-	Taints        []string               `json:"taints,omitempty"`
-	Addresses     []corev1.NodeAddress   `json:"addresses,omitempty"`
-	NodeIP        string                 `json:"nodeIP,omitempty"`
-	KubeletPort   uint16                 `json:"kubeletPort,omitempty"`
-	PodCIDRs      []string               `json:"podCIDRs,omitempty"`
+	Name               string                 `json:"name"`
+	UID                types.UID              `json:"uid"`
+	Created            int64                  `json:"created"`
+	Deleting           bool                   `json:"deleting,omitempty"`
+	ProviderID         string                 `json:"providerID,omitempty"`
+	Ready              corev1.ConditionStatus `json:"ready,omitempty"`
+	NetworkUnavailable bool                   `json:"networkUnavailable,omitempty"`
+	Unschedulable      bool                   `json:"unschedulable,omitempty"`
+	Labels             map[string]string      `json:"labels,omitempty"`
+	Taints             []string               `json:"taints,omitempty"`
+	Addresses          []corev1.NodeAddress   `json:"addresses,omitempty"`
+	NodeIP             string                 `json:"nodeIP,omitempty"`
+	KubeletPort        uint16                 `json:"kubeletPort,omitempty"`
+	PodCIDRs           []string               `json:"podCIDRs,omitempty"`
 }
 
 // nodeIdentity is enough for the questions that are asked of every NotReady Node every few seconds.
@@ -84,8 +86,11 @@ func nodeOf(n *corev1.Node) *node {
 	record.KubeletPort = uint16(n.Status.DaemonEndpoints.KubeletEndpoint.Port)
 	record.PodCIDRs = n.Spec.PodCIDRs
 	for _, condition := range n.Status.Conditions {
-		if condition.Type == corev1.NodeReady {
+		switch condition.Type {
+		case corev1.NodeReady:
 			record.Ready = condition.Status
+		case corev1.NodeNetworkUnavailable:
+			record.NetworkUnavailable = condition.Status == corev1.ConditionTrue
 		}
 	}
 	return record
@@ -108,8 +113,10 @@ type service struct {
 	IPFamilyPolicy        *corev1.IPFamilyPolicy              `json:"ipFamilyPolicy,omitempty"`
 	ExternalTrafficPolicy corev1.ServiceExternalTrafficPolicy `json:"externalTrafficPolicy,omitempty"`
 	LoadBalancerIP        string                              `json:"loadBalancerIP,omitempty"`
+	ExternalIPs           []string                            `json:"externalIPs,omitempty"`
 	SourceRanges          []string                            `json:"sourceRanges,omitempty"`
 	Status                Status                              `json:"status"`
+	StatusManager         string                              `json:"statusManager,omitempty"`
 }
 
 type port struct {
@@ -142,6 +149,21 @@ func IsOurs(condition metav1.Condition) bool {
 	return strings.HasPrefix(condition.Type, "oxide.computer/")
 }
 
+// FieldManager is our name in an object's managed fields.
+const FieldManager = "oxide-cloud-controller-manager"
+
+// ForeignIngressEntry is the managed fields entry of whoever last wrote the Service's ingress, unless we did.
+func ForeignIngressEntry(s *corev1.Service) (last metav1.ManagedFieldsEntry, found bool) {
+	for _, entry := range s.ManagedFields {
+		// The list is owned whole, and no other field of a Service's status has its name.
+		ownsIngress := entry.Subresource == "status" && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:ingress"`))
+		if ownsIngress && (!found || last.Time.Before(entry.Time)) {
+			last, found = entry, true
+		}
+	}
+	return last, found && last.Manager != FieldManager
+}
+
 func serviceOf(s *corev1.Service) *service {
 	record := &service{
 		Namespace:             s.Namespace,
@@ -158,7 +180,11 @@ func serviceOf(s *corev1.Service) *service {
 		IPFamilyPolicy:        s.Spec.IPFamilyPolicy,
 		ExternalTrafficPolicy: s.Spec.ExternalTrafficPolicy,
 		LoadBalancerIP:        s.Spec.LoadBalancerIP,
+		ExternalIPs:           s.Spec.ExternalIPs,
 		SourceRanges:          s.Spec.LoadBalancerSourceRanges,
+	}
+	if entry, found := ForeignIngressEntry(s); found {
+		record.StatusManager = entry.Manager
 	}
 	for _, p := range s.Spec.Ports {
 		record.Ports = append(record.Ports, port{p.Protocol, p.Port})

@@ -46,7 +46,7 @@ func newEventQueue(ctx context.Context, client kubernetes.Interface) *eventQueue
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")})
 	q := &eventQueue{
 		held:     make(chan heldEvent, maxHeldEvents),
-		recorder: broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: component}),
+		recorder: broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: core.FieldManager}),
 	}
 	q.lastPublish.Store(&time.Time{})
 	q.lastRecord.Store(&time.Time{})

@@ -6,11 +6,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/informers"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+
+	"oxide-ccm/go-shim/internal/core"
 )
 
 // nodeResync caps the stock node controller's back-off, which would otherwise
@@ -44,7 +47,11 @@ func trim(object any) (any, error) {
 			DaemonEndpoints: object.Status.DaemonEndpoints,
 		}
 	case *corev1.Service:
+		entry, found := core.ForeignIngressEntry(object)
 		object.ManagedFields = nil
+		if found {
+			object.ManagedFields = []metav1.ManagedFieldsEntry{entry}
+		}
 		delete(object.Annotations, corev1.LastAppliedConfigAnnotation)
 	case *discoveryv1.EndpointSlice:
 		object.ManagedFields, object.Annotations, object.OwnerReferences, object.Ports = nil, nil, nil, nil

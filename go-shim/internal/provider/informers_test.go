@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
+
+	"oxide-ccm/go-shim/internal/core"
 )
 
 var managedFields = []metav1.ManagedFieldsEntry{{Manager: "kubectl"}}
@@ -53,6 +55,28 @@ func TestTrimKeepsAServicesStatusAndOtherAnnotations(t *testing.T) {
 	service.Annotations[corev1.LastAppliedConfigAnnotation] = "{}"
 	wantTrimmed(t, service, want)
 	wantTrimmed(t, servedService(), servedService())
+}
+
+func TestTrimKeepsWhoElseLastWroteTheIngress(t *testing.T) {
+	const ingress, conditions = `{"f:status":{"f:loadBalancer":{"f:ingress":{}}}}`, `{"f:status":{"f:conditions":{}}}`
+	entry := func(manager string, at metav1.Time, fields string) metav1.ManagedFieldsEntry {
+		owned := &metav1.FieldsV1{}
+		owned.SetRawString(fields)
+		return metav1.ManagedFieldsEntry{Manager: manager, Subresource: "status", Time: &at, FieldsV1: owned}
+	}
+	type entries = []metav1.ManagedFieldsEntry
+	other := entry("metallb", now, ingress)
+	for name, c := range map[string]struct{ all, kept entries }{
+		"another":               {entries{managedFields[0], other, entry(core.FieldManager, now, conditions)}, entries{other}},
+		"another, after us":     {entries{entry(core.FieldManager, earlier, ingress), other}, entries{other}},
+		"we, after another":     {entries{entry(core.FieldManager, now, ingress), entry("metallb", earlier, ingress)}, nil},
+		"another, of condition": {entries{entry("mesh", now, conditions)}, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			wantTrimmed(t, &corev1.Service{ObjectMeta: metav1.ObjectMeta{ManagedFields: c.all}},
+				&corev1.Service{ObjectMeta: metav1.ObjectMeta{ManagedFields: c.kept}})
+		})
+	}
 }
 
 func TestTrimKeepsWhereEndpointsAreAndWhetherTheyAreReady(t *testing.T) {

@@ -21,10 +21,7 @@ import (
 	"oxide-ccm/go-shim/internal/core"
 )
 
-const (
-	component      = "oxide-cloud-controller-manager"
-	requestTimeout = 15 * time.Second
-)
+const requestTimeout = 15 * time.Second
 
 // writer carries out the Kubernetes requests that the core asks for.
 type writer struct {
@@ -76,7 +73,7 @@ func (w *writer) publish(ctx context.Context, p *core.Publish) core.Outcome {
 	if err != nil {
 		return core.Failed(err)
 	}
-	options := metav1.PatchOptions{FieldManager: component}
+	options := metav1.PatchOptions{FieldManager: core.FieldManager}
 	written, err := w.client.CoreV1().Services(cached.Namespace).Patch(ctx, cached.Name, types.StrategicMergePatchType, patch, options, "status")
 	switch {
 	case apierrors.IsConflict(err):

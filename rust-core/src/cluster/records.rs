@@ -32,6 +32,8 @@ pub struct NodeRecord {
     #[serde(rename = "providerID")]
     pub provider_id: String,
     pub ready: Readiness,
+    /// The condition NetworkUnavailable is True.
+    pub network_unavailable: bool,
     pub unschedulable: bool,
     pub labels: BTreeMap<String, String>,
     /// Keys only.
@@ -112,8 +114,12 @@ pub struct ServiceRecord {
     pub external_traffic_policy: String,
     #[serde(rename = "loadBalancerIP")]
     pub load_balancer_ip: String,
+    #[serde(rename = "externalIPs")]
+    pub external_ips: Vec<String>,
     pub source_ranges: Vec<String>,
     pub status: Status,
+    /// The field manager that last wrote the status's ingress. Empty if it is us, or unknown.
+    pub status_manager: String,
 }
 
 impl ServiceRecord {
