@@ -37,7 +37,8 @@ rules:
     verbs: [get, list, watch, update, patch, delete]
   - apiGroups: [""]
     resources: [services]
-    verbs: [list, watch, patch]
+    verbs: [list, watch]
+  # A Service's finalizer is written through its status too.
   - apiGroups: [""]
     resources: [nodes/status, services/status]
     verbs: [patch]
@@ -188,6 +189,8 @@ spec:
       tolerations:
         - {key: CriticalAddonsOnly, operator: Exists}
         - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+        # OpenShift's name for the control plane.
+        - {key: node-role.kubernetes.io/master, operator: Exists}
         - {key: node-role.kubernetes.io/etcd, operator: Exists}
         - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists, effect: NoSchedule}
         # Only this controller removes that taint from a node that has started again.

@@ -69,6 +69,7 @@ func TestDefaultDeployment(t *testing.T) {
 			"node.kubernetes.io/network-unavailable":         {"NoSchedule"},
 			"node.kubernetes.io/not-ready":                   {"NoSchedule", "NoExecute"},
 			"node-role.kubernetes.io/control-plane":          {"NoSchedule"},
+			"node-role.kubernetes.io/master":                 {"NoSchedule"},
 			"node-role.kubernetes.io/etcd":                   {"NoSchedule", "NoExecute"},
 			"CriticalAddonsOnly":                             {"NoSchedule", "NoExecute"},
 		} {

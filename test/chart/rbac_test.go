@@ -18,7 +18,7 @@ var (
 	clusterGrants = []string{
 		"/nodes get,list,watch,update,patch,delete",
 		"/nodes/status patch",
-		"/services list,watch,patch",
+		"/services list,watch",
 		"/services/status patch",
 		"/events create,patch",
 		"/namespaces:kube-system get",

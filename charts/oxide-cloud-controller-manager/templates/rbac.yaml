@@ -13,7 +13,8 @@ rules:
     verbs: [get, list, watch, update, patch, delete]
   - apiGroups: [""]
     resources: [services]
-    verbs: [list, watch, patch]
+    verbs: [list, watch]
+  # A Service's finalizer is written through its status too.
   - apiGroups: [""]
     resources: [nodes/status, services/status]
     verbs: [patch]

@@ -55,7 +55,7 @@ pub fn permissions() -> Vec<Permission> {
     [
         (Core, "get list watch update patch delete", "", "nodes", "", ""),
         (Core, "patch", "", "nodes/status", "", ""),
-        (Core, "list watch patch", "", "services", "", ""),
+        (Core, "list watch", "", "services", "", ""),
         (Core, "patch", "", "services/status", "", ""),
         (Core, "create patch", "", "events", "", ""),
         (Core, "create", LEASES, "leases", "kube-system", ""),
