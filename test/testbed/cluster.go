@@ -69,9 +69,10 @@ type Cluster struct {
 	Network         Network
 	Etcd, APIServer *Process
 
-	controllers atomic.Int64 // Numbers their logs.
-	auditLog    string
-	auditOffset atomic.Int64
+	apiServerFlags []string
+	controllers    atomic.Int64 // Numbers their logs.
+	auditLog       string
+	auditOffset    atomic.Int64
 }
 
 // StartCluster starts a control plane and waits until it is ready. ctx bounds only the start.
@@ -216,8 +217,20 @@ func (c *Cluster) startAPIServer(etcdURL string, options ClusterOptions) error {
 		}
 		flags = append(flags, auditFlags...)
 	}
-	c.APIServer, err = c.StartTool("kube-apiserver", append(flags, options.APIServerFlags...)...)
+	c.apiServerFlags = append(flags, options.APIServerFlags...)
+	c.APIServer, err = c.StartTool("kube-apiserver", c.apiServerFlags...)
 	return err
+}
+
+// RestartAPIServer kills the API server if it is running, starts it again as it was, and waits until it is ready.
+func (c *Cluster) RestartAPIServer(ctx context.Context) error {
+	c.APIServer.Kill()
+	process, err := c.StartTool("kube-apiserver", c.apiServerFlags...)
+	if err != nil {
+		return err
+	}
+	c.APIServer = process
+	return c.awaitReady(ctx)
 }
 
 func (c *Cluster) connect() (err error) {

@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
@@ -25,6 +26,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"oxide-ccm/go-shim/internal/core"
+	"oxide-ccm/go-shim/internal/leader"
 	"oxide-ccm/go-shim/internal/provider"
 	"oxide-ccm/go-shim/internal/telemetry"
 )
@@ -43,7 +45,7 @@ func New() (*cobra.Command, error) {
 	if err != nil {
 		return nil, err
 	}
-	raiseDefaults(flags)
+	changeDefaults(flags)
 
 	ctx, stop := context.WithCancel(context.Background())
 	var opened *core.Core
@@ -52,8 +54,14 @@ func New() (*cobra.Command, error) {
 	newCloud := func(framework *config.CompletedConfig) cloudprovider.Interface {
 		klog.InfoS("Starting the Oxide cloud controller manager", "version", core.Version)
 		background.Go(func() { telemetry.ForwardLogs(ctx, opened) })
-		cloud := provider.New(opened, framework)
-		stopOnSignal(ctx, cloud, stop)
+		guard := leader.NewGuard(opened, framework)
+		if framework.ComponentConfig.Generic.LeaderElection.LeaderElect {
+			guard.Install(framework)
+		} else {
+			framework.Kubeconfig.Wrap(waitingForHealth)
+		}
+		cloud := provider.New(ctx, opened, framework)
+		stopOnSignal(ctx, cloud, guard, stop)
 		return cloud
 	}
 	root := app.NewCloudControllerManagerCommand(flags, newCloud, controllers(), names.CCMControllerAliases(), cliflag.NamedFlagSets{}, ctx.Done())
@@ -81,12 +89,20 @@ func New() (*cobra.Command, error) {
 		if err := telemetry.RegisterMetrics(opened); err != nil {
 			return err
 		}
-		return runFramework(cmd, args)
+		// The framework ignores a stop while it waits for the API server, or for its turn in a leader migration.
+		ended := make(chan error, 1)
+		go func() { ended <- runFramework(cmd, args) }()
+		select {
+		case err := <-ended:
+			return err
+		case <-ctx.Done():
+			return nil
+		}
 	}
 	return root, nil
 }
 
-func stopOnSignal(ctx context.Context, cloud *provider.Cloud, stop func()) {
+func stopOnSignal(ctx context.Context, cloud *provider.Cloud, guard *leader.Guard, stop func()) {
 	signalled, release := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
 	context.AfterFunc(signalled, func() {
 		// A second signal ends the process at once.
@@ -94,17 +110,25 @@ func stopOnSignal(ctx context.Context, cloud *provider.Cloud, stop func()) {
 		if err := cloud.Drain(ctx); err != nil && ctx.Err() == nil {
 			klog.ErrorS(err, "Cannot wait for moves under way")
 		}
+		if err := guard.Release(ctx); err != nil && ctx.Err() == nil {
+			klog.ErrorS(err, "Cannot give up the lease, so the next leader waits for it to run out")
+		}
 		stop()
 	})
 }
 
-// raiseDefaults changes defaults only, so an explicit flag still wins. The framework's own
-// do one thing at a time at 20 requests a second. The core bounds what reaches the rack.
-func raiseDefaults(flags *options.CloudControllerManagerOptions) {
+// changeDefaults runs before the flags are parsed, so an explicit one still wins.
+func changeDefaults(flags *options.CloudControllerManagerOptions) {
+	// The framework does one thing at a time at 20 requests a second. The core bounds what reaches the rack.
 	flags.NodeController.ConcurrentNodeSyncs = 32
+	flags.NodeLifecycleController.ConcurrentNodeLifecycleSyncs = 32
 	flags.ServiceController.ConcurrentServiceSyncs = 32
 	flags.Generic.ClientConnection.QPS = 500
 	flags.Generic.ClientConnection.Burst = 1000
+	// A standby looks at the lease every 1 to 2.2 of these.
+	flags.Generic.LeaderElection.RetryPeriod.Duration = time.Second
+	// Otherwise a start without the API server is fatal. The client CA is still read once it is back.
+	flags.Authentication.TolerateInClusterLookupFailure = true
 }
 
 func controllers() map[string]app.ControllerInitFuncConstructor {

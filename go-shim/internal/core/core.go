@@ -4,6 +4,7 @@ package core
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"os"
 	"strings"
 
@@ -53,6 +54,12 @@ func Open(options Options) (*Core, error) {
 
 // Close ends the core's work.
 func (c *Core) Close() { c.Handle.Close() }
+
+// IsFatal says whether the core wants the process to end over this error.
+func IsFatal(err error) bool {
+	reported, ok := errors.AsType[*ffi.Error](err)
+	return ok && reported.Fatal
+}
 
 type fields = map[string]any
 

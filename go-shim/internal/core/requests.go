@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"encoding/json"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -44,6 +45,26 @@ func (c *Core) StartLoadBalancers(ctx context.Context) error {
 // Drain waits a few seconds for moves under way, and starts no new ones.
 func (c *Core) Drain(ctx context.Context) error {
 	return tell(ctx, c, "drain", fields{})
+}
+
+// Moment is a reading of the core's clock, in milliseconds.
+type Moment uint64
+
+// Now reads the core's clock.
+func (c *Core) Now(ctx context.Context) (Moment, error) {
+	return ask[Moment](ctx, c, "now", fields{})
+}
+
+// Add rounds down, so that a permission never lasts longer than was meant.
+func (m Moment) Add(span time.Duration) Moment { return m + Moment(span.Milliseconds()) }
+
+// AllowWrites replaces the time at which the core stops writing. Until the first call there is none.
+func (c *Core) AllowWrites(ctx context.Context, until Moment) error {
+	return tell(ctx, c, "allowWrites", writeLimit{until})
+}
+
+type writeLimit struct {
+	Until Moment `json:"until"`
 }
 
 // InstanceExists is false only when the Node's instance is proven gone.

@@ -29,7 +29,7 @@ type Publish struct {
 	Status          Status                 `json:"status"`
 }
 
-// Find asks the API server, not a cache, whether a load balancer Service exists.
+// Find asks the API server, not a cache, for the Service of this name.
 type Find struct {
 	ID      uint64                 `json:"id"`
 	Service corev1.ObjectReference `json:"service"`
@@ -44,6 +44,11 @@ const (
 	Conflict = "conflict"
 	Absent   = "absent"
 )
+
+// Found is the outcome of a Find when a Service has that name.
+func Found(service *corev1.Service) Outcome {
+	return fields{"found": fields{"uid": service.UID, "type": service.Spec.Type}}
+}
 
 // Failed is the outcome of a request that may or may not have taken effect.
 func Failed(err error) Outcome { return fields{"failed": err.Error()} }

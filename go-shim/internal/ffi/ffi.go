@@ -22,6 +22,8 @@ const DefaultTimeout = time.Minute
 type Error struct {
 	Kind    string `json:"kind"`
 	Message string `json:"message"`
+	// Fatal says that the core cannot go on without this request, and that sending it again will not help.
+	Fatal bool `json:"fatal"`
 }
 
 func (e *Error) Error() string { return e.Message }

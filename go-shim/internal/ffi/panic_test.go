@@ -3,6 +3,7 @@
 package ffi
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -20,6 +21,9 @@ func TestAPanicBecomesAnErrorAndALogRecord(t *testing.T) {
 				if kind(err) != "panic" || !strings.Contains(err.Error(), "asked to") {
 					t.Fatalf("got %#v, want the panic's message", err)
 				}
+				if reported, _ := errors.AsType[*Error](err); reported.Fatal {
+					t.Fatal("a panic is to end the process")
+				}
 			}
 			wantUsable(t, core)
 
@@ -27,7 +31,7 @@ func TestAPanicBecomesAnErrorAndALogRecord(t *testing.T) {
 			must(t, core.Call(t.Context(), []byte(`{"pullLogs":{"verbosity":0,"wait":false}}`), &records))
 			located := 0
 			for _, record := range records {
-				if strings.Contains(record.Fields.Panic, "protocol.rs") {
+				if strings.Contains(record.Fields.Panic, "requests.rs") {
 					located++
 				}
 			}

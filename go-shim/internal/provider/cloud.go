@@ -24,7 +24,8 @@ type Cloud struct {
 	// reader has the identity that the framework's informers have.
 	reader  kubernetes.Interface
 	clients cloudprovider.ControllerClientBuilder
-	stop    <-chan struct{}
+	// stop closes when the process is about to exit.
+	stop <-chan struct{}
 	// events is nil on a standby.
 	events atomic.Pointer[eventQueue]
 	// With --enable-leader-migration the framework starts us once for each of two locks.
@@ -32,14 +33,14 @@ type Cloud struct {
 }
 
 // New builds the provider. Standbys do so too, so it starts nothing.
-func New(c *core.Core, framework *config.CompletedConfig) *Cloud {
+func New(ctx context.Context, c *core.Core, framework *config.CompletedConfig) *Cloud {
 	trimInformers(framework.SharedInformers)
-	return &Cloud{core: c, reader: framework.VersionedClient}
+	return &Cloud{core: c, reader: framework.VersionedClient, stop: ctx.Done()}
 }
 
-// Initialize is called once this replica leads.
-func (c *Cloud) Initialize(clients cloudprovider.ControllerClientBuilder, stop <-chan struct{}) {
-	c.initialised.Do(func() { c.clients, c.stop = clients, stop })
+// Initialize is called once this replica leads. With leader election, no signal closes its channel.
+func (c *Cloud) Initialize(clients cloudprovider.ControllerClientBuilder, _ <-chan struct{}) {
+	c.initialised.Do(func() { c.clients = clients })
 }
 
 // SetInformers follows Initialize, and starts the traffic in both directions.

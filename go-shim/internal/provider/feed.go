@@ -32,13 +32,7 @@ type feed struct {
 
 // follow sends the informers' changes to the core. The results tell when it has had all existing objects.
 func (f *feed) follow(ctx context.Context, informers ...cache.SharedIndexInformer) []cache.InformerSynced {
-	observe := func(change core.Change) {
-		if err := f.core.Observe(ctx, change); err != nil && ctx.Err() == nil {
-			// The core would go on deciding from a view with a hole in it.
-			klog.ErrorS(err, "Cannot update the core's view of the cluster")
-			klog.FlushAndExit(klog.ExitFlushTimeout, 1)
-		}
-	}
+	observe := func(change core.Change) { report(ctx, f.core.Observe(ctx, change)) }
 	handler := cache.ResourceEventHandlerFuncs{
 		AddFunc: func(object any) { observe(core.Seen(object)) },
 		UpdateFunc: func(oldObject, newObject any) {
@@ -68,6 +62,17 @@ func (f *feed) follow(ctx context.Context, informers ...cache.SharedIndexInforme
 	return synced
 }
 
+// report logs a failure to update the view, and exits if the core says so.
+func report(ctx context.Context, err error) {
+	if err == nil || ctx.Err() != nil {
+		return
+	}
+	klog.ErrorS(err, "Cannot update the core's view of the cluster")
+	if core.IsFatal(err) {
+		klog.FlushAndExit(klog.ExitFlushTimeout, 1)
+	}
+}
+
 // run tells the core when its view is complete, and again whenever we are allowed to see more.
 func (f *feed) run(ctx context.Context, synced []cache.InformerSynced) {
 	for {
@@ -76,12 +81,13 @@ func (f *feed) run(ctx context.Context, synced []cache.InformerSynced) {
 			klog.ErrorS(err, "Cannot find out what Kubernetes access we have")
 			pause = probeRetry
 		} else if cache.WaitForCacheSync(ctx.Done(), synced...) {
-			if err := f.core.Synced(ctx, f.clusterUID, f.followsEndpoints); err != nil {
-				return
-			}
+			err := f.core.Synced(ctx, f.clusterUID, f.followsEndpoints)
 			// The first lists held every object whole.
 			debug.FreeOSMemory()
-			if f.followsEndpoints && f.clusterUID != "" {
+			if err != nil {
+				report(ctx, err)
+				pause = probeRetry
+			} else if f.followsEndpoints && f.clusterUID != "" {
 				return
 			}
 		}

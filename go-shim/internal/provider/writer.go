@@ -120,10 +120,8 @@ func (w *writer) find(ctx context.Context, wanted corev1.ObjectReference) core.O
 	if err != nil {
 		return core.Failed(err)
 	}
-	for _, service := range list.Items {
-		if service.UID == wanted.UID && service.Spec.Type == corev1.ServiceTypeLoadBalancer {
-			return core.Done
-		}
+	if len(list.Items) == 0 {
+		return core.Absent
 	}
-	return core.Absent
+	return core.Found(&list.Items[0])
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::app::App;
 use crate::balancer;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::cluster::outbox::Outcome;
 use crate::cluster::{Change, NodeRecord, ServiceRecord, access};
 use crate::commands;
@@ -30,6 +30,12 @@ pub enum Request {
     },
     StartLoadBalancers {},
     Drain {},
+    /// Reads the core's clock, in milliseconds.
+    Now {},
+    /// Replaces the time on that clock at which writing stops. Until the first of these there is none.
+    AllowWrites {
+        until: u64,
+    },
 
     InstanceExists(NodeRecord),
     InstanceShutdown(NodeRecord),
@@ -71,12 +77,20 @@ pub enum Request {
 #[serde(rename_all = "camelCase")]
 pub enum Reply {
     Ok(Value),
-    Error(Error),
+    Error {
+        #[serde(flatten)]
+        error: Error,
+        /// The view cannot be trusted without this request, so a shim that was updating it should exit.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        fatal: bool,
+    },
 }
 
 impl From<Result<Value>> for Reply {
     fn from(result: Result<Value>) -> Self {
-        result.map_or_else(Self::Error, Self::Ok)
+        // What cannot be parsed may be any part of the cluster. A panic leaves only its own object out of
+        // date, and would recur after a restart, when the other Services would lose their failover too.
+        result.map_or_else(|error| Self::Error { fatal: error.kind == ErrorKind::BadRequest, error }, Self::Ok)
     }
 }
 
@@ -93,6 +107,14 @@ pub fn answer_now(app: &App, request: Request) -> std::result::Result<Value, Req
             shared.outbox.finish(id, outcome);
             Ok(Value::Null)
         }
+        Request::Now {} => Ok(json!(shared.lease.clock().as_millis())),
+        Request::AllowWrites { until } => {
+            if shared.lease.hold_until(Duration::from_millis(until)) {
+                shared.outbox.resume();
+                shared.note_change();
+            }
+            Ok(Value::Null)
+        }
         Request::InstanceExists(ref node) => nodes::known_state(shared, node).map(|_| json!(true)).ok_or(request),
         Request::InstanceShutdown(ref node) => {
             nodes::known_state(shared, node).map(|state| json!(nodes::is_down(state))).ok_or(request)
@@ -106,7 +128,9 @@ pub fn answer_now(app: &App, request: Request) -> std::result::Result<Value, Req
 pub async fn answer(app: &App, request: Request) -> Result<Value> {
     let shared = &*app.shared;
     Ok(match request {
-        Request::Observe(_) | Request::FinishWork { .. } => answer_now(app, request).unwrap_or_default(),
+        Request::Observe(_) | Request::FinishWork { .. } | Request::Now {} | Request::AllowWrites { .. } => {
+            answer_now(app, request).unwrap_or_default()
+        }
         Request::Permissions {} => json!(access::permissions()),
         Request::Synced { cluster_uid, follows_endpoints } => {
             shared.set_synced(cluster_uid, follows_endpoints);

@@ -184,7 +184,7 @@ impl Executor<'_> {
     async fn release_orphan(&self, address: &Address) -> RackResult<bool> {
         let service = self.planned.service.clone();
         match self.shared.outbox.request(|id| Work::Find { id, service }).await {
-            Outcome::Absent => self.release(address, true).await,
+            outcome if outcome.rules_out(&self.planned.service.uid) => self.release(address, true).await,
             other => {
                 tracing::warn!(service = %self.key(), outcome = ?other, "Cannot confirm that an orphan's Service is gone");
                 // Its grace starts again.
@@ -218,7 +218,7 @@ impl Executor<'_> {
         let work = |id| Work::Publish { id, service, resource_version: resource_version.to_owned(), status };
         match self.shared.outbox.request(work).await {
             Outcome::Done => true,
-            Outcome::Conflict | Outcome::Absent => false,
+            Outcome::Conflict | Outcome::Absent | Outcome::Found { .. } => false,
             Outcome::Failed(error) => {
                 self.fail_status(resource_version, &error);
                 false

@@ -23,7 +23,7 @@ impl Purpose {
                 "externalTrafficPolicy: Local is off; grant list and watch on endpointslices.discovery.k8s.io"
             }
             Self::SecurePort => {
-                "in a pod the controller may not start, or /metrics refuses everyone; bind the Role extension-apiserver-authentication-reader and the ClusterRole system:auth-delegator"
+                "/metrics refuses client certificates, or everyone; bind the Role extension-apiserver-authentication-reader and the ClusterRole system:auth-delegator"
             }
             Self::ClusterId => {
                 "the cluster ID is unknown, so orphans, giving back retained addresses and routes are off; grant get on the kube-system namespace, or set clusterID"

@@ -1,6 +1,7 @@
 //! Kubernetes requests that wait for the shim to pull them.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -9,6 +10,7 @@ use tokio::sync::{Notify, oneshot};
 
 use super::events::{Event, ObjectRef};
 use super::records::Status;
+use crate::base::lease::{LAPSED, Lease};
 
 const REPLY_DEADLINE: Duration = Duration::from_secs(30);
 const MAX_QUEUED_EVENTS: usize = 10_000;
@@ -24,7 +26,7 @@ pub enum Work {
         resource_version: String,
         status: Status,
     },
-    /// Ask the API server, not a cache, whether a load balancer Service with this UID exists.
+    /// Ask the API server, not a cache, for the Service of this name.
     Find {
         id: u64,
         service: ObjectRef,
@@ -39,10 +41,27 @@ pub enum Outcome {
     Conflict,
     Absent,
     Failed(String),
+    /// The Service that has the name now.
+    Found {
+        uid: String,
+        #[serde(rename = "type")]
+        kind: String,
+    },
 }
 
-#[derive(Default)]
+impl Outcome {
+    /// Whether a `Find` has shown that no load balancer has this UID. `Done` says that one has.
+    pub fn rules_out(&self, wanted: &str) -> bool {
+        match self {
+            Self::Absent => true,
+            Self::Found { uid, kind } => uid != wanted || kind != "LoadBalancer",
+            Self::Done | Self::Conflict | Self::Failed(_) => false,
+        }
+    }
+}
+
 pub struct Outbox {
+    lease: Arc<Lease>,
     state: Mutex<State>,
     filled: Notify,
 }
@@ -55,6 +74,10 @@ struct State {
 }
 
 impl Outbox {
+    pub fn new(lease: Arc<Lease>) -> Self {
+        Self { lease, state: Mutex::default(), filled: Notify::new() }
+    }
+
     pub fn record(&self, event: Event) {
         let mut state = self.state.lock();
         if state.queue.len() < MAX_QUEUED_EVENTS {
@@ -82,10 +105,10 @@ impl Outbox {
         }
     }
 
-    /// Waits until there is work, and takes all of it.
+    /// Waits until there is work, and takes all that may be done.
     pub async fn pull(&self) -> Vec<Work> {
         loop {
-            let work = std::mem::take(&mut self.state.lock().queue);
+            let work = self.take();
             if !work.is_empty() {
                 return work;
             }
@@ -93,9 +116,75 @@ impl Outbox {
         }
     }
 
+    /// Without the lease, Events wait for it, and statuses fail so that they are planned afresh.
+    fn take(&self) -> Vec<Work> {
+        let mut state = self.state.lock();
+        if self.lease.is_held() {
+            return std::mem::take(&mut state.queue);
+        }
+        let State { queue, waiting, .. } = &mut *state;
+        let mut requests: Vec<_> = queue.extract_if(.., |work| !matches!(work, Work::Event(_))).collect();
+        requests.retain(|work| {
+            let Work::Publish { id, .. } = work else { return true };
+            if let Some(sender) = waiting.remove(id) {
+                let _ = sender.send(Outcome::Failed(LAPSED.to_owned()));
+            }
+            false
+        });
+        requests
+    }
+
+    /// Hands out the Events that waited for the lease.
+    pub fn resume(&self) {
+        self.filled.notify_one();
+    }
+
     pub fn finish(&self, id: u64, outcome: Outcome) {
         if let Some(sender) = self.state.lock().waiting.remove(&id) {
             let _ = sender.send(outcome);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+    use crate::cluster::ServiceRecord;
+    use crate::cluster::events::Reason;
+
+    #[tokio::test]
+    async fn without_the_lease_only_reads_are_handed_out() {
+        let lease = Arc::new(Lease::default());
+        let outbox = Outbox::new(lease.clone());
+        let service = || ServiceRecord::default().reference();
+        lease.hold_until(Duration::ZERO);
+
+        outbox.record(Event::new(service(), Reason::NoEligibleNode, "no node is Ready"));
+        let status = Status::default();
+        let publish =
+            outbox.request(|id| Work::Publish { id, service: service(), resource_version: "1".into(), status });
+        assert_eq!(outbox.request(|id| Work::Find { id, service: service() }).now_or_never(), None);
+        let (outcome, work) = tokio::join!(biased; publish, outbox.pull());
+        assert_eq!(outcome, Outcome::Failed(LAPSED.into()));
+        assert!(matches!(work[..], [Work::Find { .. }]), "{work:?}");
+
+        let mut pull = Box::pin(outbox.pull());
+        assert!(pull.as_mut().now_or_never().is_none());
+        assert!(lease.hold_until(lease.clock() + Duration::from_secs(3600)));
+        outbox.resume();
+        assert!(matches!(pull.now_or_never().as_deref(), Some([Work::Event(_)])));
+    }
+
+    #[test]
+    fn only_an_answer_without_that_load_balancer_rules_it_out() {
+        let found = |uid: &str, kind: &str| Outcome::Found { uid: uid.into(), kind: kind.into() };
+        for outcome in [Outcome::Absent, found("a", "ClusterIP"), found("b", "LoadBalancer")] {
+            assert!(outcome.rules_out("a"), "{outcome:?}");
+        }
+        for outcome in [Outcome::Done, found("a", "LoadBalancer"), Outcome::Failed("timed out".into())] {
+            assert!(!outcome.rules_out("a"), "{outcome:?}");
         }
     }
 }

@@ -12,6 +12,7 @@ use super::error::RackResult;
 use super::gate::Gate;
 use super::gate::Priority::{Bulk, Urgent};
 use super::transport::{self, Retry, Transport};
+use crate::base::lease::Lease;
 use crate::config::credentials::Credentials;
 use crate::telemetry::metrics::Metrics;
 
@@ -34,6 +35,12 @@ impl HttpRack {
             project: checked(&credentials.project)?,
             project_name: credentials.project.clone(),
         })
+    }
+
+    /// Writes are sent only while it is held.
+    pub fn with_lease(mut self, lease: Arc<Lease>) -> Self {
+        self.transport.lease = lease;
+        self
     }
 }
 

@@ -9,6 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::error::{Fault, RackError, RackResult};
 use super::gate::{Gate, Priority};
+use crate::base::lease::{LAPSED, Lease};
 use crate::config::credentials::Credentials;
 use crate::telemetry::metrics::Metrics;
 
@@ -31,11 +32,12 @@ pub struct Transport {
     token: SecretString,
     gate: Arc<Gate>,
     metrics: Arc<Metrics>,
+    pub(super) lease: Arc<Lease>,
 }
 
 impl Transport {
     pub fn new(credentials: &Credentials, gate: Arc<Gate>, metrics: Arc<Metrics>) -> Self {
-        Self { token: credentials.token.clone(), gate, metrics }
+        Self { token: credentials.token.clone(), gate, metrics, lease: Arc::default() }
     }
 
     pub async fn send<T, F: Future<Output = SdkResult<T>>>(
@@ -47,7 +49,7 @@ impl Transport {
     ) -> RackResult<T> {
         let delays =
             ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_max_times(2).with_jitter();
-        (|| self.send_once(operation, priority, &request))
+        (|| self.send_once(operation, priority, retry, &request))
             .retry(delays)
             .when(|error| match retry {
                 Retry::Read => error.fault.is_transient(),
@@ -61,9 +63,13 @@ impl Transport {
         &self,
         operation: &'static str,
         priority: Priority,
+        retry: Retry,
         request: &impl Fn() -> F,
     ) -> RackResult<T> {
         let pass = self.gate.enter(priority).await;
+        if !matches!(retry, Retry::Read) && !self.lease.is_held() {
+            return Err(RackError::new(Fault::Unavailable, format!("Oxide {operation}: {LAPSED}")));
+        }
         let began = Instant::now();
         let result = Box::pin(request()).await.map(|reply| reply.into_inner());
         let result = result.map_err(|error| self.presentable(operation, RackError::from_sdk(error)));

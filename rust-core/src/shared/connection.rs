@@ -70,7 +70,7 @@ impl Connection {
     fn adopt(&mut self, shared: &Shared, fresh: Credentials) -> Result<(), String> {
         if self.current.as_ref() != Some(&fresh) {
             let rack = HttpRack::new(&fresh, &shared.config.version, self.gate.clone(), shared.metrics.clone());
-            shared.connect(Arc::new(rack.map_err(|error| error.to_string())?));
+            shared.connect(Arc::new(rack.map_err(|error| error.to_string())?.with_lease(shared.lease.clone())));
             tracing::info!(host = fresh.host, project = fresh.project, "Loaded Oxide credentials");
             self.current = Some(fresh);
         }

@@ -39,12 +39,13 @@ pub struct Shared {
 
 impl Shared {
     pub fn new(config: Config) -> Arc<Self> {
+        let lease = Arc::<Lease>::default();
         Arc::new(Self {
             config,
             metrics: Arc::default(),
-            outbox: Outbox::default(),
+            outbox: Outbox::new(lease.clone()),
             view: Mutex::default(),
-            lease: Arc::default(),
+            lease,
             changed: Notify::new(),
             node_warnings: Mutex::default(),
             closed: CancellationToken::new(),

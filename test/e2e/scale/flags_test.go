@@ -13,9 +13,10 @@ import (
 
 // tuning is the part of /configz that the controller gives higher defaults.
 type tuning struct {
-	Generic           struct{ ClientConnection struct{ QPS, Burst int } }
-	NodeController    struct{ ConcurrentNodeSyncs int }
-	ServiceController struct{ ConcurrentServiceSyncs int }
+	Generic                 struct{ ClientConnection struct{ QPS, Burst int } }
+	NodeController          struct{ ConcurrentNodeSyncs int }
+	NodeLifecycleController struct{ ConcurrentNodeLifecycleSyncs int }
+	ServiceController       struct{ ConcurrentServiceSyncs int }
 }
 
 func effectiveFlags(env *fixture.Env, flags ...string) map[string]int {
@@ -37,10 +38,11 @@ func effectiveFlags(env *fixture.Env, flags ...string) map[string]int {
 		return page.Config, err
 	}, func(got tuning) bool { return got != tuning{} })
 	return map[string]int{
-		"concurrent-node-syncs":    got.NodeController.ConcurrentNodeSyncs,
-		"concurrent-service-syncs": got.ServiceController.ConcurrentServiceSyncs,
-		"kube-api-qps":             got.Generic.ClientConnection.QPS,
-		"kube-api-burst":           got.Generic.ClientConnection.Burst,
+		"concurrent-node-syncs":           got.NodeController.ConcurrentNodeSyncs,
+		"concurrent-node-lifecycle-syncs": got.NodeLifecycleController.ConcurrentNodeLifecycleSyncs,
+		"concurrent-service-syncs":        got.ServiceController.ConcurrentServiceSyncs,
+		"kube-api-qps":                    got.Generic.ClientConnection.QPS,
+		"kube-api-burst":                  got.Generic.ClientConnection.Burst,
 	}
 }
 
@@ -48,7 +50,9 @@ func TestAnExplicitFlagWinsOverTheRaisedDefaults(t *testing.T) {
 	t.Parallel()
 	env := fixture.New(t)
 	// The framework's own defaults are the values most easily mistaken for "not set".
-	stock := map[string]int{"concurrent-node-syncs": 1, "concurrent-service-syncs": 1, "kube-api-qps": 20, "kube-api-burst": 30}
+	stock := map[string]int{
+		"concurrent-node-syncs": 1, "concurrent-node-lifecycle-syncs": 1, "concurrent-service-syncs": 1, "kube-api-qps": 20, "kube-api-burst": 30,
+	}
 
 	raised := effectiveFlags(env)
 	var flags []string

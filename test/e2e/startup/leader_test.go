@@ -13,6 +13,8 @@ import (
 	"oxide-ccm/test/testbed/fixture"
 )
 
+const mainLease, migrationLease = "cloud-controller-manager", "cloud-provider-extraction-migration"
+
 func TestOnlyTheLeaderWritesAndTheStandbyTakesOver(t *testing.T) {
 	t.Parallel()
 	for name, end := range map[string]func(*testbed.Controller){
@@ -27,19 +29,13 @@ func TestOnlyTheLeaderWritesAndTheStandbyTakesOver(t *testing.T) {
 			leader := env.StartController(replica...)
 			requireWorking(env)
 			address := env.FloatingIPs()[0]
-			leaseHolder := func() string {
-				leases := env.Cluster.Client.CoordinationV1().Leases(metav1.NamespaceSystem)
-				return *fixture.Must(leases.Get(t.Context(), "cloud-controller-manager", metav1.GetOptions{}))(t).Spec.HolderIdentity
-			}
-			first := leaseHolder()
+			first := leaseHolder(env, mainLease)
 
 			// Its own token and account tell the standby's writes from the leader's.
 			token := fixture.Must(env.Sim.AddTokenWithRole(simctl.Collaborator))(t)
 			env.StartController(append(replica, fixture.Setenv("OXIDE_TOKEN", token), fixture.As(env.Upstream))...)
 			byStandby := func(request testbed.Request) bool { return request.User == env.Upstream.User }
-			fixture.Await(env, "the standby to ask for the lease", env.Cluster.Requests, func(requests []testbed.Request) bool {
-				return slices.ContainsFunc(requests, func(r testbed.Request) bool { return byStandby(r) && r.Resource == "leases" })
-			})
+			awaitLookAtLease(env, env.Upstream)
 			giveWork(env, 2)
 			env.LetResync()
 			require.Zero(t, fixture.Must(env.Sim.Counters())(t).ByToken[token].Writes)
@@ -48,7 +44,7 @@ func TestOnlyTheLeaderWritesAndTheStandbyTakesOver(t *testing.T) {
 			env.ResetCounts()
 			end(leader)
 			giveWork(env, 3)
-			require.NotEqual(t, first, leaseHolder())
+			require.NotEqual(t, first, leaseHolder(env, mainLease))
 			require.Equal(t, address.ID, env.AwaitServed(fixture.App, "w1").FloatingIPs[0].ID)
 			require.Equal(t, []string{"floating_ip_create kubernetes-web-app-3", "floating_ip_attach kubernetes-web-app-3 w1"}, env.OxideWrites())
 		})
@@ -75,4 +71,20 @@ func giveWork(env *fixture.Env, number int32) {
 	env.CreateService(service, testbed.Ports(testbed.TCP(8000+number)))
 	env.AwaitInitialised(node)
 	env.AwaitServed(service)
+}
+
+func leaseHolder(env *fixture.Env, name string) string {
+	env.T.Helper()
+	leases := env.Cluster.Client.CoordinationV1().Leases(metav1.NamespaceSystem)
+	return *fixture.Must(leases.Get(env.T.Context(), name, metav1.GetOptions{}))(env.T).Spec.HolderIdentity
+}
+
+// awaitLookAtLease waits until the account has read a lease since ResetCounts. A leader only writes its own.
+func awaitLookAtLease(env *fixture.Env, account testbed.Account) {
+	env.T.Helper()
+	fixture.Await(env, "the standby to ask for the lease", env.Cluster.Requests, func(requests []testbed.Request) bool {
+		return slices.ContainsFunc(requests, func(r testbed.Request) bool {
+			return r.User == account.User && r.Resource == "leases" && r.Verb == "get"
+		})
+	})
 }
