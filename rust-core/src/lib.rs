@@ -5,7 +5,7 @@
 
 pub mod abi;
 pub mod app;
-mod commands;
+pub mod commands;
 pub mod balancer;
 mod nodes;
 mod routes;

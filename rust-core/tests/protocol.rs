@@ -10,6 +10,7 @@ use oxide_ccm::cluster::{
     CLEANUP_FINALIZER, Change, Condition, EndpointRecord, Ingress, NodeAddress, NodeRecord, Readiness, ServiceRecord,
     SliceRecord, Status,
 };
+use oxide_ccm::commands::{Cluster, Command, HostPort, Question};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -131,8 +132,23 @@ fn deletions_parse() {
 
 #[test]
 fn outcomes_parse() {
-    let outcomes = [Outcome::Done, Outcome::Conflict, Outcome::Absent, Outcome::Failed("timed out".into())];
+    let found = Outcome::Found { uid: "service-1".into(), kind: "LoadBalancer".into() };
+    let outcomes = [Outcome::Done, Outcome::Conflict, Outcome::Absent, Outcome::Failed("timed out".into()), found];
     assert_parses_to("outcomes", outcomes);
+}
+
+#[test]
+fn lease_requests_parse() {
+    assert_parses_to("requests-lease", [Request::Now {}, Request::AllowWrites { until: 12_000 }]);
+}
+
+#[test]
+fn host_ports_parse() {
+    let used =
+        |port, host_ip: &str| HostPort { node: "w1".into(), pod: "edge/proxy".into(), port, host_ip: host_ip.into() };
+    let host_ports = vec![used(Port::tcp(443), ""), used(Port { protocol: Protocol::Udp, port: 53 }, "127.0.0.1")];
+    let question = Question { command: Command::Check, cluster: Cluster::Read(vec![]), host_ports };
+    assert_parses_to("request-check", Request::Explain(question));
 }
 
 #[test]
@@ -155,4 +171,5 @@ fn permissions_serialise() {
 #[test]
 fn errors_serialise() {
     assert_replies_with("reply-error", Err(Error::new(ErrorKind::Deadline, "no answer")));
+    assert_replies_with("reply-fatal", Err(Error::new(ErrorKind::BadRequest, "malformed")));
 }

@@ -76,7 +76,7 @@ func (f *subcommandFlags) run(ctx context.Context, name string, out io.Writer) e
 	ctx, cancel := context.WithTimeout(ctx, subcommandTimeout)
 	defer cancel()
 
-	answer, err := opened.Explain(ctx, name, f.readCluster(ctx, opened))
+	answer, err := opened.Explain(ctx, f.question(ctx, name, opened))
 	if err != nil {
 		return err
 	}
@@ -94,27 +94,35 @@ func (f *subcommandFlags) run(ctx context.Context, name string, out io.Writer) e
 	return err
 }
 
-func (f *subcommandFlags) readCluster(ctx context.Context, opened *core.Core) core.ClusterState {
+func (f *subcommandFlags) question(ctx context.Context, name string, opened *core.Core) core.Question {
+	client, err := f.connect()
+	switch {
+	case err != nil:
+		return core.Question{Command: name, Cluster: core.ClusterFailed(err, nil)}
+	case client == nil:
+		return core.Question{Command: name, Cluster: core.ClusterAbsent()}
+	}
+	return provider.Snapshot(ctx, opened, client, name)
+}
+
+// connect returns nil if there is no cluster to read.
+func (f *subcommandFlags) connect() (*kubernetes.Clientset, error) {
 	if f.noCluster {
-		return core.ClusterAbsent()
+		return nil, nil
 	}
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	// kubectl's rules would also copy a kubeconfig from its old place.
 	rules.ExplicitPath, rules.MigrationRules = f.kubeconfig, nil
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) && f.kubeconfig == "" {
-		return core.ClusterAbsent()
+		return nil, nil
 	}
 	if err != nil {
-		return core.ClusterFailed(err, nil)
+		return nil, err
 	}
 	config.Timeout, config.QPS, config.Burst = kubernetesTimeout, 50, 100
 	if f.as != "" {
 		config.Impersonate.UserName = f.as
 	}
-	client, err := kubernetes.NewForConfig(config)
-	if err != nil {
-		return core.ClusterFailed(err, nil)
-	}
-	return provider.Snapshot(ctx, opened, client)
+	return kubernetes.NewForConfig(config)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -61,11 +62,15 @@ func TestTheCoreUnderstandsEveryRequest(t *testing.T) {
 	denied, err := c.Permissions(t.Context())
 	must(t, err)
 	check := func(cluster ClusterState) func(context.Context) error {
-		return func(ctx context.Context) error { return errorOf(c.Explain(ctx, "check", cluster)) }
+		return func(ctx context.Context) error {
+			return errorOf(c.Explain(ctx, Question{Command: "check", Cluster: cluster}))
+		}
 	}
 	for name, request := range map[string]func(context.Context) error{
 		"StartLoadBalancers":  c.StartLoadBalancers,
 		"Drain":               c.Drain,
+		"Now":                 func(ctx context.Context) error { return errorOf(c.Now(ctx)) },
+		"AllowWrites":         func(ctx context.Context) error { return c.AllowWrites(ctx, math.MaxUint64) },
 		"InstanceShutdown":    func(ctx context.Context) error { return errorOf(c.InstanceShutdown(ctx, sampleNode())) },
 		"InstanceMetadata":    func(ctx context.Context) error { return errorOf(c.InstanceMetadata(ctx, sampleNode())) },
 		"LoadBalancerExists":  func(ctx context.Context) error { return errorOf(c.LoadBalancerExists(ctx, "service-1")) },

@@ -9,6 +9,7 @@ import (
 	"os"
 	"reflect"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -109,6 +110,22 @@ func sampleSlice(endpoints ...discoveryv1.Endpoint) *discoveryv1.EndpointSlice {
 	return &discoveryv1.EndpointSlice{ObjectMeta: meta, Endpoints: endpoints}
 }
 
+func samplePod() *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "edge", Name: "proxy"},
+		Spec: corev1.PodSpec{
+			NodeName: "w1",
+			Containers: []corev1.Container{{Ports: []corev1.ContainerPort{
+				{Protocol: "TCP", ContainerPort: 8443, HostPort: 443}, {Protocol: "TCP", ContainerPort: 9090},
+			}}},
+			InitContainers: []corev1.Container{
+				{Ports: []corev1.ContainerPort{{Protocol: "TCP", HostPort: 80}}},
+				{Ports: []corev1.ContainerPort{{Protocol: "UDP", HostPort: 53, HostIP: "127.0.0.1"}}, RestartPolicy: new(corev1.ContainerRestartPolicyAlways)},
+			},
+		},
+	}
+}
+
 func TestRequestsEncodeToTheGoldenFiles(t *testing.T) {
 	observe := func(change Change) fields { return fields{"observe": change} }
 	slice := sampleSlice(
@@ -126,7 +143,9 @@ func TestRequestsEncodeToTheGoldenFiles(t *testing.T) {
 		"request-observe-service": observe(Seen(sampleService())),
 		"request-observe-slice":   observe(Seen(slice)),
 		"requests-observe-gone":   []fields{observe(Gone(sampleNode())), observe(Gone(sampleService())), observe(Gone(sampleSlice()))},
-		"outcomes":                []Outcome{Done, Conflict, Absent, Failed(errors.New("timed out"))},
+		"outcomes":                []Outcome{Done, Conflict, Absent, Failed(errors.New("timed out")), Found(sampleService())},
+		"requests-lease":          []fields{{"now": fields{}}, {"allowWrites": writeLimit{Moment(2000).Add(10*time.Second + time.Microsecond)}}},
+		"request-check":           fields{"explain": Question{Command: "check", Cluster: ClusterRead(nil), HostPorts: HostPortsOf(samplePod())}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			encoded, err := json.Marshal(request)
@@ -152,4 +171,6 @@ func TestRepliesDecodeFromTheGoldenFiles(t *testing.T) {
 	failure := golden[struct{ Error *ffi.Error }](t, "reply-error").Error
 	wantEqual(t, failure.Error(), "no answer")
 	wantEqual(t, errors.Is(failure, context.DeadlineExceeded), true)
+	wantEqual(t, IsFatal(failure), false)
+	wantEqual(t, IsFatal(golden[struct{ Error *ffi.Error }](t, "reply-fatal").Error), true)
 }

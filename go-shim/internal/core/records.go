@@ -239,3 +239,30 @@ func sliceOf(s *discoveryv1.EndpointSlice) *slice {
 	}
 	return record
 }
+
+// HostPort is a port that a pod takes on its node.
+type HostPort struct {
+	Node string `json:"node"`
+	// Pod is namespace/name.
+	Pod    string `json:"pod"`
+	Port   port   `json:"port"`
+	HostIP string `json:"hostIP,omitempty"`
+}
+
+// HostPortsOf lists those of a pod's containers and sidecars.
+func HostPortsOf(pod *corev1.Pod) (ports []HostPort) {
+	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c corev1.Container) bool {
+		return ptr.Deref(c.RestartPolicy, "") != corev1.ContainerRestartPolicyAlways
+	})
+	for _, container := range slices.Concat(pod.Spec.Containers, sidecars) {
+		for _, p := range container.Ports {
+			if pod.Spec.HostNetwork {
+				p.HostPort = p.ContainerPort
+			}
+			if p.HostPort != 0 {
+				ports = append(ports, HostPort{pod.Spec.NodeName, pod.Namespace + "/" + pod.Name, port{p.Protocol, p.HostPort}, p.HostIP})
+			}
+		}
+	}
+	return ports
+}

@@ -170,7 +170,14 @@ type Answer struct {
 	Failed bool            `json:"failed"`
 }
 
+// Question is a subcommand, with what the view does not hold.
+type Question struct {
+	Command   string       `json:"command"`
+	Cluster   ClusterState `json:"cluster"`
+	HostPorts []HostPort   `json:"hostPorts,omitempty"`
+}
+
 // Explain runs a subcommand.
-func (c *Core) Explain(ctx context.Context, command string, cluster ClusterState) (Answer, error) {
-	return ask[Answer](ctx, c, "explain", fields{"command": command, "cluster": cluster})
+func (c *Core) Explain(ctx context.Context, question Question) (Answer, error) {
+	return ask[Answer](ctx, c, "explain", question)
 }

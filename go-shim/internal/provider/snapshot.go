@@ -4,28 +4,52 @@ import (
 	"context"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/pager"
+	"k8s.io/klog/v2"
 
 	"oxide-ccm/go-shim/internal/core"
 )
 
-// Snapshot fills the core's view once, for a subcommand.
-func Snapshot(ctx context.Context, c *core.Core, client kubernetes.Interface) core.ClusterState {
+// Snapshot fills the core's view once, and returns the question for a subcommand.
+func Snapshot(ctx context.Context, c *core.Core, client kubernetes.Interface, command string) core.Question {
+	question := core.Question{Command: command}
 	permissions, err := c.Permissions(ctx)
-	if err != nil {
-		return core.ClusterFailed(err, nil)
+	var denied []core.Permission
+	if err == nil {
+		denied, err = refused(ctx, client, permissions)
 	}
-	denied, err := refused(ctx, client, permissions)
 	if err == nil {
 		err = readAll(ctx, c, client, !slices.ContainsFunc(denied, isForEndpoints))
 	}
 	if err != nil {
-		return core.ClusterFailed(err, denied)
+		question.Cluster = core.ClusterFailed(err, denied)
+		return question
 	}
-	return core.ClusterRead(denied)
+	question.Cluster = core.ClusterRead(denied)
+	if command == "check" {
+		if question.HostPorts, err = hostPorts(ctx, client); err != nil {
+			klog.ErrorS(err, "Cannot check the pods' host ports")
+		}
+	}
+	return question
+}
+
+// hostPorts is empty if we may not list pods, as the controller's own role may not.
+func hostPorts(ctx context.Context, client kubernetes.Interface) (ports []core.HostPort, err error) {
+	denied, err := refused(ctx, client, []core.Permission{{Verb: "list", Resource: "pods"}})
+	if err != nil || len(denied) > 0 {
+		return nil, err
+	}
+	running := metav1.ListOptions{FieldSelector: "status.phase=" + string(corev1.PodRunning)}
+	err = pager.New(pages(client.CoreV1().Pods("").List)).EachListItem(ctx, running, func(pod runtime.Object) error {
+		ports = append(ports, core.HostPortsOf(pod.(*corev1.Pod))...)
+		return nil
+	})
+	return ports, err
 }
 
 func readAll(ctx context.Context, c *core.Core, client kubernetes.Interface, withEndpoints bool) error {

@@ -8,7 +8,7 @@ use crate::shared::Shared;
 
 pub async fn answer(shared: &Shared, question: Question) -> Result<Answer> {
     match (question.command, &question.cluster) {
-        (Command::Check, cluster) => Ok(check::run(shared, cluster).await),
+        (Command::Check, cluster) => Ok(check::run(shared, cluster, &question.host_ports).await),
         (_, Cluster::Failed { error, .. }) => Err(Error::blocked(format!("cannot read the cluster: {error}"))),
         (Command::Plan, Cluster::Absent) => Err(Error::blocked("plan needs a cluster; give --kubeconfig")),
         (Command::Plan, Cluster::Read(_)) => plan::run(shared).await,

@@ -9,4 +9,4 @@ mod question;
 mod output;
 
 pub use answer::answer;
-pub use question::Question;
+pub use question::{Cluster, Command, HostPort, Question};

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use crate::base::net::Port;
 use crate::cluster::access::Permission;
 
 #[derive(Debug, Deserialize)]
@@ -27,8 +28,22 @@ pub enum Cluster {
 }
 
 #[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Question {
     pub command: Command,
     pub cluster: Cluster,
+    /// Of running pods. Empty if they may not be listed.
+    #[serde(default)]
+    pub host_ports: Vec<HostPort>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HostPort {
+    pub node: String,
+    /// `namespace/name`.
+    pub pod: String,
+    pub port: Port,
+    #[serde(rename = "hostIP", default)]
+    pub host_ip: String,
 }

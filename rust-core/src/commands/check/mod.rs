@@ -1,6 +1,7 @@
 //! The `check` subcommand.
 
 mod run;
+mod host_ports;
 mod objects;
 mod lines;
 

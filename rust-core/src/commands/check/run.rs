@@ -9,12 +9,12 @@ use crate::base::text;
 use crate::cluster::access::{Permission, Purpose};
 use crate::cluster::annotations::Choice;
 use crate::commands::output::{Answer, table};
-use crate::commands::question::Cluster;
+use crate::commands::question::{Cluster, HostPort};
 use crate::inventory::Session;
 use crate::rack::{Fault, RackError};
 use crate::shared::Shared;
 
-pub async fn run(shared: &Shared, cluster: &Cluster) -> Answer {
+pub async fn run(shared: &Shared, cluster: &Cluster, host_ports: &[HostPort]) -> Answer {
     let mut checks = Checks::default();
     let session =
         shared.session().inspect_err(|error| checks.add("credentials", "", Status::Fail, &error.message)).ok();
@@ -30,6 +30,7 @@ pub async fn run(shared: &Shared, cluster: &Cluster) -> Answer {
         {
             checks.add("inventory", "", Status::Fail, error.message);
         }
+        checks.host_ports(shared, &session, host_ports);
     }
 
     let failed = checks.0.iter().any(|line| line.status == Status::Fail);
