@@ -6,29 +6,11 @@ use oxide::types as sdk;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::service_rules::ServiceRules;
-use crate::base::clock::Moment;
-use crate::base::mark::Mark;
+use super::desired::{Desired, RuleIntent};
+use super::ownership::Ownership;
 use crate::rack::RackResult;
 
 pub const MAX_RULES: usize = 1024;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum RuleIntent {
-    Open(ServiceRules),
-    /// Each request for a release differs from the last, and so gets a look of its own.
-    Close(Option<Moment>),
-    /// We cannot tell at the moment.
-    Keep,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Desired {
-    pub cluster: String,
-    pub vpcs: BTreeSet<Uuid>,
-    /// By Service UID.
-    pub services: BTreeMap<String, RuleIntent>,
-}
 
 type Rule = sdk::VpcFirewallRuleUpdate;
 
@@ -44,12 +26,12 @@ pub struct Merged {
 
 pub fn merge(current: Vec<sdk::VpcFirewallRule>, desired: &Desired, vpc: Uuid) -> RackResult<Merged> {
     let mut merged = Merged::default();
+    let ownership = Ownership::new(desired);
     let mut count = current.len();
     let mut ours: BTreeMap<String, Vec<Rule>> = desired.services.keys().map(|uid| (uid.clone(), Vec::new())).collect();
     for rule in current.into_iter().map(writable) {
-        let is_ours = |mark: &Mark| desired.services.contains_key(&mark.uid) || mark.is_from(&desired.cluster);
-        match Mark::parse(&rule.description).filter(is_ours) {
-            Some(mark) => ours.entry(mark.uid).or_default().push(rule),
+        match ownership.owner(&rule) {
+            Some(uid) => ours.entry(uid).or_default().push(rule),
             None => merged.rules.push(rule),
         }
     }
@@ -58,7 +40,10 @@ pub fn merge(current: Vec<sdk::VpcFirewallRule>, desired: &Desired, vpc: Uuid) -
     let mut wanted = Vec::new();
     for (uid, before) in ours {
         let mut after = match desired.services.get(&uid) {
-            Some(RuleIntent::Open(service_rules)) => service_rules.rules(&uid, &desired.cluster, vpc)?,
+            Some(RuleIntent::Open(service_rules)) => {
+                let (mark, identity) = ownership.mark(&uid, &service_rules.service);
+                service_rules.rules(&mark, &identity, vpc)?
+            }
             Some(RuleIntent::Keep) => before.clone(),
             Some(RuleIntent::Close(_)) | None => Vec::new(),
         };

@@ -2,10 +2,13 @@
 
 mod sync;
 mod merge;
+mod ownership;
+mod desired;
 mod coverage;
 mod service_rules;
 
 pub use coverage::closed_ports;
-pub use merge::{Desired, Merged, RuleIntent, merge};
+pub use desired::{Desired, RuleIntent};
+pub use merge::{Merged, merge};
 pub use service_rules::ServiceRules;
 pub use sync::{Firewall, Report, overflow_message, run};

@@ -55,7 +55,8 @@ impl ServiceRules {
         (Self { service: service.key.clone(), targets, tcp, udp, sources }, omissions)
     }
 
-    pub(super) fn rules(&self, uid: &str, cluster: &str, vpc: Uuid) -> RackResult<Vec<sdk::VpcFirewallRuleUpdate>> {
+    /// `identity` makes their names unique.
+    pub(super) fn rules(&self, mark: &Mark, identity: &str, vpc: Uuid) -> RackResult<Vec<sdk::VpcFirewallRuleUpdate>> {
         let targets = self.targets.iter().filter(|(target_vpc, _)| *target_vpc == vpc);
         let targets: Vec<_> = targets
             .map(|(_, name)| checked(name).map(sdk::VpcFirewallRuleTarget::Instance))
@@ -67,8 +68,6 @@ impl ServiceRules {
         let host = |range: &IpNet| checked(&range.to_string()).map(sdk::VpcFirewallRuleHostFilter::IpNet);
         let hosts =
             self.sources.as_ref().map(|ranges| ranges.iter().map(host).collect::<Result<Vec<_>, _>>()).transpose()?;
-        let mark =
-            Mark { uid: uid.to_owned(), service: self.service.clone(), cluster: cluster.to_owned(), ..Mark::default() };
         let port = |&(first, last): &(u16, u16)| {
             checked(&if first == last { first.to_string() } else { format!("{first}-{last}") })
         };
@@ -78,7 +77,7 @@ impl ServiceRules {
         ];
         let rule = |(label, protocol, ports): (&str, _, &Vec<_>)| {
             Ok(sdk::VpcFirewallRuleUpdate {
-                name: checked(&naming::hashed(&format!("k8s-{label}-{}", self.service), uid))?,
+                name: checked(&naming::hashed(&format!("k8s-{label}-{}", self.service), identity))?,
                 description: mark.to_string(),
                 status: sdk::VpcFirewallRuleStatus::Enabled,
                 direction: sdk::VpcFirewallRuleDirection::Inbound,

@@ -7,7 +7,8 @@ use std::time::Duration;
 use tokio::sync::watch;
 use uuid::Uuid;
 
-use super::merge::{Desired, MAX_RULES, RuleIntent, merge};
+use super::desired::{Desired, RuleIntent};
+use super::merge::{MAX_RULES, merge};
 use crate::base::clock::{Moment, backoff};
 use crate::cluster::events::Reason;
 use crate::rack::{Fault, Rack, RackError, RackResult};

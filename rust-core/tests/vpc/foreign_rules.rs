@@ -93,6 +93,11 @@ fn any_rule(rng: &mut StdRng) -> Value {
         (0..length).map(|_| choices.choose(rng).unwrap().clone()).collect()
     };
     let filter = |rng: &mut StdRng, choices: &[Value]| rng.random_bool(0.7).then(|| list(rng, choices));
+    let mut targets = list(rng, &places);
+    // A namesake's rule on our nodes alone is ours to take over.
+    if !targets.is_empty() && targets.iter().all(|target| *target == pair("instance", "east-w1")) {
+        targets[0] = pair("instance", "long-gone");
+    }
     without_nulls(json!({
         "name": format!("{}-{}", ["a", "k8s-tcp-web-app", "z"].choose(rng).unwrap(), rng.random::<u32>()),
         "description": descriptions.choose(rng),
@@ -100,7 +105,7 @@ fn any_rule(rng: &mut StdRng) -> Value {
         "direction": (["inbound", "outbound"].choose(rng)),
         "action": (["allow", "deny"].choose(rng)),
         "priority": ([0, 100, 65534, 65535].choose(rng)),
-        "targets": list(rng, &places),
+        "targets": targets,
         "filters": {"hosts": filter(rng, &places), "ports": filter(rng, &ports), "protocols": filter(rng, &protocols)},
     }))
 }

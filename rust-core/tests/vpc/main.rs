@@ -5,6 +5,7 @@
 mod changes;
 mod cluster;
 mod foreign_rules;
+mod ownership;
 mod source_ranges;
 mod two_clusters;
 mod vpc;

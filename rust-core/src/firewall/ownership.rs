@@ -1,0 +1,70 @@
+//! Which rules are ours, and how ours are marked.
+
+use std::collections::HashMap;
+
+use oxide::types as sdk;
+
+use super::desired::{Desired, RuleIntent};
+use crate::base::mark::Mark;
+
+/// Stands in for `uid` in a copied cluster's marks. The original's controller would take a rule with that UID.
+const COPIED_UID: &str = "copied-uid=";
+
+pub struct Ownership<'a> {
+    desired: &'a Desired,
+    /// The UIDs of the Services that are to be open, by `namespace/name`.
+    open: HashMap<&'a str, &'a str>,
+    is_any_undecided: bool,
+}
+
+impl<'a> Ownership<'a> {
+    pub fn new(desired: &'a Desired) -> Self {
+        let open = desired.services.iter().filter_map(|(uid, intent)| match intent {
+            RuleIntent::Open(rules) => Some((rules.service.as_str(), uid.as_str())),
+            _ => None,
+        });
+        let is_any_undecided = desired.services.values().any(|intent| *intent == RuleIntent::Keep);
+        Self { desired, open: open.collect(), is_any_undecided }
+    }
+
+    /// The UID whose intent decides about this rule. `None` leaves the rule as it is.
+    pub fn owner(&self, rule: &sdk::VpcFirewallRuleUpdate) -> Option<String> {
+        let (desired, mark) = (self.desired, Mark::parse(&rule.description)?);
+        let is_our_clusters = mark.is_from(&desired.cluster);
+        if !is_our_clusters && desired.copied_from.contains(&mark.cluster) {
+            return None;
+        }
+        let copied_uid = mark.unknown.iter().find_map(|field| field.strip_prefix(COPIED_UID));
+        let uid = copied_uid.filter(|_| is_our_clusters).unwrap_or(&mark.uid);
+        if desired.services.contains_key(uid) {
+            return Some(uid.to_owned());
+        }
+        if !desired.names.contains(&mark.service) {
+            return is_our_clusters.then(|| uid.to_owned());
+        }
+        if !(is_our_clusters || desired.former_clusters.contains(&mark.cluster) || self.targets_only_our_nodes(rule)) {
+            return None;
+        }
+        match self.open.get(mark.service.as_str()) {
+            Some(&namesake) => Some(namesake.to_owned()),
+            // Only an `Open` intent has a name, so any `Keep` may be the namesake's.
+            None => (!self.is_any_undecided).then(|| uid.to_owned()),
+        }
+    }
+
+    fn targets_only_our_nodes(&self, rule: &sdk::VpcFirewallRuleUpdate) -> bool {
+        let is_ours = |target: &sdk::VpcFirewallRuleTarget| matches!(target, sdk::VpcFirewallRuleTarget::Instance(name) if self.desired.instances.contains(name.as_str()));
+        !rule.targets.is_empty() && rule.targets.iter().all(is_ours)
+    }
+
+    /// The mark for a Service's rules, and the text that makes their names unique.
+    pub fn mark(&self, uid: &str, service: &str) -> (Mark, String) {
+        let cluster = &self.desired.cluster;
+        let mark = Mark { service: service.to_owned(), cluster: cluster.clone(), ..Mark::default() };
+        // Without a cluster ID, only the UID lets us find a rule again.
+        match self.desired.copied_from.is_empty() || cluster.is_empty() {
+            true => (Mark { uid: uid.to_owned(), ..mark }, uid.to_owned()),
+            false => (Mark { unknown: vec![format!("{COPIED_UID}{uid}")], ..mark }, format!("{uid} {cluster}")),
+        }
+    }
+}

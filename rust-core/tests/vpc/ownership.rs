@@ -1,0 +1,148 @@
+//! Whose a rule is after a restore, a rebuild or a copy of the cluster.
+
+use std::collections::BTreeSet;
+
+use oxide::types::VpcFirewallRule;
+use oxide_ccm::cluster::{Service, View};
+use oxide_ccm::firewall::{Desired, RuleIntent, ServiceRules, merge};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use crate::cluster::{pair, service};
+use crate::typed;
+use crate::vpc::{mark, name};
+
+const VPC: Uuid = Uuid::nil();
+
+fn set(item: &str) -> BTreeSet<String> {
+    [item.to_owned()].into()
+}
+
+/// A cluster with one node, which holds `web/app`.
+fn serving(cluster: &str, uid: &str, instance: &str) -> Desired {
+    let service = Service::new(service("app", uid), None);
+    let (rules, _) = ServiceRules::new(&View::default(), &service, [(VPC, instance.to_owned())].into());
+    Desired {
+        cluster: cluster.into(),
+        services: [(uid.into(), RuleIntent::Open(rules))].into(),
+        names: set("web/app"),
+        instances: set(instance),
+        ..Desired::default()
+    }
+}
+
+fn with_intent(mut desired: Desired, intent: RuleIntent) -> Desired {
+    desired.services.values_mut().for_each(|each| *each = intent.clone());
+    desired
+}
+
+/// The VPC's rules once this cluster's controller has been at them.
+fn after(desired: &Desired, rules: &[Value]) -> Vec<Value> {
+    let stored = |rule: &Value| -> VpcFirewallRule {
+        let (mut rule, time) = (rule.clone(), json!("2026-01-01T00:00:00Z"));
+        (rule["id"], rule["vpc_id"]) = (json!(VPC), json!(VPC));
+        (rule["time_created"], rule["time_modified"]) = (time.clone(), time);
+        typed(rule)
+    };
+    let merged = merge(rules.iter().map(stored).collect(), desired, VPC).unwrap();
+    let mut written: Vec<_> = merged.rules.iter().map(|rule| json!(rule)).collect();
+    written.sort_by_key(name);
+    assert_eq!(merged.changes.is_empty(), written == rules, "a write must follow just when the rules differ");
+    written
+}
+
+fn rules_of(desired: &Desired) -> Vec<Value> {
+    let rules = after(desired, &[]);
+    assert_eq!(rules.len(), 1);
+    rules
+}
+
+/// Each cluster that is to take over the rule of `serving("old", "u1", "w1")`.
+fn heirs() -> [Desired; 3] {
+    [
+        serving("old", "u2", "w2"),
+        serving("new", "u2", "w1"),
+        Desired { former_clusters: set("old"), ..serving("new", "u2", "w2") },
+    ]
+}
+
+#[test]
+fn a_namesakes_rules_replace_an_inherited_one_in_one_write() {
+    let old = rules_of(&serving("old", "u1", "w1"));
+    for heir in heirs() {
+        assert_eq!(after(&heir, &old), rules_of(&heir), "{heir:?}");
+    }
+}
+
+#[test]
+fn an_inherited_rule_stays_while_its_namesake_is_undecided() {
+    let old = rules_of(&serving("old", "u1", "w1"));
+    for heir in heirs() {
+        assert_eq!(after(&with_intent(heir, RuleIntent::Keep), &old), old);
+    }
+}
+
+#[test]
+fn an_inherited_rule_goes_when_its_namesake_wants_none() {
+    let old = rules_of(&serving("old", "u1", "w1"));
+    for heir in heirs() {
+        assert!(after(&with_intent(heir, RuleIntent::Close(None)), &old).is_empty());
+    }
+}
+
+#[test]
+fn a_rule_without_a_service_stays_only_if_it_is_another_clusters() {
+    let old = rules_of(&serving("old", "u1", "w1"));
+    let empty = |cluster: &str| Desired {
+        cluster: cluster.into(),
+        former_clusters: set("old"),
+        instances: set("w1"),
+        ..Desired::default()
+    };
+    assert_eq!(after(&empty("new"), &old), old);
+    assert!(after(&empty("old"), &old).is_empty());
+}
+
+#[test]
+fn a_namesakes_rule_that_reaches_beyond_our_nodes_is_not_ours() {
+    let (ours, theirs) = (pair("instance", "w1"), pair("instance", "w9"));
+    for targets in [json!([]), json!([theirs]), json!([ours, theirs]), json!([pair("subnet", "w1")])] {
+        let mut rules = rules_of(&serving("other", "u1", "w9"));
+        rules[0]["targets"] = targets;
+        assert!(after(&serving("new", "u2", "w1"), &rules).contains(&rules[0]), "{rules:?}");
+    }
+}
+
+#[test]
+fn a_changed_cluster_id_keeps_the_rules_names() {
+    let old = rules_of(&serving("old", "u1", "w1"));
+    let [new] = &after(&serving("new", "u1", "w2"), &old)[..] else { panic!("not one rule") };
+    assert_eq!((name(new), mark(new).cluster), (name(&old[0]), "new".into()));
+}
+
+#[test]
+fn a_copy_and_its_original_leave_each_others_rules_alone() {
+    let original = serving("prod", "u1", "w1");
+    let mut copy = Desired { copied_from: set("prod"), former_clusters: set("prod"), ..serving("drill", "u1", "d1") };
+    copy.instances.insert("w1".into());
+    let originals = rules_of(&original);
+
+    let both = after(&copy, &originals);
+    assert_eq!(both.iter().map(name).collect::<BTreeSet<_>>().len(), 2);
+    assert!(both.contains(&originals[0]));
+    // The original does not know of the copy.
+    assert_eq!(after(&original, &both), both);
+    assert_eq!(after(&copy, &both), both);
+    assert_eq!(after(&original, &rules_of(&copy)), both);
+
+    assert_eq!(after(&with_intent(copy.clone(), RuleIntent::Keep), &both), both);
+    assert_eq!(after(&with_intent(copy.clone(), RuleIntent::Close(None)), &both), originals);
+    assert_eq!(after(&with_intent(original, RuleIntent::Close(None)), &both), rules_of(&copy));
+}
+
+#[test]
+fn a_copy_that_outlives_its_original_marks_its_rules_as_usual() {
+    let alone = serving("drill", "u1", "d1");
+    let copy = Desired { copied_from: set("prod"), ..alone.clone() };
+    assert_eq!(after(&alone, &rules_of(&copy)), rules_of(&alone));
+}
