@@ -1,6 +1,9 @@
 //! Managed VPC firewall rules.
 
 mod sync;
+mod writer;
+mod delivery;
+mod report;
 mod merge;
 mod ownership;
 mod desired;
@@ -10,5 +13,6 @@ mod service_rules;
 pub use coverage::closed_ports;
 pub use desired::{Desired, RuleIntent};
 pub use merge::{Merged, merge};
+pub use report::{Report, overflow_message};
 pub use service_rules::ServiceRules;
-pub use sync::{Firewall, Report, overflow_message, run};
+pub use sync::{Firewall, run};

@@ -73,6 +73,10 @@ impl<'a> Cluster<'a> {
         self.app.start_load_balancers();
     }
 
+    pub fn hold_lease_for(&self, span: Duration) {
+        self.app.shared.lease.hold_for(span);
+    }
+
     fn instance(&self, node: &str) -> String {
         format!("{}-{node}", self.name)
     }

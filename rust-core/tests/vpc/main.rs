@@ -5,6 +5,7 @@
 mod changes;
 mod cluster;
 mod foreign_rules;
+mod lease;
 mod ownership;
 mod source_ranges;
 mod two_clusters;

@@ -42,7 +42,7 @@ func TestABrokenFirewallStopsNoFailoverAndIsReported(t *testing.T) {
 	}
 }
 
-func TestAWriteWhoseReplyIsLostIsNotRepeated(t *testing.T) {
+func TestAWriteWhoseReplyIsLostIsRepeatedUntilOneSucceeds(t *testing.T) {
 	t.Parallel()
 	for name, fault := range map[string]simctl.Fault{"dropped": {DropConnection: true}, "500": {Status: 500}, "503": {Status: 503}} {
 		t.Run(name, func(t *testing.T) {
@@ -52,9 +52,11 @@ func TestAWriteWhoseReplyIsLostIsNotRepeated(t *testing.T) {
 			env.OK(env.Sim.Inject(fault))
 			env.EditService(app, testbed.Ports(testbed.TCP(80)))
 			awaitOpenings(env, "web/app tcp 80 on w1 from anywhere")
-			env.AwaitMoreCalls(2, simctl.FirewallRulesView)
-			require.Len(t, ruleWrites(env), 1)
-			require.Empty(t, env.Events(testbed.EventFilter{Reason: "FirewallFailed"}))
+			env.AwaitEvent(app, "FirewallFailed", "stored", "repeated")
+
+			env.OK(env.Sim.ClearFaults())
+			awaitRuleWrites(env, 2)
+			requireRulesAtRest(env, "web/app tcp 80 on w1 from anywhere")
 		})
 	}
 }

@@ -102,6 +102,26 @@ func awaitOpenings(env *fixture.Env, wanted ...string) {
 	awaitList(env, "the rules", func() []string { return openings(rules(env)) }, wanted)
 }
 
+// awaitApplied waits for the rules in force on an instance, which may differ from those stored.
+func awaitApplied(env *fixture.Env, instance string, wanted ...string) {
+	env.T.Helper()
+	awaitList(env, "the rules on "+instance, func() []string { return applied(env, instance) }, wanted)
+}
+
+func applied(env *fixture.Env, instance string) []string {
+	return openings(fixture.Must(env.Sim.AppliedRules(instance))(env.T))
+}
+
+func ruleUpdateCalls(env *fixture.Env) int {
+	return fixture.Must(env.Sim.Calls(simctl.FirewallRulesUpdate))(env.T)
+}
+
+func awaitRuleWrites(env *fixture.Env, count int) {
+	env.T.Helper()
+	fixture.Await(env, fmt.Sprintf("%d writes of the rules", count),
+		func() (int, error) { return ruleUpdateCalls(env), nil }, func(calls int) bool { return calls >= count })
+}
+
 // requireRulesAtRest lets the controller read the rules a few more times, and requires that it writes none.
 func requireRulesAtRest(env *fixture.Env, wanted ...string) {
 	env.T.Helper()
