@@ -41,7 +41,9 @@ func sourceRangesKeepStrangerOut(s *scene) {
 	stranger.AwaitFirewalled(nodePort)
 
 	// kube-proxy does not apply the ranges to a node port, so only the VPC was in the way.
-	byHand := inbound("node-port", "allow", simctl.FirewallFilters{Ports: []string{fmt.Sprint(nodePort.Port)}})
+	byHand := inbound("node-port", "allow", simctl.FirewallFilters{
+		Ports: []string{fmt.Sprint(nodePort.Port)}, Protocols: []simctl.Protocol{{Type: "tcp"}},
+	})
 	s.OK(s.Sim.AddFirewallRules("", byHand))
 	stranger.AwaitReply(nodePort, "app")
 

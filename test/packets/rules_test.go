@@ -20,6 +20,9 @@ func labEnforcesRules(s *scene) {
 		return r
 	}
 	allow := func(edit func(*rule)) rules { return rules{with("allow", edit)} }
+	tcp := func(ports ...string) rules {
+		return allow(func(r *rule) { r.Filters.Ports, r.Filters.Protocols = ports, []simctl.Protocol{{Type: "tcp"}} })
+	}
 	allowAll := inbound("all", "allow", simctl.FirewallFilters{})
 	defaults := fixture.Must(s.Sim.FirewallRules(""))(s.T)
 	target := netlab.TCP(s.w1.AddPod("app").IP, echo.Port)
@@ -40,7 +43,9 @@ func labEnforcesRules(s *scene) {
 		{"another instance", s.client, allow(func(r *rule) { r.Targets = named("instance", "w2") }), false},
 		{"an unknown host", neighbour, allow(func(r *rule) { r.Filters.Hosts = named("instance", "w9") }), false},
 		{"an IPv6 host", s.client, allow(func(r *rule) { r.Filters.Hosts = named("ip_net", "::/0") }), false},
-		{"a range of ports", s.client, allow(func(r *rule) { r.Filters.Ports = []string{"1", "8000-8100"} }), true},
+		{"a range of ports", s.client, tcp("1", "8000-8100"), true},
+		{"another port", s.client, tcp("1"), false},
+		{"another port and no protocol", s.client, allow(func(r *rule) { r.Filters.Ports = []string{"1"} }), true},
 		{"another protocol", s.client, allow(func(r *rule) { r.Filters.Protocols = []simctl.Protocol{{Type: "udp"}} }), false},
 		{"a disabled rule", s.client, allow(func(r *rule) { r.Status = "disabled" }), false},
 		{"a deny that comes later", s.client, rules{allowAll, with("deny", func(r *rule) { r.Priority++ })}, true},

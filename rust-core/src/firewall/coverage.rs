@@ -1,5 +1,6 @@
 //! Whether a VPC's rules let a Service's clients in.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -36,26 +37,26 @@ pub fn closed_ports(
             && (rule.targets.is_empty() || rule.targets.iter().any(is_target))
     });
     let inbound: Vec<_> = inbound.collect();
-    let admits = |port: Port, client: IpNet| {
-        let matching = inbound.iter().filter(|rule| matches(rule, port, client));
+    // Clients that the same rules match are judged once, or many ports and many ranges would multiply.
+    let rules_for = |&client: &IpNet| (0..inbound.len()).filter(|&i| matches_client(inbound[i], client)).collect();
+    let groups: BTreeSet<Vec<usize>> = clients.iter().map(rules_for).collect();
+    let admits = |port: Port, group: &[usize]| {
+        let matching = group.iter().map(|&i| inbound[i]).filter(|rule| matches_port(rule, port));
         // The lowest number wins, and deny wins a tie.
         matching
             .map(|rule| (rule.priority, rule.action == sdk::VpcFirewallRuleAction::Allow))
             .min()
             .is_some_and(|(_, allows)| allows)
     };
-    service
-        .ports
-        .iter()
-        .copied()
-        .filter(|&port| clients.is_empty() || !clients.iter().all(|&client| admits(port, client)))
-        .collect()
+    let is_open = |port: Port| !groups.is_empty() && groups.iter().all(|group| admits(port, group));
+    service.ports.iter().copied().filter(|&port| !is_open(port)).collect()
 }
 
-fn matches(rule: &sdk::VpcFirewallRule, port: Port, client: IpNet) -> bool {
-    fn any_or_unset<T>(list: &Option<Vec<T>>, test: impl Fn(&T) -> bool) -> bool {
-        list.as_ref().is_none_or(|list| list.is_empty() || list.iter().any(test))
-    }
+fn any_or_unset<T>(list: &Option<Vec<T>>, test: impl Fn(&T) -> bool) -> bool {
+    list.as_ref().is_none_or(|list| list.is_empty() || list.iter().any(test))
+}
+
+fn matches_port(rule: &sdk::VpcFirewallRule, port: Port) -> bool {
     let has_protocol = |protocol: &sdk::VpcFirewallRuleProtocol| {
         matches!(
             (protocol, port.protocol),
@@ -67,6 +68,13 @@ fn matches(rule: &sdk::VpcFirewallRule, port: Port, client: IpNet) -> bool {
         first.parse().is_ok_and(|first: u16| first <= port.port)
             && last.parse().is_ok_and(|last: u16| port.port <= last)
     };
+    // Whatever the API's text says, a sled ignores the ports of a rule that names no protocol.
+    any_or_unset(&rule.filters.protocols, |protocol| {
+        has_protocol(protocol) && any_or_unset(&rule.filters.ports, has_port)
+    })
+}
+
+fn matches_client(rule: &sdk::VpcFirewallRule, client: IpNet) -> bool {
     let has_client = |host: &sdk::VpcFirewallRuleHostFilter| {
         let hosts: Option<IpNet> = match host {
             sdk::VpcFirewallRuleHostFilter::Ip(ip) => Some((*ip).into()),
@@ -77,10 +85,7 @@ fn matches(rule: &sdk::VpcFirewallRule, port: Port, client: IpNet) -> bool {
         let denies_a_part = rule.action == sdk::VpcFirewallRuleAction::Deny && client.prefix_len() > 0;
         hosts.is_some_and(|hosts| hosts.contains(&client) || (denies_a_part && client.contains(&hosts)))
     };
-    let filter = &rule.filters;
-    any_or_unset(&filter.protocols, has_protocol)
-        && any_or_unset(&filter.ports, has_port)
-        && any_or_unset(&filter.hosts, has_client)
+    any_or_unset(&rule.filters.hosts, has_client)
 }
 
 fn covers(net: &sdk::IpNet, range: IpNet) -> bool {

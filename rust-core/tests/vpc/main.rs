@@ -4,6 +4,7 @@
 
 mod changes;
 mod cluster;
+mod coverage;
 mod foreign_rules;
 mod lease;
 mod ownership;

@@ -2,15 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use oxide::types::VpcFirewallRule;
 use oxide_ccm::cluster::{Service, View};
 use oxide_ccm::firewall::{Desired, RuleIntent, ServiceRules, merge};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::cluster::{pair, service};
-use crate::typed;
-use crate::vpc::{mark, name};
+use crate::vpc::{mark, name, stored};
 
 const VPC: Uuid = Uuid::nil();
 
@@ -38,12 +36,6 @@ fn with_intent(mut desired: Desired, intent: RuleIntent) -> Desired {
 
 /// The VPC's rules once this cluster's controller has been at them.
 fn after(desired: &Desired, rules: &[Value]) -> Vec<Value> {
-    let stored = |rule: &Value| -> VpcFirewallRule {
-        let (mut rule, time) = (rule.clone(), json!("2026-01-01T00:00:00Z"));
-        (rule["id"], rule["vpc_id"]) = (json!(VPC), json!(VPC));
-        (rule["time_created"], rule["time_modified"]) = (time.clone(), time);
-        typed(rule)
-    };
     let merged = merge(rules.iter().map(stored).collect(), desired, VPC).unwrap();
     let mut written: Vec<_> = merged.rules.iter().map(|rule| json!(rule)).collect();
     written.sort_by_key(name);

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use oxide::types::VpcFirewallRuleUpdate;
+use oxide::types::{VpcFirewallRule, VpcFirewallRuleUpdate};
 use oxide_ccm::base::mark::Mark;
 use oxide_ccm::config::credentials::Credentials;
 use oxide_ccm::rack::{Gate, HttpRack};
 use oxide_sim::{DEFAULT_NAME, DEFAULT_TOKEN, Operation, Options, Rack, Server, Sim};
 use serde_json::{Value, json};
+use uuid::Uuid;
 
 use crate::typed;
 
@@ -69,6 +70,14 @@ pub fn mark(object: &Value) -> Mark {
 
 pub fn name(object: &Value) -> String {
     object["name"].as_str().unwrap().to_owned()
+}
+
+/// A rule as a read gives it.
+pub fn stored(rule: &Value) -> VpcFirewallRule {
+    let (mut rule, id, time) = (rule.clone(), json!(Uuid::nil()), json!("2026-01-01T00:00:00Z"));
+    (rule["id"], rule["vpc_id"]) = (id.clone(), id);
+    (rule["time_created"], rule["time_modified"]) = (time.clone(), time);
+    typed(rule)
 }
 
 fn by_name(objects: &[impl serde::Serialize]) -> Objects {
