@@ -1,6 +1,7 @@
 //! One Service's rules.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 
 use ipnet::IpNet;
 use oxide::types as sdk;
@@ -18,6 +19,9 @@ const RANGES_ANNOTATION: &str = "service.beta.kubernetes.io/load-balancer-source
 const MAX_ENTRIES: usize = 256;
 /// That of Oxide's default rules. A deny rule wins a tie, so the user's own can overrule ours.
 const PRIORITY: u16 = 65534;
+/// How many entries a message names, and how many characters of each it quotes.
+const MAX_NAMED: usize = 3;
+const MAX_QUOTED: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ServiceRules {
@@ -39,14 +43,14 @@ impl ServiceRules {
         let mut omissions = Vec::new();
         if !node_ports.is_empty() {
             omissions.push(format!(
-                "{} is another Service's node port, so it is not opened; use another port",
-                text::join(node_ports, ", ")
+                "another Service's node port is not opened, so use another port for {}",
+                first_few(node_ports.iter())
             ));
         }
         let sctp: Vec<_> = ports.iter().filter(|port| port.protocol == Protocol::Sctp).collect();
         if !sctp.is_empty() {
             omissions
-                .push(format!("Oxide's firewall rules cannot name SCTP, so {} is not opened", text::join(sctp, ", ")));
+                .push(format!("Oxide's firewall rules cannot name SCTP, so they leave out {}", first_few(sctp.iter())));
         }
         let sources = source_ranges(&service.record, &mut omissions)
             .map(|ranges| capped(ranges, "source ranges", &mut omissions));
@@ -102,18 +106,36 @@ pub(super) fn source_ranges(service: &ServiceRecord, omissions: &mut Vec<String>
         true if annotation.is_empty() => return None,
         true => annotation.split(',').map(text::tidy).collect(),
     };
-    let mut ranges = BTreeSet::new();
+    let (mut ranges, mut malformed) = (BTreeSet::new(), Vec::new());
     for range in given {
         // Tools disagree on whether a leading zero means octal.
         let is_ambiguous =
             range.split(['.', '/']).any(|part| part.len() > 1 && part.starts_with('0') && !part.contains(':'));
         match range.parse::<IpNet>() {
             Ok(range) if !is_ambiguous => drop(ranges.insert(range.trunc())),
-            _ => omissions
-                .push(format!("source range {range:?} is not a CIDR such as 192.0.2.0/24, so it is not let in")),
+            _ => malformed.push(range),
         }
     }
+    if !malformed.is_empty() {
+        let named = first_few(malformed.into_iter().map(quoted));
+        omissions.push(format!("a source range that is not a CIDR such as 192.0.2.0/24 is not let in: {named}"));
+    }
     Some(ranges.into_iter().collect())
+}
+
+fn first_few(entries: impl ExactSizeIterator<Item: Display>) -> String {
+    let rest = entries.len().saturating_sub(MAX_NAMED);
+    let named = text::join(entries.take(MAX_NAMED), ", ");
+    if rest == 0 { named } else { format!("{named} and {rest} more") }
+}
+
+/// It cuts after escaping, which can make text ten times longer.
+fn quoted(text: &str) -> String {
+    let quoted = format!("{text:?}");
+    match quoted.char_indices().nth(MAX_QUOTED) {
+        Some((end, _)) => format!("{}...\"", &quoted[..end]),
+        None => quoted,
+    }
 }
 
 fn port_ranges(ports: &[Port], protocol: Protocol) -> Vec<(u16, u16)> {

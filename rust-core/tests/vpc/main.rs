@@ -7,6 +7,7 @@ mod cluster;
 mod coverage;
 mod foreign_rules;
 mod lease;
+mod omissions;
 mod ownership;
 mod source_ranges;
 mod two_clusters;
