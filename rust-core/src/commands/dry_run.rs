@@ -32,7 +32,7 @@ impl<'a> DryRun<'a> {
     pub async fn begin(shared: &'a Shared) -> Result<Self> {
         let (session, now) = (shared.session()?, Moment::now());
         tokio::try_join!(session.list_instances(now, Pace::Now), session.list_addresses(now))?;
-        let initialised = play_node_controller(shared, &session);
+        let initialised = play_node_controller(shared, &session, now).await?;
         session.load_outdated_nics(&shared.view).await?;
         let attempted = [Read::Instances, Read::NewInstances, Read::Addresses, Read::Nics].into();
         let memory = play_service_controller(shared, now);
@@ -70,20 +70,18 @@ impl<'a> DryRun<'a> {
 }
 
 /// Gives new Nodes their provider IDs, as the stock node controller would first.
-fn play_node_controller(shared: &Shared, session: &Session) -> Vec<(String, String)> {
-    let (mut view, inventory) = (shared.view.lock(), session.inventory.lock());
-    let waiting: Vec<_> =
-        view.nodes().map(|node| node.record.clone()).filter(|node| node.identity() == Identity::Unknown).collect();
-    if nodes::ready_nodes_are_hidden(&view, &inventory) {
-        return Vec::new();
+async fn play_node_controller(shared: &Shared, session: &Session, now: Moment) -> Result<Vec<(String, String)>> {
+    let records: Vec<_> = shared.view.lock().nodes().map(|node| node.record.clone()).collect();
+    let mut initialised = Vec::new();
+    if nodes::ready_nodes_are_hidden(&shared.view.lock(), &session.inventory.lock()) {
+        return Ok(initialised);
     }
-    let initialise = |node: NodeRecord| {
-        let nodes::Match::One(instance) = nodes::find(&inventory, &node.name) else { return None };
-        let names = (node.name.clone(), instance.name.clone());
-        view.apply(Change::Node(NodeRecord { provider_id: format!("oxide://{}", instance.id), ..node }));
-        Some(names)
-    };
-    waiting.into_iter().filter_map(initialise).collect()
+    for node in records.into_iter().filter(|node| node.identity() == Identity::Unknown) {
+        let nodes::Match::One(instance) = nodes::find(session, &node, now).await? else { continue };
+        initialised.push((node.name.clone(), instance.name));
+        shared.view.lock().apply(Change::Node(NodeRecord { provider_id: format!("oxide://{}", instance.id), ..node }));
+    }
+    Ok(initialised)
 }
 
 /// Adds finalizers and asks for releases, as the stock service controller would.

@@ -1,6 +1,7 @@
 //! One set of credentials, and the inventory that was read with them.
 
 use std::collections::{HashMap, VecDeque};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,6 +25,8 @@ const LAST_LOOK_PATIENCE: Duration = Duration::from_secs(1);
 const SUBNETS_LAST: Duration = Duration::from_secs(30);
 
 pub type Subnets = Arc<Vec<sdk::VpcSubnet>>;
+/// Each VPC has addresses of its own, so several instances may have the same one.
+type InstancesByIp = Arc<HashMap<IpAddr, Vec<Uuid>>>;
 
 /// New credentials get a new `Session`, so no conclusion mixes what two tokens saw.
 pub struct Session {
@@ -33,6 +36,7 @@ pub struct Session {
     addresses: Refresh<()>,
     subnets: Refresh<Subnets>,
     all_nics: Refresh<()>,
+    instances_by_ip: Refresh<InstancesByIp>,
     instance_looks: Mutex<HashMap<Uuid, Arc<Refresh<()>>>>,
     single_nic_reads: Mutex<VecDeque<Moment>>,
 }
@@ -46,6 +50,7 @@ impl Session {
             addresses: Refresh::default(),
             subnets: Refresh::default(),
             all_nics: Refresh::default(),
+            instances_by_ip: Refresh::default(),
             instance_looks: Mutex::default(),
             single_nic_reads: Mutex::default(),
         }
@@ -196,6 +201,29 @@ impl Session {
         Ok(self.inventory.lock().set_nics(instance, nics, began))
     }
 
+    /// Who has each private address in the project. It is complete as of `since`, or an error.
+    pub async fn instances_by_ip(&self, since: Moment) -> RackResult<InstancesByIp> {
+        let read = async |began| {
+            let mut by_ip: HashMap<IpAddr, Vec<Uuid>> = HashMap::new();
+            for (instance, nics) in self.read_all_nics(began).await? {
+                nics.iter().flat_map(|nic| &nic.ips).for_each(|&ip| by_ip.entry(ip).or_default().push(instance));
+            }
+            Ok(Arc::new(by_ip))
+        };
+        self.instances_by_ip.since(since, Pace::Patient, read).await
+    }
+
+    /// By instance.
+    async fn read_all_nics(&self, subnets_since: Moment) -> RackResult<HashMap<Uuid, Vec<Nic>>> {
+        let subnets = self.subnets(subnets_since).await?;
+        let lists = try_join_all(subnets.iter().map(|subnet| self.rack.subnet_nics(subnet.id))).await?;
+        let mut by_instance: HashMap<Uuid, Vec<Nic>> = HashMap::new();
+        for nic in lists.into_iter().flatten() {
+            by_instance.entry(nic.instance_id).or_default().push(nic.into());
+        }
+        Ok(by_instance)
+    }
+
     /// Lists all NICs by subnet if many callers want some. If that fails, each reads its own.
     pub async fn list_nics_if_crowded(&self, since: Moment) {
         let many_single_reads =
@@ -204,12 +232,7 @@ impl Session {
             return;
         }
         let read = async |began| {
-            let subnets = self.subnets(Moment::ago(SUBNETS_LAST)).await?;
-            let lists = try_join_all(subnets.iter().map(|subnet| self.rack.subnet_nics(subnet.id))).await?;
-            let mut by_instance: HashMap<Uuid, Vec<Nic>> = HashMap::new();
-            for nic in lists.into_iter().flatten() {
-                by_instance.entry(nic.instance_id).or_default().push(nic.into());
-            }
+            let by_instance = self.read_all_nics(Moment::ago(SUBNETS_LAST)).await?;
             let mut inventory = self.inventory.lock();
             // Without its primary NIC, an instance is on a subnet newer than our list of them.
             for (instance, nics) in by_instance.into_iter().filter(|(_, nics)| nics.iter().any(|nic| nic.primary)) {

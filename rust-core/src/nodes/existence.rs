@@ -5,13 +5,13 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use super::evidence::{FRESHNESS, fresh_enough, ready_nodes_are_hidden};
-use super::lookup::{Match, find};
+use super::lookup::{Match, find, find_by_name, node_ips};
 use super::refusal::{malformed_id, refuse};
 use crate::base::clock::Moment;
 use crate::base::error::Result;
 use crate::cluster::events::Reason;
 use crate::cluster::{Identity, NodeRecord, Readiness};
-use crate::inventory::{InstanceState, Inventory, Pace, Session};
+use crate::inventory::{InstanceState, Pace, Session};
 use crate::rack::found;
 use crate::shared::Shared;
 
@@ -34,12 +34,13 @@ fn is_new(node: &NodeRecord) -> bool {
     chrono::Utc::now().timestamp() - node.created < GRACE_SECONDS
 }
 
-async fn listed_session(shared: &Shared, node: &NodeRecord) -> Result<Arc<Session>> {
+/// Also returns how new a read must be to answer for this Node.
+async fn listed_session(shared: &Shared, node: &NodeRecord) -> Result<(Arc<Session>, Moment)> {
     shared.synced().await;
     let since = fresh_enough(&shared.view.lock(), node);
     let session = shared.session()?;
     session.list_instances(since, Pace::Patient).await?;
-    Ok(session)
+    Ok((session, since))
 }
 
 pub async fn is_shut_down(shared: &Shared, node: NodeRecord) -> Result<bool> {
@@ -48,27 +49,26 @@ pub async fn is_shut_down(shared: &Shared, node: NodeRecord) -> Result<bool> {
         Identity::Unknown if !is_new(&node) => None,
         _ => return Ok(false),
     };
-    let session = listed_session(shared, &node).await?;
-    let inventory = session.inventory.lock();
-    let instance = match id {
-        Some(id) => inventory.instances.get(id),
-        None => match find(&inventory, &node.name) {
-            Match::One(instance) => Some(instance),
+    let (session, since) = listed_session(shared, &node).await?;
+    let state = match id {
+        Some(id) => session.inventory.lock().instances.get(id).map(|instance| instance.state),
+        None => match find(&session, &node, since).await? {
+            Match::One(instance) => Some(instance.state),
             _ => None,
         },
     };
-    Ok(instance.is_some_and(|instance| is_down(instance.state)))
+    Ok(state.is_some_and(is_down))
 }
 
 pub async fn exists(shared: &Shared, node: NodeRecord) -> Result<bool> {
     let id = match node.identity() {
         Identity::Instance(id) => Some(id),
         Identity::Unknown if !is_new(&node) => None,
-        Identity::Malformed => return Err(malformed_id(shared, &node)),
+        Identity::Malformed => return Err(refuse(shared, &node, Reason::InvalidProviderID, malformed_id(&node))),
         _ => return Ok(true),
     };
-    let session = listed_session(shared, &node).await?;
-    if !is_missing(shared, &session, &node, id)? {
+    let (session, since) = listed_session(shared, &node).await?;
+    if !is_missing(shared, &session, &node, id, since).await? {
         return Ok(true);
     }
     // A look-up by ID also finds an instance in another project.
@@ -78,32 +78,41 @@ pub async fn exists(shared: &Shared, node: NodeRecord) -> Result<bool> {
         return Ok(true);
     }
     // Lost access gives the same 404. A list that succeeds afterwards rules that out.
-    session.list_instances(Moment::now(), Pace::Now).await?;
-    if !is_missing(shared, &session, &node, id)? {
+    let since = Moment::now();
+    session.list_instances(since, Pace::Now).await?;
+    if !is_missing(shared, &session, &node, id, since).await? {
         return Ok(true);
     }
     // The framework deletes by name, so the name must still belong to the Node that we judged.
     let view = shared.view.lock();
     let is_same = view.node(&node.name).is_some_and(|now| {
-        now.record.uid == node.uid && now.record.identity() == node.identity() && now.record.ready != Readiness::True
+        now.record.uid == node.uid
+            && now.record.identity() == node.identity()
+            && now.record.ready != Readiness::True
+            && (id.is_some() || node_ips(&now.record) == node_ips(&node))
     });
     Ok(!is_same)
 }
 
 /// Whether the latest list lacks the instance. An error if that list may be of the wrong project.
-fn is_missing(shared: &Shared, session: &Session, node: &NodeRecord, id: Option<Uuid>) -> Result<bool> {
+async fn is_missing(
+    shared: &Shared,
+    session: &Session,
+    node: &NodeRecord,
+    id: Option<Uuid>,
+    since: Moment,
+) -> Result<bool> {
+    let is_found = id.is_none() && !matches!(find(session, node, since).await?, Match::None);
     let (view, mut inventory) = (shared.view.lock(), session.inventory.lock());
     inventory.confirm(&view);
-    let has_match = |inventory: &Inventory, name: &str| !matches!(find(inventory, name), Match::None);
-    if id.map_or_else(|| has_match(&inventory, &node.name), |id| inventory.instances.get(id).is_some()) {
+    if is_found || id.is_some_and(|id| inventory.instances.get(id).is_some()) {
         return Ok(false);
     }
-    // Before any Node has a provider ID, their names are all the evidence there is.
+    // Before any Node has a provider ID, their names are all the evidence there is. Every project has the same IPs.
+    let has_match = |name: &str| !matches!(find_by_name(&inventory, name), Match::None);
     let names_match = || {
         id.is_none()
-            && view
-                .nodes()
-                .any(|other| other.record.identity() == Identity::Unknown && has_match(&inventory, &other.record.name))
+            && view.nodes().any(|other| other.record.identity() == Identity::Unknown && has_match(&other.record.name))
     };
     if ready_nodes_are_hidden(&view, &inventory) || !(inventory.confirmed || names_match()) {
         return Err(refuse(shared, node, Reason::ProjectMismatch, inventory.mismatch_message()));

@@ -1,16 +1,68 @@
 //! Finding the instance of a Node that has no provider ID.
 
-use crate::base::text;
-use crate::inventory::{Instance, Inventory};
+use std::collections::BTreeSet;
+use std::net::IpAddr;
 
-pub enum Match<'a> {
-    One(&'a Instance),
-    Several(Vec<&'a Instance>),
+use crate::base::clock::Moment;
+use crate::base::text;
+use crate::cluster::NodeRecord;
+use crate::inventory::{Instance, Inventory, Pace, Session};
+use crate::rack::RackResult;
+
+pub enum Match {
+    One(Instance),
+    /// The instances' names, and what they share with the Node.
+    Several(BTreeSet<String>, &'static str),
     None,
 }
 
+impl Match {
+    fn among<'a>(instances: impl Iterator<Item = &'a Instance>, shared: &'static str) -> Self {
+        match Vec::from_iter(instances)[..] {
+            [] => Self::None,
+            [only] => Self::One(only.clone()),
+            ref several => Self::Several(several.iter().map(|instance| instance.name.clone()).collect(), shared),
+        }
+    }
+
+    /// What to tell the Node's owner, unless there is exactly one match.
+    pub fn problem(&self, project: &str) -> String {
+        const REMEDY: &str = "give kubelet --provider-id=oxide://<instance ID>";
+        match self {
+            Self::Several(names, shared) => format!(
+                "instances {} all have this Node's {shared}; make it unique, or {REMEDY}",
+                text::join(names.iter().take(10), ", ")
+            ),
+            _ => format!(
+                "no instance in project {project} has this Node's name, hostname or IP; rename the Node, or {REMEDY}"
+            ),
+        }
+    }
+}
+
+/// By names in the latest list. If they do not settle it, by IP, among NICs read at or after `since`.
+pub async fn find(session: &Session, node: &NodeRecord, since: Moment) -> RackResult<Match> {
+    let (by_name, ips) = (find_by_name(&session.inventory.lock(), &node.name), node_ips(node));
+    if matches!(by_name, Match::One(_)) || ips.is_empty() {
+        return Ok(by_name);
+    }
+    let by_ip = session.instances_by_ip(since).await?;
+    let ids: BTreeSet<_> = ips.iter().filter_map(|ip| by_ip.get(ip)).flatten().copied().collect();
+    // An instance may be newer than our list of them.
+    if ids.iter().any(|&id| session.inventory.lock().instances.get(id).is_none()) {
+        session.list_instances(Moment::now(), Pace::Patient).await?;
+    }
+    let inventory = session.inventory.lock();
+    let by_ip = Match::among(ids.iter().filter_map(|&id| inventory.instances.get(id)), "IP");
+    Ok(match (find_by_name(&inventory, &node.name), by_ip) {
+        (one @ Match::One(_), _) | (_, one @ Match::One(_)) => one,
+        (Match::None, by_ip) => by_ip,
+        (several, _) => several,
+    })
+}
+
 /// By instance name, then hostname; then the same for the first label of a dotted name.
-pub fn find<'a>(inventory: &'a Inventory, node: &str) -> Match<'a> {
+pub fn find_by_name(inventory: &Inventory, node: &str) -> Match {
     fn first_label(name: &str) -> &str {
         name.split('.').next().unwrap_or(name)
     }
@@ -22,35 +74,17 @@ pub fn find<'a>(inventory: &'a Inventory, node: &str) -> Match<'a> {
         &|instance| first_label(&instance.hostname).eq_ignore_ascii_case(node),
     ];
     if let Some(instance) = inventory.instance_named(&node.to_ascii_lowercase()) {
-        return Match::One(instance);
+        return Match::One(instance.clone());
     }
-    for test in tests {
-        let matches: Vec<_> = inventory.instances.values().filter(|instance| test(instance)).collect();
-        match matches[..] {
-            [] => {}
-            [only] => return Match::One(only),
-            _ => return Match::Several(matches),
-        }
-    }
-    Match::None
+    let mut matches = tests
+        .iter()
+        .map(|test| Match::among(inventory.instances.values().filter(|instance| test(instance)), "hostname"));
+    matches.find(|found| !matches!(found, Match::None)).unwrap_or(Match::None)
 }
 
-impl Match<'_> {
-    /// What to tell the Node's owner, unless there is exactly one match.
-    pub fn problem(&self, project: &str) -> String {
-        const REMEDY: &str = "give kubelet --provider-id=oxide://<instance ID>";
-        match self {
-            Self::Several(instances) => {
-                let mut names: Vec<_> = instances.iter().map(|instance| instance.name.as_str()).collect();
-                names.sort_unstable();
-                format!(
-                    "instances {} all have this Node's hostname; make it unique, or {REMEDY}",
-                    text::join(names.iter().take(10), ", ")
-                )
-            }
-            _ => format!(
-                "no instance in project {project} has this Node's name or hostname; rename the Node, or {REMEDY}"
-            ),
-        }
-    }
+/// kubelet's `--node-ip`, or else the Node's InternalIPs. `0.0.0.0` and `::` only choose a family.
+pub fn node_ips(node: &NodeRecord) -> Vec<IpAddr> {
+    let given = text::items(&node.node_ip).filter_map(|ip| text::parse_ip(ip).ok());
+    let given: Vec<_> = given.filter(|ip| !ip.is_unspecified()).collect();
+    if given.is_empty() { node.internal_ips().collect() } else { given }
 }

@@ -11,7 +11,7 @@ use super::evidence::{fresh_enough, ready_nodes_are_hidden};
 use super::lookup::{Match, find};
 use super::refusal::{malformed_id, refuse};
 use crate::base::clock::Moment;
-use crate::base::error::{Error, Result};
+use crate::base::error::Error;
 use crate::base::mark;
 use crate::base::text;
 use crate::cluster::events::Reason;
@@ -32,49 +32,71 @@ pub struct Metadata {
     region: String,
 }
 
-pub async fn metadata(shared: &Shared, node: NodeRecord) -> Result<Metadata> {
+enum Failure {
+    /// Something that the Node's owner has to change.
+    Refused(Reason, String),
+    Unavailable(Error),
+}
+
+impl<E: Into<Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::Unavailable(error.into())
+    }
+}
+
+pub async fn metadata(shared: &Shared, node: NodeRecord) -> Result<Metadata, Error> {
+    look_up(shared, &node).await.map_err(|failure| match failure {
+        Failure::Refused(reason, message) => refuse(shared, &node, reason, message),
+        Failure::Unavailable(error) if node.is_uninitialized() => {
+            refuse(shared, &node, Reason::OxideUnavailable, error.message)
+        }
+        // An initialised Node works without us, so a rack that is away is no news to its owner.
+        Failure::Unavailable(error) => error,
+    })
+}
+
+async fn look_up(shared: &Shared, node: &NodeRecord) -> Result<Metadata, Failure> {
     let id = match node.identity() {
         Identity::Foreign if node.is_uninitialized() => {
             let message = format!(
                 "provider ID {:?} is another provider's, so this controller does not initialise the Node",
                 node.provider_id
             );
-            return Err(refuse(shared, &node, Reason::InvalidProviderID, message));
+            return Err(Failure::Refused(Reason::InvalidProviderID, message));
         }
         Identity::Foreign => return Ok(Metadata::default()),
-        Identity::Malformed => return Err(malformed_id(shared, &node)),
+        Identity::Malformed => return Err(Failure::Refused(Reason::InvalidProviderID, malformed_id(node))),
         Identity::Instance(id) => Some(id),
         Identity::Unknown => None,
     };
     shared.synced().await;
-    let since = fresh_enough(&shared.view.lock(), &node);
-    let session = shared.session().map_err(unavailable(shared, &node))?;
+    let since = fresh_enough(&shared.view.lock(), node);
+    let session = shared.session()?;
     let (listed, ()) = tokio::join!(session.list_instances(since, Pace::Patient), session.list_nics_if_crowded(since));
-    listed.map_err(unavailable(shared, &node))?;
+    listed?;
     let instance = match id {
-        Some(id) => by_id(shared, &session, &node, id).await?,
-        None => by_name(shared, &session, &node).await?,
+        Some(id) => by_id(shared, &session, id).await?,
+        None => by_name_or_ip(shared, &session, node, since).await?,
     };
 
     let (mut nics, external) =
-        tokio::try_join!(session.nics(instance.id, since), session.rack.external_ips(instance.id))
-            .map_err(unavailable(shared, &node))?;
+        tokio::try_join!(session.nics(instance.id, since), session.rack.external_ips(instance.id))?;
     let ephemeral = external.iter().filter(|ip| matches!(ip, ExternalIp::Ephemeral { .. })).count();
     session.inventory.lock().ephemeral_ips.insert(instance.id, ephemeral);
     let external = node_external_ips(&shared.view.lock(), external);
-    let mut addresses = node_addresses(&node, &instance, &nics, &external);
-    if narrowed(&node, &addresses).is_none() {
+    let mut addresses = node_addresses(node, &instance, &nics, &external);
+    if narrowed(node, &addresses).is_none() {
         // The list by subnet misses a NIC on a subnet that was made a moment ago.
-        nics = session.read_nics(instance.id).await.map_err(unavailable(shared, &node))?;
-        addresses = node_addresses(&node, &instance, &nics, &external);
+        nics = session.read_nics(instance.id).await?;
+        addresses = node_addresses(node, &instance, &nics, &external);
     }
-    let Some(narrowed) = narrowed(&node, &addresses) else {
+    let Some(narrowed) = narrowed(node, &addresses) else {
         let valid = text::join(addresses.iter().skip(1).map(|address| &address.address), ", ");
         let message = format!(
             "kubelet's --node-ip {:?} is not an address of instance {}; use one of: {valid}",
             node.node_ip, instance.name
         );
-        return Err(refuse(shared, &node, Reason::InvalidNodeIP, message));
+        return Err(Failure::Refused(Reason::InvalidNodeIP, message));
     };
     // The framework would patch a Node with two addresses of one type at every refresh.
     // To initialise one it needs the addresses, to check --node-ip against.
@@ -91,15 +113,7 @@ pub async fn metadata(shared: &Shared, node: NodeRecord) -> Result<Metadata> {
     })
 }
 
-/// An initialised Node works without us, so a rack that is away is no news to its owner.
-fn unavailable<E: Into<Error>>(shared: &Shared, node: &NodeRecord) -> impl FnOnce(E) -> Error {
-    move |error| match node.is_uninitialized() {
-        true => refuse(shared, node, Reason::OxideUnavailable, error.into().message),
-        false => error.into(),
-    }
-}
-
-async fn by_id(shared: &Shared, session: &Session, node: &NodeRecord, id: Uuid) -> Result<Instance> {
+async fn by_id(shared: &Shared, session: &Session, id: Uuid) -> Result<Instance, Failure> {
     let listed = {
         let (view, mut inventory) = (shared.view.lock(), session.inventory.lock());
         inventory.confirm(&view);
@@ -108,33 +122,39 @@ async fn by_id(shared: &Shared, session: &Session, node: &NodeRecord, id: Uuid) 
     if let Some(instance) = listed {
         return Ok(instance);
     }
-    found(session.rack.instance(id).await).map_err(unavailable(shared, node))?.map(Instance::from).ok_or_else(|| {
+    found(session.rack.instance(id).await)?.map(Instance::from).ok_or_else(|| {
         let message = format!("instance {id} does not exist, or the token cannot read it");
-        refuse(shared, node, Reason::InstanceNotFound, message)
+        Failure::Refused(Reason::InstanceNotFound, message)
     })
 }
 
-async fn by_name(shared: &Shared, session: &Session, node: &NodeRecord) -> Result<Instance> {
-    let look = || {
-        let (view, inventory) = (shared.view.lock(), session.inventory.lock());
-        // A provider ID is for good, and another project may have an instance of the same name.
-        if ready_nodes_are_hidden(&view, &inventory) {
-            return Err((Reason::ProjectMismatch, inventory.mismatch_message()));
+async fn by_name_or_ip(
+    shared: &Shared,
+    session: &Session,
+    node: &NodeRecord,
+    since: Moment,
+) -> Result<Instance, Failure> {
+    let look = async |since| {
+        {
+            let (view, inventory) = (shared.view.lock(), session.inventory.lock());
+            // A provider ID is for good, and another project may have an instance of the same name or IP.
+            if ready_nodes_are_hidden(&view, &inventory) {
+                return Err(Failure::Refused(Reason::ProjectMismatch, inventory.mismatch_message()));
+            }
         }
-        match find(&inventory, &node.name) {
-            Match::One(instance) => Ok(instance.clone()),
-            several @ Match::Several(_) => Err((Reason::AmbiguousInstance, several.problem(&inventory.project))),
-            Match::None => Err((Reason::InstanceNotFound, Match::None.problem(&inventory.project))),
-        }
+        let (reason, other) = match find(session, node, since).await? {
+            Match::One(instance) => return Ok(instance),
+            several @ Match::Several(..) => (Reason::AmbiguousInstance, several),
+            Match::None => (Reason::InstanceNotFound, Match::None),
+        };
+        Err(Failure::Refused(reason, other.problem(session.rack.project_name())))
     };
-    if let Ok(instance) = look() {
+    if let Ok(instance) = look(since).await {
         return Ok(instance);
     }
-    session
-        .list_instances(Moment::ago(Duration::from_secs(1)), Pace::Patient)
-        .await
-        .map_err(unavailable(shared, node))?;
-    look().map_err(|(reason, message)| refuse(shared, node, reason, message))
+    let since = since.max(Moment::ago(Duration::from_secs(1)));
+    session.list_instances(since, Pace::Patient).await?;
+    look(since).await
 }
 
 /// Leaves out SNAT addresses, which are shared, and floating IPs that serve a Service, which move.
@@ -160,7 +180,7 @@ fn node_addresses(node: &NodeRecord, instance: &Instance, nics: &[Nic], external
         internal.sort_by_key(|&ip| ip != first);
     }
     let entry = |kind: &str, address: String| NodeAddress { kind: kind.to_owned(), address };
-    std::iter::once(entry("Hostname", instance.hostname.clone()))
+    std::iter::once(entry("Hostname", instance.hostname.to_ascii_lowercase()))
         .chain(internal.iter().map(|ip| entry("InternalIP", ip.to_string())))
         .chain(external.iter().map(|ip| entry("ExternalIP", ip.to_string())))
         .collect()

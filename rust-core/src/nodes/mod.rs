@@ -8,5 +8,5 @@ mod refusal;
 
 pub use evidence::ready_nodes_are_hidden;
 pub use existence::{exists, is_down, is_shut_down, known_state};
-pub use lookup::{Match, find};
+pub use lookup::{Match, find, find_by_name};
 pub use metadata::metadata;

@@ -11,10 +11,9 @@ pub fn refuse(shared: &Shared, node: &NodeRecord, reason: Reason, message: Strin
     Error::blocked(message)
 }
 
-pub fn malformed_id(shared: &Shared, node: &NodeRecord) -> Error {
-    let message = format!(
+pub fn malformed_id(node: &NodeRecord) -> String {
+    format!(
         "provider ID {:?} is not oxide://<instance ID>; correct kubelet's --provider-id and register the Node again",
         node.provider_id
-    );
-    refuse(shared, node, Reason::InvalidProviderID, message)
+    )
 }

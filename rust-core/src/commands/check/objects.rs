@@ -46,7 +46,16 @@ impl Checks {
     async fn nodes(&mut self, shared: &Shared, session: &Session) {
         let records: Vec<_> = shared.view.lock().nodes().map(|node| node.record.clone()).collect();
         let check = async |node: &NodeRecord| {
-            let (status, detail) = instance_of(&session.inventory.lock(), node);
+            let opened = session.inventory.lock().opened;
+            let found = match node.identity() {
+                Identity::Unknown => nodes::find(session, node, opened).await,
+                // A machine elsewhere may well have the private IP of an instance.
+                _ => Ok(nodes::find_by_name(&session.inventory.lock(), &node.name)),
+            };
+            let (status, detail) = match found {
+                Ok(found) => instance_of(&session.inventory.lock(), node, found),
+                Err(error) => (Status::Fail, error.to_string()),
+            };
             let has_node_ip = status == Status::Ok && !node.node_ip.is_empty();
             match has_node_ip {
                 true => nodes::metadata(shared, node.clone())
@@ -104,9 +113,9 @@ impl Checks {
     }
 }
 
-fn instance_of(inventory: &Inventory, node: &NodeRecord) -> (Status, String) {
+fn instance_of(inventory: &Inventory, node: &NodeRecord, found: Match) -> (Status, String) {
     let (id, project) = (&node.provider_id, &inventory.project);
-    match (node.identity(), nodes::find(inventory, &node.name)) {
+    match (node.identity(), found) {
         (Identity::Instance(id), _) => match inventory.instances.get(id) {
             Some(instance) => {
                 let status = if nodes::is_down(instance.state) { Status::Warn } else { Status::Ok };
