@@ -1,22 +1,27 @@
 //! The settings file, which the framework calls `--cloud-config`.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_norway::Value;
 
+use self::Apply::{Each, One};
 use crate::base::mark;
 use crate::base::naming;
+use crate::base::net::{Port, Protocol};
 use crate::base::selector::{self, Selector};
 use crate::base::text;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub cluster_id: String,
+    pub previous_cluster_ids: Vec<String>,
     pub max_concurrent_requests: usize,
     pub region: String,
     pub zone: String,
     pub default_pools: Vec<String>,
     pub node_selector: Selector,
+    pub reserved_ports: BTreeSet<Port>,
     pub spread: bool,
     pub move_on_cordon: bool,
     pub settle_time: Duration,
@@ -32,7 +37,31 @@ pub struct Setting {
     pub key: &'static str,
     pub default: &'static str,
     pub help: &'static str,
-    apply: fn(&mut Settings, &str) -> Result<(), String>,
+    apply: Apply,
+}
+
+type Store = fn(&mut Settings, &str) -> Result<(), String>;
+
+enum Apply {
+    One(Store),
+    /// Called for each item of a YAML list, or of a string with commas.
+    Each(Store),
+}
+
+impl Setting {
+    fn read(&self, settings: &mut Settings, value: &Value) -> Vec<String> {
+        let (store, items) = match (&self.apply, value) {
+            (Each(store), Value::Sequence(items)) => (store, items.iter().map(scalar).collect()),
+            (Each(store), Value::String(list)) => (store, text::items(list).map(|item| Ok(item.to_owned())).collect()),
+            (Each(_), Value::Mapping(_)) => return vec!["takes a list, not a mapping".to_owned()],
+            (One(store) | Each(store), _) => (store, vec![scalar(value)]),
+        };
+        let apply = |item: Result<String, String>| match text::tidy(&item?) {
+            "" => Ok(()),
+            item => store(settings, item),
+        };
+        items.into_iter().map(apply).filter_map(Result::err).collect()
+    }
 }
 
 pub const SETTINGS: &[Setting] = &[
@@ -40,97 +69,111 @@ pub const SETTINGS: &[Setting] = &[
         key: "clusterID",
         default: "",
         help: "Tells this cluster's orphans, retained addresses and routes from another's. Empty means the UID of the `kube-system` namespace. No two clusters in a project may share it.",
-        apply: |s, value| cluster_id(value).map(|id| s.cluster_id = id),
+        apply: One(|s, value| cluster_id(value).map(|id| s.cluster_id = id)),
+    },
+    Setting {
+        key: "previousClusterIDs",
+        default: "",
+        help: "A list of clusters that are gone, or this cluster's earlier `clusterID`. This cluster inherits their addresses and firewall rules by the Service's namespace and name.",
+        apply: Each(|s, value| cluster_id(value).map(|id| s.previous_cluster_ids.push(id))),
     },
     Setting {
         key: "oxide.maxConcurrentRequests",
         default: "40",
         help: "The most requests in flight to the rack, from 1 to 1024. Bulk work may use three quarters of them. The default lets all 32 addresses of a node move at once.",
-        apply: |s, value| request_limit(value).map(|limit| s.max_concurrent_requests = limit),
+        apply: One(|s, value| request_limit(value).map(|limit| s.max_concurrent_requests = limit)),
     },
     Setting {
         key: "nodes.region",
         default: "",
         help: "The `topology.kubernetes.io/region` label for new Nodes.",
-        apply: |s, value| label_value(value).map(|region| s.region = region),
+        apply: One(|s, value| label_value(value).map(|region| s.region = region)),
     },
     Setting {
         key: "nodes.zone",
         default: "",
         help: "The `topology.kubernetes.io/zone` label for new Nodes.",
-        apply: |s, value| label_value(value).map(|zone| s.zone = zone),
+        apply: One(|s, value| label_value(value).map(|zone| s.zone = zone)),
     },
     Setting {
         key: "loadBalancers.defaultPool",
         default: "",
         help: "The IP pool (name or ID) for new addresses of Services that name none; for dual stack, two with a comma between. Empty means the silo's default pools.",
-        apply: |s, value| {
+        apply: One(|s, value| {
             let pools = text::items(value).map(naming::parse_reference);
             pools.collect::<Result<_, _>>().map(|pools| s.default_pools = pools)
-        },
+        }),
     },
     Setting {
         key: "loadBalancers.nodeSelector",
         default: "",
         help: "A label selector for the nodes that may hold addresses.",
-        apply: |s, value| value.parse().map(|selector| s.node_selector = selector),
+        apply: One(|s, value| value.parse().map(|selector| s.node_selector = selector)),
+    },
+    Setting {
+        key: "loadBalancers.reservedPorts",
+        default: "",
+        help: "Ports that a Service may never take over on a node, such as `UDP/51820`, as a list or with commas between. A bare number means TCP and UDP.",
+        apply: Each(|s, value| {
+            text::items(value).try_for_each(|port| ports(port).map(|ports| s.reserved_ports.extend(ports)))
+        }),
     },
     Setting {
         key: "loadBalancers.placement",
         default: "first",
         help: "`first` picks the first eligible node by name, `spread` the one with the fewest addresses.",
-        apply: |s, value| either(value, "first", "spread").map(|spread| s.spread = spread),
+        apply: One(|s, value| either(value, "first", "spread").map(|spread| s.spread = spread)),
     },
     Setting {
         key: "loadBalancers.moveOnCordon",
         default: "true",
         help: "Move addresses off a cordoned node when an uncordoned one is eligible.",
-        apply: |s, value| text::parse_bool(value).map(|on| s.move_on_cordon = on),
+        apply: One(|s, value| text::parse_bool(value).map(|on| s.move_on_cordon = on)),
     },
     Setting {
         key: "loadBalancers.settleTime",
         default: "15s",
         help: "How long to wait on a holder whose readiness is Unknown while its instance runs.",
-        apply: |s, value| duration(value, 0).map(|time| s.settle_time = time),
+        apply: One(|s, value| duration(value, 0).map(|time| s.settle_time = time)),
     },
     Setting {
         key: "loadBalancers.recoverFailedHolders",
         default: "false",
         help: "Stop a `failed` holder to free its addresses, and start it again if its auto-restart was on.",
-        apply: |s, value| text::parse_bool(value).map(|on| s.recover_failed_holders = on),
+        apply: One(|s, value| text::parse_bool(value).map(|on| s.recover_failed_holders = on)),
     },
     Setting {
         key: "loadBalancers.resyncPeriod",
         default: "30s",
         help: "How often to look for changes made in Oxide. At least 1s.",
-        apply: |s, value| duration(value, 1).map(|period| s.resync_period = period),
+        apply: One(|s, value| duration(value, 1).map(|period| s.resync_period = period)),
     },
     Setting {
         key: "loadBalancers.orphans",
         default: "report",
         help: "`report` addresses whose Service is gone, or also `release` them after ten resync periods.",
-        apply: |s, value| either(value, "report", "release").map(|release| s.release_orphans = release),
+        apply: One(|s, value| either(value, "report", "release").map(|release| s.release_orphans = release)),
     },
     Setting {
         key: "firewall.enabled",
         default: "false",
         help: "Open each Service's ports on its holder in the VPC firewall.",
-        apply: |s, value| text::parse_bool(value).map(|on| s.firewall = on),
+        apply: One(|s, value| text::parse_bool(value).map(|on| s.firewall = on)),
     },
     Setting {
         key: "routes.enabled",
         default: "false",
         help: "Keep a VPC route for each Node's pod CIDRs. Needs `--cluster-cidr`.",
-        apply: |s, value| text::parse_bool(value).map(|on| s.routes = on),
+        apply: One(|s, value| text::parse_bool(value).map(|on| s.routes = on)),
     },
     Setting {
         key: "routes.router",
         default: "",
         help: "The custom router (name or ID) for those routes. Empty means the one attached to the nodes' subnet.",
-        apply: |s, value| {
+        apply: One(|s, value| {
             let router = (!value.is_empty()).then(|| naming::parse_reference(value));
             router.transpose().map(|router| s.router = router)
-        },
+        }),
     },
 ];
 
@@ -139,11 +182,13 @@ impl Default for Settings {
     fn default() -> Self {
         let mut settings = Self {
             cluster_id: String::new(),
+            previous_cluster_ids: Vec::new(),
             max_concurrent_requests: 0,
             region: String::new(),
             zone: String::new(),
             default_pools: Vec::new(),
             node_selector: Selector::default(),
+            reserved_ports: BTreeSet::new(),
             spread: false,
             move_on_cordon: false,
             settle_time: Duration::ZERO,
@@ -155,7 +200,8 @@ impl Default for Settings {
             router: None,
         };
         for setting in SETTINGS {
-            (setting.apply)(&mut settings, setting.default).expect("defaults are valid");
+            let problems = setting.read(&mut settings, &Value::String(setting.default.to_owned()));
+            assert!(problems.is_empty(), "defaults are valid");
         }
         settings
     }
@@ -214,11 +260,7 @@ impl Settings {
             if !known.contains(&key.as_str()) {
                 problems.push(format!("unknown key {path:?}; {}", text::suggest(&key, &known)));
             } else if let Some(setting) = SETTINGS.iter().find(|setting| setting.key == path) {
-                let applied = scalar(value).and_then(|value| match text::tidy(&value) {
-                    "" => Ok(()),
-                    value => (setting.apply)(self, value),
-                });
-                problems.extend(applied.err().map(|problem| format!("{path}: {problem}")));
+                problems.extend(setting.read(self, value).iter().map(|problem| format!("{path}: {problem}")));
             } else {
                 self.apply_section(&format!("{path}."), value, problems);
             }
@@ -241,6 +283,19 @@ fn cluster_id(value: &str) -> Result<String, String> {
     // It shares a description of 512 characters with the longest Node name.
     let fits = mark::escape(value).len() <= 128;
     fits.then(|| value.to_owned()).ok_or_else(|| "is too long; use up to 128 letters, digits and dashes".to_owned())
+}
+
+/// `UDP/53`, `53/udp` as container tools write it, or `53` for both TCP and UDP.
+fn ports(value: &str) -> Result<Vec<Port>, String> {
+    let parse = |protocol: &str, number: &str| {
+        let port: Port = format!("{}/{}", protocol.trim().to_ascii_uppercase(), number.trim()).parse().ok()?;
+        (port.port != 0).then_some(port)
+    };
+    let ports = match value.split_once('/') {
+        Some((left, right)) => parse(left, right).or_else(|| parse(right, left)).map(|port| vec![port]),
+        None => [Protocol::Tcp, Protocol::Udp].iter().map(|protocol| parse(protocol.name(), value)).collect(),
+    };
+    ports.ok_or_else(|| format!("{value:?} is not a port from 1 to 65535 such as 9100, TCP/9100 or UDP/51820"))
 }
 
 fn request_limit(value: &str) -> Result<usize, String> {
@@ -291,6 +346,30 @@ mod tests {
         assert_eq!(parse(untidy), clean);
         assert!(clean.0.spread && !clean.0.move_on_cordon);
         assert_eq!(clean.0.settle_time, Duration::from_secs(90));
+    }
+
+    #[test]
+    fn reserved_ports_are_a_list_or_a_string() {
+        let reserved = |value: &str| {
+            let (settings, problems) = parse(&format!("loadBalancers:\n  reservedPorts: {value}"));
+            (text::join(settings.reserved_ports, " "), problems)
+        };
+        for value in ["[UDP/51820, 179]", "udp / 51820 ,179,", "\n  - 51820/udp\n  - Tcp/179, UDP/179\n  -"] {
+            assert_eq!(reserved(value), ("TCP/179 UDP/179 UDP/51820".to_owned(), vec![]), "{value:?}");
+        }
+        assert_eq!(reserved("179").0, "TCP/179 UDP/179");
+        for value in ["0", "65536", "ICMP/1", "80-90", "80 443", "[[80]]", "{TCP: 80}"] {
+            assert_eq!(reserved(value).1.len(), 1, "{value:?}");
+        }
+    }
+
+    #[test]
+    fn previous_cluster_ids_are_a_list_or_a_single_value() {
+        let previous = |value: &str| parse(&format!("previousClusterIDs: {value}")).0.previous_cluster_ids;
+        assert_eq!(previous("east"), ["east"]);
+        assert_eq!(previous("east, 7"), ["east", "7"]);
+        assert_eq!(previous("[' east ', 7, '', 'a,b']"), ["east", "7", "a,b"]);
+        assert_eq!(parse(&format!("previousClusterIDs: [{}]", "x".repeat(129))).1.len(), 1);
     }
 
     #[test]
