@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumString, IntoStaticStr};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Family {
@@ -41,8 +42,11 @@ impl FromStr for Family {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, EnumString, IntoStaticStr,
+)]
 #[serde(rename_all = "UPPERCASE")]
+#[strum(serialize_all = "UPPERCASE")]
 pub enum Protocol {
     Tcp,
     Udp,
@@ -51,11 +55,7 @@ pub enum Protocol {
 
 impl Protocol {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Tcp => "TCP",
-            Self::Udp => "UDP",
-            Self::Sctp => "SCTP",
-        }
+        self.into()
     }
 }
 
@@ -82,8 +82,6 @@ impl FromStr for Port {
 
     fn from_str(text: &str) -> Result<Self, ()> {
         let (name, port) = text.split_once('/').ok_or(())?;
-        let protocols = [Protocol::Tcp, Protocol::Udp, Protocol::Sctp];
-        let protocol = protocols.into_iter().find(|p| p.name() == name).ok_or(())?;
-        Ok(Self { protocol, port: port.parse().map_err(drop)? })
+        Ok(Self { protocol: name.parse().map_err(drop)?, port: port.parse().map_err(drop)? })
     }
 }

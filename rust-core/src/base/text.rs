@@ -1,7 +1,13 @@
 //! Reading values as people type them, and wording lists for them.
 
 use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Read};
 use std::net::IpAddr;
+use std::path::Path;
+
+/// Also the most that a Secret or a ConfigMap holds.
+pub const MAX_FILE_BYTES: usize = 1 << 20;
 
 /// Drops surrounding white space and a byte order mark.
 pub fn tidy(text: &str) -> &str {
@@ -9,14 +15,32 @@ pub fn tidy(text: &str) -> &str {
 }
 
 /// Decodes UTF-8, or the UTF-16 that Windows tools write.
-pub fn decode(bytes: &[u8]) -> Option<String> {
-    let (body, unit): (_, fn([u8; 2]) -> u16) = match bytes {
-        [0xff, 0xfe, body @ ..] => (body, u16::from_le_bytes),
-        [0xfe, 0xff, body @ ..] => (body, u16::from_be_bytes),
-        _ => return Some(str::from_utf8(bytes).ok()?.trim_start_matches('\u{feff}').to_owned()),
-    };
-    let (pairs, []) = body.as_chunks::<2>() else { return None };
-    char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
+pub fn decode(bytes: &[u8]) -> io::Result<String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    (!is_malformed).then(|| text.into_owned()).ok_or_else(|| io::Error::other("it is not text; save it as UTF-8"))
+}
+
+pub fn read_file(path: impl AsRef<Path>) -> io::Result<String> {
+    decode(&read_bytes(path)?)
+}
+
+pub fn read_bytes(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > MAX_FILE_BYTES {
+        return Err(io::Error::other(format!("it is over the limit of {} MiB", MAX_FILE_BYTES >> 20)));
+    }
+    Ok(bytes)
+}
+
+/// Cuts the middle out of a long message, whose ends give the place and the remedy.
+pub fn shorten(message: &str, max_bytes: usize) -> String {
+    if message.len() <= max_bytes {
+        return message.to_owned();
+    }
+    let head = message.floor_char_boundary(max_bytes / 2);
+    let tail = message.ceil_char_boundary(message.len() - max_bytes / 2);
+    format!("{}...{}", &message[..head], &message[tail..])
 }
 
 pub fn parse_bool(text: &str) -> Result<bool, String> {
@@ -42,7 +66,8 @@ pub fn join<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> 
 
 /// Advice for an unknown key: the one that was probably meant, or all of them.
 pub fn suggest(unknown: &str, known: &[&str]) -> String {
-    let unknown = unknown.to_lowercase();
+    // The comparison takes memory in proportion to the length.
+    let unknown = shorten(unknown, 200).to_lowercase();
     let distance = |key: &str| strsim::damerau_levenshtein(&unknown, &key.to_lowercase());
     match known.iter().min_by_key(|key| distance(key)) {
         Some(key) if distance(key) <= 4 => format!("did you mean {key}?"),
@@ -56,11 +81,11 @@ mod tests {
 
     #[test]
     fn decodes_the_encodings_editors_write() {
-        assert_eq!(decode(b"\xef\xbb\xbfa: 1").as_deref(), Some("a: 1"));
-        assert_eq!(decode(b"\xff\xfea\0:\0").as_deref(), Some("a:"));
-        assert_eq!(decode(b"\xfe\xff\0a\0:").as_deref(), Some("a:"));
-        assert_eq!(decode(b"\xff\xfea"), None);
-        assert_eq!(decode(b"caf\xe9"), None);
+        assert_eq!(decode(b"\xef\xbb\xbfa: 1").ok().as_deref(), Some("a: 1"));
+        assert_eq!(decode(b"\xff\xfea\0:\0").ok().as_deref(), Some("a:"));
+        assert_eq!(decode(b"\xfe\xff\0a\0:").ok().as_deref(), Some("a:"));
+        assert_eq!(decode(b"\xff\xfea").ok(), None);
+        assert_eq!(decode(b"caf\xe9").ok(), None);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use reqwest::{Certificate, Url};
 use secrecy::{ExposeSecret, SecretString};
@@ -87,7 +87,15 @@ impl Sources {
         }
         let (host, token) = match self.variable("OXIDE_PROFILE") {
             Some(name) => unusable.note("OXIDE_PROFILE", self.profile(name)).unzip(),
-            None => (self.value("OXIDE_HOST", &mut unusable), self.value("OXIDE_TOKEN", &mut unusable)),
+            None => {
+                let values = (self.value("OXIDE_HOST", &mut unusable), self.value("OXIDE_TOKEN", &mut unusable));
+                if let Some((problem, hint)) =
+                    unusable.problems.last_mut().and_then(|p| Some((p, self.profile_hint()?)))
+                {
+                    problem.push_str(&hint);
+                }
+                values
+            }
         };
         let project = self.value("OXIDE_PROJECT", &mut unusable);
         // Values stay out of these messages: one may be a token in the wrong place.
@@ -126,13 +134,29 @@ impl Sources {
         None
     }
 
-    fn profile(&self, name: &str) -> Result<(String, String), String> {
+    /// For someone who has logged in with the Oxide CLI and set no token.
+    fn profile_hint(&self) -> Option<String> {
+        if self.variable("OXIDE_TOKEN").or(self.variable("OXIDE_TOKEN_FILE")).is_some() {
+            return None;
+        }
+        let (path, table) = self.profiles().ok()?;
+        let names = text::shorten(&text::join(table.get("profile")?.as_table()?.keys(), ", "), 200);
+        (!names.is_empty()).then(|| format!(", or set OXIDE_PROFILE to a profile in {} ({names})", path.display()))
+    }
+
+    fn profiles(&self) -> Result<(PathBuf, toml::Table), String> {
         let home = self.variable("HOME").ok_or("needs HOME to be set")?;
         let path = Path::new(home).join(".config/oxide/credentials.toml");
         let shown = path.display();
-        let file = std::fs::read_to_string(&path).map_err(|error| format!("cannot read {shown}: {error}"))?;
+        let file = text::read_file(&path).map_err(|error| format!("cannot read {shown}: {error}"))?;
         // The parser's own message would quote the line, and with it a token.
-        let table: toml::Table = text::tidy(&file).parse().map_err(|_| format!("{shown} is not valid TOML"))?;
+        let table = text::tidy(&file).parse().map_err(|_| format!("{shown} is not valid TOML"))?;
+        Ok((path, table))
+    }
+
+    fn profile(&self, name: &str) -> Result<(String, String), String> {
+        let (path, table) = self.profiles()?;
+        let shown = path.display();
         let field = |key: &str| Some(text::tidy(table.get("profile")?.get(name)?.get(key)?.as_str()?).to_owned());
         field("host")
             .zip(field("token"))
@@ -147,8 +171,8 @@ impl Unusable {
 }
 
 fn read_value(path: &str) -> Result<String, String> {
-    match std::fs::read(path) {
-        Ok(bytes) => Ok(text::tidy(&text::decode(&bytes).ok_or("it is not text")?).to_owned()),
+    match text::read_file(path) {
+        Ok(value) => Ok(text::tidy(&value).to_owned()),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
         Err(error) => Err(error.to_string()),
     }
@@ -180,8 +204,7 @@ fn parse_project(project: &str) -> Result<String, &'static str> {
 }
 
 fn read_ca_bundle(path: &str) -> Result<Vec<u8>, String> {
-    let bytes = std::fs::read(path).map_err(|error| format!("cannot read {path}: {error}"))?;
-    let pem = text::decode(&bytes).unwrap_or_default().into_bytes();
+    let pem = text::read_file(path).map_err(|error| format!("cannot read {path}: {error}"))?.into_bytes();
     match Certificate::from_pem_bundle(&pem) {
         Ok(certificates) if !certificates.is_empty() => Ok(pem),
         _ => Err(format!("{path} holds no PEM certificate")),
@@ -224,12 +247,37 @@ mod tests {
         assert_eq!(as_path.to_string(), "OXIDE_TOKEN_FILE holds what looks like a token");
     }
 
-    #[test]
-    fn a_profile_wins_over_the_host() {
+    fn home_with(credentials: impl AsRef<[u8]>) -> tempfile::TempDir {
         let home = tempfile::tempdir().unwrap();
         let folder = home.path().join(".config/oxide");
         std::fs::create_dir_all(&folder).unwrap();
-        std::fs::write(folder.join("credentials.toml"), "[profile.lab]\nhost = 'lab.example'\ntoken = 't'\n").unwrap();
+        std::fs::write(folder.join("credentials.toml"), credentials).unwrap();
+        home
+    }
+
+    const LAB: &str = "[profile.lab]\nhost = 'lab.example'\ntoken = 't'\n";
+
+    #[test]
+    fn a_profile_may_be_utf_16() {
+        let home = home_with(format!("\u{feff}{LAB}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+        let variables = [("HOME", home.path().to_str().unwrap()), ("OXIDE_PROFILE", "lab"), ("OXIDE_PROJECT", "demo")];
+        assert_eq!(read(&variables).unwrap().host, "https://lab.example");
+    }
+
+    #[test]
+    fn every_file_has_a_size_limit() {
+        let home = home_with(vec![b'#'; text::MAX_FILE_BYTES + 1]);
+        let file = home.path().join(".config/oxide/credentials.toml");
+        let (home, file) = (home.path().to_str().unwrap(), file.to_str().unwrap());
+        for variable in [("OXIDE_PROFILE", "lab"), ("OXIDE_TOKEN_FILE", file), ("OXIDE_CA_FILE", file)] {
+            let message = read(&[("HOME", home), variable]).err().unwrap().to_string();
+            assert!(message.contains("over the limit of 1 MiB"), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_profile_wins_over_the_host() {
+        let home = home_with(LAB);
         let home = home.path().to_str().unwrap();
         let with = |profile| {
             read(&[("HOME", home), ("OXIDE_PROFILE", profile), ("OXIDE_HOST", "other"), ("OXIDE_PROJECT", "demo")])

@@ -3,6 +3,7 @@
 mod load;
 pub mod credentials;
 pub mod settings;
+mod yaml;
 
 pub use load::{Config, Options, load};
 pub use settings::Settings;

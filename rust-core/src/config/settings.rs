@@ -3,14 +3,16 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use serde_norway::Value;
-
 use self::Apply::{Each, One};
+use super::yaml::{self, Value};
 use crate::base::mark;
 use crate::base::naming;
 use crate::base::net::{Port, Protocol};
 use crate::base::selector::{self, Selector};
 use crate::base::text;
+
+const MAX_PROBLEMS: usize = 20;
+const MAX_PROBLEM_BYTES: usize = 400;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
@@ -52,7 +54,7 @@ impl Setting {
     fn read(&self, settings: &mut Settings, value: &Value) -> Vec<String> {
         let (store, items) = match (&self.apply, value) {
             (Each(store), Value::Sequence(items)) => (store, items.iter().map(scalar).collect()),
-            (Each(store), Value::String(list)) => (store, text::items(list).map(|item| Ok(item.to_owned())).collect()),
+            (Each(store), Value::Text(list)) => (store, text::items(list).map(|item| Ok(item.to_owned())).collect()),
             (Each(_), Value::Mapping(_)) => return vec!["takes a list, not a mapping".to_owned()],
             (One(store) | Each(store), _) => (store, vec![scalar(value)]),
         };
@@ -200,7 +202,7 @@ impl Default for Settings {
             router: None,
         };
         for setting in SETTINGS {
-            let problems = setting.read(&mut settings, &Value::String(setting.default.to_owned()));
+            let problems = setting.read(&mut settings, &Value::Text(setting.default.to_owned()));
             assert!(problems.is_empty(), "defaults are valid");
         }
         settings
@@ -213,7 +215,7 @@ impl Settings {
             return Self::default();
         }
         let mut found = Vec::new();
-        let settings = match std::fs::read(path) {
+        let settings = match text::read_bytes(path) {
             Ok(bytes) => Self::parse(&bytes, &mut found),
             Err(error) => {
                 found.push(format!("cannot be read: {error}"));
@@ -226,18 +228,14 @@ impl Settings {
 
     pub fn parse(bytes: &[u8], problems: &mut Vec<String>) -> Self {
         let mut settings = Self::default();
-        let Some(yaml) = text::decode(bytes) else {
-            problems.push("not UTF-8 text".to_owned());
-            return settings;
-        };
-        // Text copied from a web page brings no-break spaces, and no setting has a use for one.
-        match serde_norway::from_str::<Value>(&yaml.replace('\u{a0}', " ")) {
-            Ok(document) => settings.apply_section("", &document, problems),
-            Err(error) => {
-                let has_tabs = yaml.lines().any(|line| line.trim_start_matches(' ').starts_with('\t'));
-                let hint = if has_tabs { "; indent with spaces, not tabs" } else { "" };
-                problems.push(format!("not valid YAML: {error}{hint}"));
-            }
+        let mut found = Vec::new();
+        match text::decode(bytes).map_err(|error| error.to_string()).and_then(|yaml| yaml::parse(&yaml)) {
+            Ok(document) => settings.apply_section("", &document, &mut found),
+            Err(problem) => found.push(problem),
+        }
+        problems.extend(found.iter().take(MAX_PROBLEMS).map(|problem| text::shorten(problem, MAX_PROBLEM_BYTES)));
+        if found.len() > MAX_PROBLEMS {
+            problems.push(format!("and {} more problems", found.len() - MAX_PROBLEMS));
         }
         settings
     }
@@ -271,10 +269,8 @@ impl Settings {
 fn scalar(value: &Value) -> Result<String, String> {
     match value {
         Value::Null => Ok(String::new()),
-        Value::Bool(flag) => Ok(flag.to_string()),
-        Value::String(text) => Ok(text.clone()),
-        Value::Number(number) if !number.is_f64() => Ok(number.to_string()),
-        Value::Number(number) => Err(format!("YAML reads this as the number {number}; add a unit or quotes")),
+        Value::Text(text) => Ok(text.clone()),
+        Value::Float(number) => Err(format!("YAML reads this as the number {number:?}; add a unit or quotes")),
         _ => Err("takes a single value on the same line, not a list or a mapping".to_owned()),
     }
 }
@@ -370,6 +366,42 @@ mod tests {
         assert_eq!(previous("east, 7"), ["east", "7"]);
         assert_eq!(previous("[' east ', 7, '', 'a,b']"), ["east", "7", "a,b"]);
         assert_eq!(parse(&format!("previousClusterIDs: [{}]", "x".repeat(129))).1.len(), 1);
+    }
+
+    #[test]
+    fn values_that_look_like_other_types_keep_their_spelling() {
+        for id in ["no", "y", "On", "007", "1_000", "0XA", "1:30", "2026-01-01", "inf", "nan", "tRue"] {
+            let (settings, problems) = parse(&format!("clusterID: {id}"));
+            assert_eq!((settings.cluster_id.as_str(), problems), (id, vec![]));
+        }
+        assert!(parse("clusterID: 1.10").1[0].contains("add a unit or quotes"));
+        for selector in ["!role", "!role a"] {
+            let (_, problems) = parse(&format!("loadBalancers:\n  nodeSelector: {selector}"));
+            assert!(problems[0].contains("put quotes around"), "{problems:?}");
+        }
+        assert!(parse("firewall: &both {enabled: yes}\nroutes: *both").0.routes);
+    }
+
+    #[test]
+    fn a_file_that_expands_or_nests_too_far_is_refused() {
+        let aliases = |anchored: String, uses| format!("a: &a {anchored}\nb: [{}]", "*a,".repeat(uses));
+        for yaml in [
+            "[".repeat(200_000),
+            "- ".repeat(200_000),
+            format!("a: [{}]", "1,".repeat(200_000)),
+            aliases(format!("[{}]", "1,".repeat(4_000)), 4_000),
+            aliases("x".repeat(500_000), 90),
+        ] {
+            let (_, problems) = parse(&yaml);
+            assert!(problems.len() == 1 && problems[0].starts_with("too complex"), "{problems:?}");
+        }
+    }
+
+    #[test]
+    fn problems_are_few_and_short() {
+        let (_, problems) = parse(&text::join((0..100).map(|n| format!("{n}{}: 1", "é".repeat(400))), "\n"));
+        assert_eq!(problems[MAX_PROBLEMS..], ["and 80 more problems"]);
+        assert!(problems[0].len() < 500 && problems[0].contains("the known keys are"), "{}", problems[0]);
     }
 
     #[test]

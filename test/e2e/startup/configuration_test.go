@@ -63,6 +63,15 @@ routes: {enabled: true}`),
 	require.Zero(t, fixture.Must(env.Sim.Calls())(t))
 }
 
+func TestAnOversizedSettingsFileIsRefused(t *testing.T) {
+	t.Parallel()
+	env := fixture.New(t)
+	requireRefusal(env, []string{"limit of 1 MiB"}, fixture.Settings(strings.Repeat("# padding\n", 110_000)))
+	requireRefusal(env, []string{"16 levels"}, fixture.Settings(strings.Repeat("[", 200_000)))
+	requireRefusal(env, []string{"10000 values"},
+		fixture.Settings("a: &a ["+strings.Repeat("1,", 4000)+"]\nb: ["+strings.Repeat("*a,", 4000)+"]"))
+}
+
 func TestCredentialsWorkHoweverTheyAreTyped(t *testing.T) {
 	t.Parallel()
 	for name, credentials := range map[string]func(*testing.T, *simctl.Sim) map[string]string{
@@ -126,6 +135,7 @@ func TestAProfileSuppliesTheHostAndToken(t *testing.T) {
 		}
 	}
 
+	requireRefusal(env, []string{"OXIDE_HOST", "OXIDE_TOKEN.*OXIDE_PROFILE.*default, lab"}, using("")...)
 	requireRefusal(env, []string{"OXIDE_PROFILE.*prod"}, using("prod")...)
 	env.StartController(using("lab")...)
 	requireWorking(env)
