@@ -3,11 +3,16 @@
 use std::error::Error as _;
 use std::fmt;
 
+use reqwest::StatusCode;
+
 use crate::base::error::{Error, ErrorKind};
 
 pub type RackResult<T> = Result<T, RackError>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+const THROUGH_PROXY: &str = "cannot connect through the proxy";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Fault {
     Unauthorized,
     Forbidden,
@@ -47,21 +52,7 @@ impl Fault {
     }
 
     pub fn label(self) -> &'static str {
-        match self {
-            Self::Unauthorized => "unauthorized",
-            Self::Forbidden => "forbidden",
-            Self::NotFound => "not_found",
-            Self::AlreadyExists => "already_exists",
-            Self::Invalid => "invalid",
-            Self::NoCapacity => "no_capacity",
-            Self::Unavailable => "unavailable",
-            Self::Internal => "internal",
-            Self::Unreachable => "unreachable",
-            Self::Tls => "tls",
-            Self::NoReply => "no_reply",
-            Self::BadReply => "bad_reply",
-            Self::TooOld => "too_old",
-        }
+        self.into()
     }
 
     /// Whether a write that failed this way may have happened, or may yet.
@@ -93,6 +84,9 @@ impl Fault {
                 "the token's role is too weak: addresses need limited_collaborator on the project, firewall rules and routes need collaborator"
             }
             Self::NoCapacity => "free an address or add a range to the pool",
+            Self::Unreachable if message.contains(THROUGH_PROXY) => {
+                "check that proxy (HTTPS_PROXY, HTTP_PROXY or ALL_PROXY), or list the rack in NO_PROXY"
+            }
             Self::Unreachable => "check OXIDE_HOST, DNS and the route to the rack",
             Self::Tls => "if the rack has a private CA, give its certificate in OXIDE_CA_FILE",
             Self::BadReply => "check that OXIDE_HOST is an Oxide silo, and any proxy in front of it",
@@ -114,25 +108,22 @@ impl RackError {
         Self { fault, message: message.into(), request_id: None }
     }
 
-    pub(super) fn from_sdk(error: oxide::Error<oxide::types::Error>) -> Self {
-        use oxide::Error::*;
-        match error {
-            ErrorResponse(reply) => {
-                let status = reply.status().as_u16();
-                let body = reply.into_inner();
-                Self {
-                    fault: Fault::of_reply(status, body.error_code.as_deref(), &body.message),
-                    message: format!("{status} {}", body.message),
-                    request_id: Some(body.request_id),
-                }
-            }
-            UnexpectedResponse(reply) => Self::new(Fault::BadReply, format!("unexpected status {}", reply.status())),
-            InvalidResponsePayload(_, cause) => {
-                Self::new(Fault::BadReply, format!("the reply is not what the Oxide API sends ({cause})"))
-            }
-            CommunicationError(cause) | ResponseBodyError(cause) | InvalidUpgrade(cause) => Self::from_reqwest(cause),
-            InvalidRequest(message) | Custom(message) => Self::new(Fault::Invalid, message),
+    pub(super) fn from_reply(status: StatusCode, body: &[u8]) -> Self {
+        if !status.is_client_error() && !status.is_server_error() {
+            return Self::new(Fault::BadReply, format!("unexpected status {status}"));
         }
+        match serde_json::from_slice::<oxide::types::Error>(body) {
+            Ok(body) => Self {
+                fault: Fault::of_reply(status.as_u16(), body.error_code.as_deref(), &body.message),
+                message: format!("{} {}", status.as_u16(), body.message),
+                request_id: Some(body.request_id),
+            },
+            Err(_) => Self::unreadable(format!("status {status}")),
+        }
+    }
+
+    pub(super) fn unreadable(cause: impl fmt::Display) -> Self {
+        Self::new(Fault::BadReply, format!("the reply is not what the Oxide API sends ({cause})"))
     }
 
     pub(super) fn from_reqwest(error: reqwest::Error) -> Self {
@@ -147,6 +138,18 @@ impl RackError {
             (false, _) => Fault::NoReply,
         };
         Self::new(fault, message)
+    }
+
+    /// With a proxy in use, the connection that failed was not one to the rack.
+    pub(super) fn via(self, proxy: Option<&str>) -> Self {
+        match proxy.filter(|_| self.fault == Fault::Unreachable) {
+            Some(proxy) => Self::new(self.fault, format!("{THROUGH_PROXY} {proxy}: {}", self.message)),
+            None => self,
+        }
+    }
+
+    pub fn concerns_proxy(&self) -> bool {
+        self.fault == Fault::Unreachable && self.message.contains(THROUGH_PROXY)
     }
 
     /// Whether this is the same failure again, whatever its request ID.

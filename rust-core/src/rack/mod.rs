@@ -1,7 +1,14 @@
 //! The client for the Oxide API.
 
 mod http;
+mod pages;
 mod transport;
+mod connections;
+mod rules;
+mod decode;
+mod request;
+mod latency;
+mod proxy;
 mod gate;
 mod api;
 mod error;

@@ -1,34 +1,30 @@
-//! How a request reaches the rack: TLS, limits, retries, paging and measurement.
+//! How a request reaches the rack: the gate, retries and measurement.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use backon::{ExponentialBuilder, Retryable};
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
+use futures::future::{Either, select};
 use secrecy::{ExposeSecret, SecretString};
 
+use super::connections::{Connections, Pool};
 use super::error::{Fault, RackError, RackResult};
-use super::gate::{Gate, Priority};
+use super::gate::{Gate, Pass};
+use super::latency::Latencies;
+use super::request::Request;
 use crate::base::lease::{LAPSED, Lease};
 use crate::config::credentials::Credentials;
 use crate::telemetry::metrics::Metrics;
 
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_MESSAGE_LENGTH: usize = 400;
 
-/// Which failures are worth another try.
-#[derive(Clone, Copy)]
-pub enum Retry {
-    Read,
-    /// Only those that prove the write did not happen.
-    Write,
-    Never,
-}
-
-pub type SdkResult<T> = Result<oxide::ResponseValue<T>, oxide::Error<oxide::types::Error>>;
+/// Makes a value of the body of a successful reply.
+pub type Decode<T> = fn(&[u8]) -> RackResult<T>;
 
 pub struct Transport {
+    connections: Connections,
+    latencies: Latencies,
     token: SecretString,
     gate: Arc<Gate>,
     metrics: Arc<Metrics>,
@@ -36,75 +32,82 @@ pub struct Transport {
 }
 
 impl Transport {
-    pub fn new(credentials: &Credentials, gate: Arc<Gate>, metrics: Arc<Metrics>) -> Self {
-        Self { token: credentials.token.clone(), gate, metrics, lease: Arc::default() }
+    pub fn new(credentials: &Credentials, version: &str, gate: Arc<Gate>, metrics: Arc<Metrics>) -> RackResult<Self> {
+        Ok(Self {
+            connections: Connections::new(credentials, version)?,
+            latencies: Latencies::default(),
+            token: credentials.token.clone(),
+            gate,
+            metrics,
+            lease: Arc::default(),
+        })
     }
 
-    pub async fn send<T, F: Future<Output = SdkResult<T>>>(
-        &self,
-        operation: &'static str,
-        priority: Priority,
-        retry: Retry,
-        request: impl Fn() -> F,
-    ) -> RackResult<T> {
+    /// A write is tried again only after a failure that proves it did not happen.
+    pub async fn send<T>(&self, request: &Request, decode: Decode<T>) -> RackResult<T> {
         let delays =
             ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_max_times(2).with_jitter();
-        (|| self.send_once(operation, priority, retry, &request))
-            .retry(delays)
-            .when(|error| match retry {
-                Retry::Read => error.fault.is_transient(),
-                Retry::Write => error.fault.is_transient() && !error.fault.is_ambiguous(),
-                Retry::Never => false,
-            })
-            .await
+        let once = || async {
+            if request.is_read() { self.read(request, decode).await } else { self.write(request, decode).await }
+        };
+        let is_worth_retrying = |RackError { fault, .. }: &RackError| {
+            request.may_retry && fault.is_transient() && (request.is_read() || !fault.is_ambiguous())
+        };
+        once.retry(delays).when(is_worth_retrying).await
     }
 
-    async fn send_once<T, F: Future<Output = SdkResult<T>>>(
-        &self,
-        operation: &'static str,
-        priority: Priority,
-        retry: Retry,
-        request: &impl Fn() -> F,
-    ) -> RackResult<T> {
-        let pass = self.gate.enter(priority).await;
-        if !matches!(retry, Retry::Read) && !self.lease.is_held() {
-            return Err(RackError::new(Fault::Unavailable, format!("Oxide {operation}: {LAPSED}")));
+    /// Every write leaves from here.
+    async fn write<T>(&self, request: &Request, decode: Decode<T>) -> RackResult<T> {
+        let pass = self.gate.enter(request.priority).await;
+        if !self.lease.is_held() {
+            return Err(RackError::new(Fault::Unavailable, format!("Oxide {}: {LAPSED}", request.operation)));
         }
+        self.exchange(pass, &self.connections.pool(), request, decode).await
+    }
+
+    /// A dead connection and a slow rack look alike, so a late read is sent again and the first answer counts.
+    async fn read<T>(&self, request: &Request, decode: Decode<T>) -> RackResult<T> {
+        let pass = self.gate.enter(request.priority).await;
+        let pool = self.connections.pool();
+        let first = pin!(self.exchange(pass, &pool, request, decode));
+        let second = pin!(async {
+            let pass = self.gate.enter(request.priority).await;
+            self.exchange(pass, &self.connections.pool(), request, decode).await
+        });
+        let late = pin!(tokio::time::sleep(self.latencies.patience(request.operation)));
+        let first = match select(first, late).await {
+            Either::Left((result, _)) => return result,
+            Either::Right((_, first)) => first,
+        };
+        tracing::debug!(operation = request.operation, "Oxide is slow to reply; asking again on a new connection");
+        self.connections.retire(&pool);
+        match select(first, second).await {
+            Either::Left((Err(error), second)) if error.fault.is_transient() => second.await,
+            Either::Right((Err(error), first)) if error.fault.is_transient() => first.await,
+            answered => answered.factor_first().0,
+        }
+    }
+
+    async fn exchange<T>(&self, pass: Pass, pool: &Pool, request: &Request, decode: Decode<T>) -> RackResult<T> {
+        let operation = request.operation;
         let began = Instant::now();
-        let result = Box::pin(request()).await.map(|reply| reply.into_inner());
-        let result = result.map_err(|error| self.presentable(operation, RackError::from_sdk(error)));
-        let seconds = began.elapsed().as_secs_f64();
-        let outcome = result.as_ref().map_or_else(|error| error.fault.label(), |_| "ok");
+        let body = Box::pin(self.connections.exchange(pool, request)).await;
+        let took = began.elapsed();
+        let result = body.and_then(|body| decode(&body)).map_err(|error| self.presentable(operation, error));
+        let fault = result.as_ref().err().map(|error| error.fault);
+        let (outcome, seconds) = (fault.map_or("ok", Fault::label), took.as_secs_f64());
         self.metrics.requests.with_label_values(&[operation, outcome]).inc();
         self.metrics.request_seconds.with_label_values(&[operation]).observe(seconds);
         tracing::trace!(operation, outcome, seconds, "Called Oxide");
-        if result.as_ref().is_err_and(|error| error.fault.is_transient()) {
+        if fault == Some(Fault::NoReply) {
+            self.connections.retire(pool);
+        }
+        if fault.is_some_and(Fault::is_transient) {
             pass.back_off();
+        } else {
+            self.latencies.record(operation, took);
         }
         result
-    }
-
-    /// Reads pages until Oxide sends no token. `page` gets the previous page's.
-    pub async fn list<P, T, F: Future<Output = SdkResult<P>>>(
-        &self,
-        operation: &'static str,
-        priority: Priority,
-        page: impl Fn(Option<String>) -> F,
-        open: fn(P) -> (Vec<T>, Option<String>),
-    ) -> RackResult<Vec<T>> {
-        let mut all = Vec::new();
-        let mut token = None;
-        loop {
-            let (items, next) = open(self.send(operation, priority, Retry::Read, || page(token.clone())).await?);
-            all.extend(items);
-            if next.is_none() {
-                return Ok(all);
-            }
-            if next == token {
-                return Err(RackError::new(Fault::BadReply, format!("{operation}: the pages never end")));
-            }
-            token = next;
-        }
     }
 
     /// A proxy may echo our headers, or answer at any length.
@@ -121,24 +124,4 @@ impl Transport {
             request_id: error.request_id.as_deref().map(clean),
         }
     }
-}
-
-/// The SDK's own constructors panic on ordinary input, so we bring the HTTP client.
-pub fn connect(credentials: &Credentials, version: &str) -> RackResult<oxide::Client> {
-    let mut bearer = HeaderValue::try_from(format!("Bearer {}", credentials.token.expose_secret()))
-        .map_err(|_| RackError::new(Fault::Unauthorized, "the token cannot be sent in a header"))?;
-    bearer.set_sensitive(true);
-    let roots = reqwest::Certificate::from_pem_bundle(&credentials.ca_bundle).map_err(RackError::from_reqwest)?;
-    let builder = || {
-        reqwest::Client::builder()
-            .default_headers(HeaderMap::from_iter([(AUTHORIZATION, bearer.clone())]))
-            .user_agent(format!("oxide-cloud-controller-manager/{version}"))
-            .redirect(reqwest::redirect::Policy::none())
-            .http1_only()
-            .timeout(REQUEST_TIMEOUT)
-            .connect_timeout(CONNECT_TIMEOUT)
-    };
-    // The first way fails on a machine with no system roots, even for plain HTTP.
-    let client = builder().tls_certs_merge(roots.clone()).build().or_else(|_| builder().tls_certs_only(roots).build());
-    Ok(oxide::Client::new_with_client(&credentials.host, client.map_err(RackError::from_reqwest)?))
 }

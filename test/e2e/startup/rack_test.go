@@ -62,6 +62,22 @@ func TestAnUnreachableRackIsNoReasonToExit(t *testing.T) {
 	env.AwaitServed(fixture.App, "w1")
 }
 
+func TestADeadProxyIsNamed(t *testing.T) {
+	t.Parallel()
+	env := fixture.WithWorkers(t, "w1")
+	proxy, _ := closedDoor(t, env.Sim)
+	withPassword := strings.Replace(proxy, "//", "//me:hunter2@", 1)
+	secure := strings.Replace(env.Sim.URL, "http", "https", 1)
+
+	for variable, host := range map[string]string{"HTTPS_PROXY": secure, "HTTP_PROXY": env.Sim.URL, "all_proxy": secure} {
+		result := env.Run("check", fixture.Setenv(variable, withPassword), fixture.Setenv("OXIDE_HOST", host))
+		require.Regexp(t, `(?m)^FAIL +proxy .*`+proxy+`.*NO_PROXY`, result.Stdout, variable)
+		require.NotRegexp(t, "hunter2|OXIDE_HOST", result.Stdout+result.Stderr, variable)
+	}
+	result := env.Run("check", fixture.Setenv("HTTP_PROXY", proxy), fixture.Setenv("NO_PROXY", "example.com, 127.0.0.0/8"))
+	require.Zero(t, result.ExitCode, result.Stdout)
+}
+
 func TestARackThatIsTooOldIsNamedAsSuch(t *testing.T) {
 	t.Parallel()
 	env := fixture.New(t)

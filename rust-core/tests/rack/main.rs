@@ -1,0 +1,4 @@
+//! The Oxide client against the simulator, over HTTP.
+
+mod reads;
+mod scene;
