@@ -1,10 +1,16 @@
 //! The Oxide API, as far as we use it, for one project.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use oxide::types as sdk;
 use uuid::Uuid;
 
 use super::error::{Fault, RackError, RackResult};
+
+/// How long an attach or a detach waits for its reply once it is sent. It then
+/// ends in [`Fault::NoReply`], while Oxide's saga goes on.
+pub const SAGA_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Lists are complete: all pages are read. A write is sent again only when
 /// Oxide has said that it did not happen.

@@ -7,7 +7,7 @@ use oxide::types::{self as sdk, NameOrId};
 use serde::de::IgnoredAny;
 use uuid::Uuid;
 
-use super::api::{Rack, checked};
+use super::api::{Rack, SAGA_PATIENCE, checked};
 use super::decode::{self, Listed};
 use super::error::RackResult;
 use super::gate::Gate;
@@ -131,13 +131,13 @@ impl Rack for HttpRack {
     async fn attach_floating_ip(&self, id: Uuid, instance: Uuid) -> RackResult<sdk::FloatingIp> {
         let body = sdk::FloatingIpAttach { kind: sdk::FloatingIpParentKind::Instance, parent: instance.into() };
         let request = Request::action("floating_ip_attach", format!("floating-ips/{id}/attach")).body(body);
-        self.item(request).await
+        self.item(request.timeout(SAGA_PATIENCE)).await
     }
 
     // No retry: detach names no instance, so each try needs its own look at the holder.
     async fn detach_floating_ip(&self, id: Uuid) -> RackResult<()> {
         let request = Request::action("floating_ip_detach", format!("floating-ips/{id}/detach")).without_retry();
-        self.item::<sdk::FloatingIp>(request).await.map(drop)
+        self.item::<sdk::FloatingIp>(request.timeout(SAGA_PATIENCE)).await.map(drop)
     }
 
     async fn delete_floating_ip(&self, id: Uuid) -> RackResult<()> {

@@ -79,6 +79,10 @@ impl Request {
         Self { may_retry: false, ..self }
     }
 
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
     pub fn is_read(&self) -> bool {
         self.method == Method::GET
     }

@@ -1,4 +1,5 @@
 //! The Oxide client against the simulator, over HTTP.
 
 mod reads;
+mod sagas;
 mod scene;

@@ -1,0 +1,36 @@
+use oxide_ccm::rack::{self, HttpRack, Rack, SAGA_PATIENCE};
+use oxide_sim::{Fault, FloatingIpSpec, Operation, Server};
+use uuid::Uuid;
+
+use crate::scene;
+
+/// A new address, and the instance `w0`.
+async fn address_and_instance(server: &Server, rack: &HttpRack, holder: Option<&str>) -> (Uuid, Uuid) {
+    let spec = FloatingIpSpec { holder: holder.map(String::from), ..FloatingIpSpec::named("app") };
+    server.sim().rack().add_floating_ip(spec).unwrap();
+    (rack.floating_ips().await.unwrap()[0].id, rack.instances().await.unwrap()[0].id)
+}
+
+#[tokio::test]
+async fn a_long_attach_or_detach_ends_without_a_reply_and_is_sent_once() {
+    for (operation, holder) in [(Operation::FloatingIpAttach, None), (Operation::FloatingIpDetach, Some("w0"))] {
+        let (server, rack) = scene::start(1, 8);
+        let (address, instance) = address_and_instance(&server, &rack, holder).await;
+        server.sim().set_saga_time(SAGA_PATIENCE * 5);
+        let result = match holder {
+            None => rack.attach_floating_ip(address, instance).await.map(drop),
+            Some(_) => rack.detach_floating_ip(address).await,
+        };
+        assert_eq!(result.unwrap_err().fault, rack::Fault::NoReply);
+        assert_eq!(server.sim().counters().calls(operation), 1);
+    }
+}
+
+#[tokio::test]
+async fn waiting_for_room_does_not_count() {
+    let (server, rack) = scene::start(1, 1);
+    let (address, instance) = address_and_instance(&server, &rack, None).await;
+    server.sim().add_fault(Fault { delay: SAGA_PATIENCE * 2, ..Fault::on(Operation::Ping) }).unwrap();
+    let (_, attached) = futures::join!(rack.ping(), rack.attach_floating_ip(address, instance));
+    assert_eq!(attached.unwrap().instance_id, Some(instance));
+}
