@@ -12,9 +12,10 @@ use oxide_ccm::cluster::{CLEANUP_FINALIZER, Change, Status};
 use rand::Rng;
 use tokio::time::sleep;
 
+use crate::faults::{Luck, kubernetes_luck, travel};
 use crate::invariants;
-use crate::rack::{FaultyRack, Luck, travel};
-use crate::world::{CLUSTER, SERVICES, SharedWorld};
+use crate::rack::FaultyRack;
+use crate::world::{CLUSTER, SERVICES, SharedWorld, World};
 
 /// Starts the controller, and starts it again whenever it dies.
 pub async fn supervise(world: SharedWorld) {
@@ -36,6 +37,7 @@ fn start(shared: &SharedWorld) -> Arc<App> {
     let app = App::new(world.config.clone());
     app.shared.connect(Arc::new(FaultyRack(shared.clone())));
     world.informer.clear();
+    world.waits.clear();
     world.nodes.values().for_each(|node| app.shared.observe(Change::Node(node.record.clone())));
     for service in world.services.values() {
         app.shared.observe(Change::Service(Box::new(service.record.clone())));
@@ -67,27 +69,36 @@ async fn do_work(world: &SharedWorld, app: &Arc<App>) {
                 Work::Event(event) => {
                     world.lock().log(format!("  event {} {:?}: {}", event.object.name, event.reason, event.message))
                 }
-                Work::Find { id, .. } => {
-                    app.shared.outbox.finish(id, Outcome::Failed("orphans are only reported here".into()))
-                }
+                Work::Find { id, service } => answer(world, app, id, move |world| find(world, &service)),
                 Work::Publish { id, service, resource_version, status } => {
-                    let (world, app) = (world.clone(), app.clone());
-                    tokio::spawn(async move {
-                        app.shared.outbox.finish(id, publish(&world, service, resource_version, status).await)
-                    });
+                    answer(world, app, id, move |world| publish(world, &service, &resource_version, status))
                 }
             }
         }
     }
 }
 
-async fn publish(world: &SharedWorld, service: ObjectRef, version: String, status: Status) -> Outcome {
-    let luck = travel(world).await;
-    let world = &mut *world.lock();
-    let current =
-        world.services.get(&service.name).map(|known| &known.record).filter(|record| record.uid == service.uid);
-    let outcome = match current {
-        _ if matches!(luck, Luck::Refused | Luck::RequestLost) => return Outcome::Failed("unavailable".into()),
+/// Sends a request to the API server. It arrives even if the controller dies meanwhile.
+fn answer(world: &SharedWorld, app: &Arc<App>, id: u64, effect: impl FnOnce(&mut World) -> Outcome + Send + 'static) {
+    let (world, app) = (world.clone(), app.clone());
+    tokio::spawn(async move {
+        travel(&world).await;
+        let luck = kubernetes_luck(&mut world.lock());
+        let arrives = matches!(luck, Luck::Good | Luck::Lost { has_effect: true, .. });
+        let reply = arrives.then(|| effect(&mut world.lock())).filter(|_| luck == Luck::Good);
+        app.shared.outbox.finish(id, reply.unwrap_or(Outcome::Failed("unavailable".into())));
+    });
+}
+
+fn find(world: &World, service: &ObjectRef) -> Outcome {
+    match world.record(&service.name, &service.uid) {
+        Some(record) if record.kind == "LoadBalancer" => Outcome::Done,
+        _ => Outcome::Absent,
+    }
+}
+
+fn publish(world: &mut World, service: &ObjectRef, version: &str, status: Status) -> Outcome {
+    match world.record(&service.name, &service.uid) {
         None => Outcome::Absent,
         Some(record) if record.resource_version != version => Outcome::Conflict,
         Some(_) => {
@@ -99,8 +110,7 @@ async fn publish(world: &SharedWorld, service: ObjectRef, version: String, statu
             world.wrote();
             Outcome::Done
         }
-    };
-    if luck == Luck::ReplyLost { Outcome::Failed("timed out".into()) } else { outcome }
+    }
 }
 
 /// What the stock service controller does for one name. It sees changes before the core does.
@@ -122,14 +132,17 @@ async fn sync_service(world: &SharedWorld, app: &App, name: &str) {
             Some((record, _)) if record.has_finalizer() => {
                 ensured = None;
                 if balancer::exists(&app.balancer, &record.uid)
-                    && balancer::release(&app.shared, &app.balancer, record).await.is_err()
+                    && balancer::release(&app.shared, &app.balancer, record.clone()).await.is_err()
                 {
                     sleep(Duration::from_secs(5)).await;
                     continue;
                 }
                 let mut world = world.lock();
-                world.log(format!("  {name} loses its finalizer"));
-                world.update(name, |record| record.finalizers.clear());
+                if world.record(name, &record.uid).is_some() {
+                    world.log(format!("  {name} loses its finalizer"));
+                    world.update(name, |record| record.finalizers.clear());
+                }
+                continue;
             }
             _ => {}
         }

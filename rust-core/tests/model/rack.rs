@@ -5,75 +5,117 @@ use std::time::Duration;
 use async_trait::async_trait;
 use oxide::types as sdk;
 use oxide_ccm::rack::{Fault, Rack, RackError, RackResult};
-use oxide_sim::{Api, ApiResult, DEFAULT_PROJECT, DEFAULT_TOKEN, Page};
-use rand::Rng;
-use tokio::time::sleep;
+use oxide_sim::{Api, ApiError, ApiResult, DEFAULT_PROJECT, DEFAULT_TOKEN, Page};
+use tokio::time::{Instant, sleep_until};
 use uuid::Uuid;
 
-use crate::invariants::{self, Write};
+use crate::faults::{self, Luck, travel};
+use crate::invariants;
 use crate::world::{SharedWorld, World};
+
+const TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct FaultyRack(pub SharedWorld);
 
-#[derive(PartialEq)]
-pub enum Luck {
-    Good,
-    Refused,
-    RequestLost,
-    ReplyLost,
+pub enum Write {
+    Create(String),
+    Update(Uuid),
+    Attach(Uuid, Uuid),
+    Detach(Uuid),
+    Delete(Uuid),
+    Stop(Uuid),
+    Start(Uuid),
+    Firewall,
 }
 
-/// Waits as a network would, then draws this request's luck.
-pub async fn travel(world: &SharedWorld) -> Luck {
-    let latency = world.lock().rng.random_range(1..25);
-    sleep(Duration::from_millis(latency)).await;
-    let world = &mut *world.lock();
-    match world.rng.random_bool(world.fault_rate).then(|| world.rng.random_range(0..3)) {
-        None => Luck::Good,
-        Some(0) => Luck::Refused,
-        Some(1) => Luck::RequestLost,
-        Some(_) => Luck::ReplyLost,
+impl Write {
+    pub fn address(&self) -> Option<Uuid> {
+        match *self {
+            Self::Update(id) | Self::Attach(id, _) | Self::Detach(id) | Self::Delete(id) => Some(id),
+            _ => None,
+        }
+    }
+
+    pub fn describe(&self, world: &World) -> String {
+        let ip =
+            |id: &Uuid| world.address(*id).map_or("a deleted address".to_owned(), |address| address.ip.to_string());
+        let node = |id: &Uuid| world.node_on(*id).map_or(id.to_string(), |node| node.record.name.clone());
+        match self {
+            Self::Create(name) => format!("create {name}"),
+            Self::Update(id) => format!("update {}", ip(id)),
+            Self::Attach(id, instance) => format!("attach {} to {}", ip(id), node(instance)),
+            Self::Detach(id) => format!("detach {}", ip(id)),
+            Self::Delete(id) => format!("delete {}", ip(id)),
+            Self::Stop(id) => format!("stop {}", node(id)),
+            Self::Start(id) => format!("start {}", node(id)),
+            Self::Firewall => "write the firewall".to_owned(),
+        }
     }
 }
 
 impl FaultyRack {
-    async fn exchange<T>(&self, effect: impl FnOnce(&mut World) -> ApiResult<T>) -> RackResult<T> {
-        let no_reply = RackError::new(Fault::NoReply, "timed out");
-        let luck = travel(&self.0).await;
-        let result = match luck {
-            Luck::Refused => return Err(RackError::new(Fault::Unavailable, "503")),
-            Luck::RequestLost => return Err(no_reply),
-            Luck::Good | Luck::ReplyLost => effect(&mut self.0.lock()),
-        };
-        // The reply takes time too, so a list can be outdated when it arrives.
+    /// `effect` runs only if the request arrives.
+    async fn exchange<T>(
+        &self,
+        address: Option<Uuid>,
+        write: Option<&Write>,
+        effect: impl Future<Output = ApiResult<T>>,
+    ) -> RackResult<T> {
+        let deadline = Instant::now() + TIMEOUT;
         travel(&self.0).await;
-        match luck {
-            Luck::ReplyLost => Err(no_reply),
-            _ => {
-                result.map_err(|e| RackError::new(Fault::of_reply(e.status, e.code.as_deref(), &e.message), e.message))
+        let luck = faults::oxide_luck(&mut self.0.lock(), address, write);
+        let reply = match luck {
+            Luck::Refused => Some(Err(ApiError::from_status(503))),
+            Luck::Lost { has_effect: false, .. } => None,
+            Luck::Good | Luck::Lost { .. } => Some(effect.await).filter(|_| luck == Luck::Good),
+        };
+        let hangs = matches!(luck, Luck::Lost { hangs: true, .. });
+        // A missing object is an answer like any other.
+        if reply.as_ref().is_none_or(|reply| reply.as_ref().is_err_and(|error| error.status != 404)) {
+            let wait = if hangs { deadline - Instant::now() } else { Duration::ZERO };
+            let mut world = self.0.lock();
+            world.allowances.oxide_failed(address, write, reply.is_none().then_some(wait));
+            if let Some(call) = write.map(|write| write.describe(&world)).or(hangs.then(|| "a read".to_owned())) {
+                world.log(format!("  oxide {call} fails after {wait:?}, with a reply: {}", reply.is_some()));
             }
         }
+        if hangs {
+            sleep_until(deadline).await;
+        }
+        // The reply takes time too, so a list can be outdated when it arrives.
+        travel(&self.0).await;
+        let reply = reply.ok_or_else(|| RackError::new(Fault::NoReply, "timed out"))?;
+        reply.map_err(|e| RackError::new(Fault::of_reply(e.status, e.code.as_deref(), &e.message), e.message))
     }
 
     async fn read<T>(&self, call: impl FnOnce(&Api) -> ApiResult<T>) -> RackResult<T> {
-        self.exchange(|world| call(&world.rack.api(DEFAULT_TOKEN))).await
+        self.read_about(None, call).await
+    }
+
+    async fn read_about<T>(&self, address: Option<Uuid>, call: impl FnOnce(&Api) -> ApiResult<T>) -> RackResult<T> {
+        self.exchange(address, None, async { call(&self.0.lock().rack.api(DEFAULT_TOKEN)) }).await
     }
 
     async fn write<T>(&self, write: Write, call: impl FnOnce(&mut Api) -> ApiResult<T>) -> RackResult<T> {
-        self.exchange(|world| {
-            let before: Vec<_> = world.rack.all_floating_ips().map(|address| address.id).collect();
-            let subject = write.describe(world);
-            invariants::before_write(world, &write);
-            let result = call(&mut world.rack.api(DEFAULT_TOKEN));
-            let made = world.rack.all_floating_ips().find(|address| !before.contains(&address.id)).cloned();
-            world.ours.extend(made.as_ref().map(|address| address.id));
-            let outcome = result.as_ref().map(|_| made.map(|address| address.ip)).map_err(|error| &error.message);
-            world.log(format!("  oxide {subject}: {outcome:?}"));
-            world.wrote();
-            result
-        })
-        .await
+        self.exchange(write.address(), Some(&write), async { apply(&mut self.0.lock(), &write, call) }).await
     }
+}
+
+fn apply<T>(world: &mut World, write: &Write, call: impl FnOnce(&mut Api) -> ApiResult<T>) -> ApiResult<T> {
+    let before: Vec<_> = world.rack.all_floating_ips().map(|address| address.id).collect();
+    let subject = write.describe(world);
+    invariants::before_write(world, write);
+    let result = call(&mut world.rack.api(DEFAULT_TOKEN));
+    let made = world.rack.all_floating_ips().find(|address| !before.contains(&address.id)).cloned();
+    world.ours.extend(made.as_ref().map(|address| address.id));
+    let outcome = result.as_ref().map(|_| made.map(|address| address.ip)).map_err(|error| &error.message);
+    world.log(format!("  oxide {subject}: {outcome:?}"));
+    // Only a try tells the two kinds of failed instance apart, and this refusal changes nothing.
+    let is_harmless = matches!(write, Write::Detach(_)) && result.as_ref().is_err_and(|error| error.status == 400);
+    if !is_harmless {
+        world.wrote();
+    }
+    result
 }
 
 fn unused<T>() -> RackResult<T> {
@@ -95,7 +137,10 @@ impl Rack for FaultyRack {
         self.read(|api| api.ip_pool_list(Page::ALL)).await
     }
     async fn instances(&self) -> RackResult<Vec<sdk::Instance>> {
-        self.read(|api| api.instance_list(DEFAULT_PROJECT, Page::ALL)).await
+        let asked = Instant::now();
+        let list = self.read(|api| api.instance_list(DEFAULT_PROJECT, Page::ALL)).await?;
+        self.0.lock().allowances.instance_lists.push(asked);
+        Ok(list)
     }
     async fn instance(&self, id: Uuid) -> RackResult<sdk::Instance> {
         self.read(|api| api.instance_view(id)).await
@@ -106,6 +151,9 @@ impl Rack for FaultyRack {
     async fn start_instance(&self, id: Uuid) -> RackResult<sdk::Instance> {
         self.write(Write::Start(id), |api| api.instance_start(id)).await
     }
+    async fn external_ips(&self, id: Uuid) -> RackResult<Vec<sdk::ExternalIp>> {
+        self.read(|api| api.instance_external_ip_list(id)).await
+    }
     async fn instance_nics(&self, id: Uuid) -> RackResult<Vec<sdk::InstanceNetworkInterface>> {
         self.read(|api| api.instance_network_interface_list(id, Page::ALL)).await
     }
@@ -113,7 +161,7 @@ impl Rack for FaultyRack {
         self.read(|api| api.floating_ip_list(DEFAULT_PROJECT, Page::ALL)).await
     }
     async fn floating_ip(&self, id: Uuid) -> RackResult<sdk::FloatingIp> {
-        self.read(|api| api.floating_ip_view(id)).await
+        self.read_about(Some(id), |api| api.floating_ip_view(id)).await
     }
     async fn create_floating_ip(&self, body: sdk::FloatingIpCreate) -> RackResult<sdk::FloatingIp> {
         self.write(Write::Create(body.name.to_string()), |api| api.floating_ip_create(DEFAULT_PROJECT, body)).await
@@ -155,9 +203,6 @@ impl Rack for FaultyRack {
         unused()
     }
     async fn project(&self) -> RackResult<sdk::Project> {
-        unused()
-    }
-    async fn external_ips(&self, _: Uuid) -> RackResult<Vec<sdk::ExternalIp>> {
         unused()
     }
     async fn routers(&self, _: Uuid) -> RackResult<Vec<sdk::VpcRouter>> {

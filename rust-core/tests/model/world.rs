@@ -8,15 +8,21 @@ use std::time::Duration;
 use oxide::types::{FloatingIp, InstanceState};
 use oxide_ccm::app::App;
 use oxide_ccm::base::mark::UPSTREAM;
-use oxide_ccm::cluster::{Change, NodeRecord, ServiceRecord, SliceRecord};
+use oxide_ccm::cluster::{Change, NodeRecord, Readiness, ServiceRecord, SliceRecord};
 use oxide_ccm::config::{Config, Settings};
 use oxide_sim::{FloatingIpSpec, InstanceSpec, PoolSpec};
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
+use strum::IntoEnumIterator;
 use tokio::sync::watch;
 use tokio::time::Instant;
 use uuid::Uuid;
+
+use crate::actions::Scenario;
+use crate::coverage::Seen;
+use crate::faults::Faults;
+use crate::invariants::{Allowances, Waits};
 
 pub const CLUSTER: &str = "this-cluster";
 pub const SERVICES: [&str; 5] = ["a", "b", "c", "d", "e"];
@@ -53,7 +59,8 @@ pub struct World {
     pub version: watch::Sender<u64>,
 
     pub app: Option<Arc<App>>,
-    pub fault_rate: f64,
+    pub scenarios: Vec<Scenario>,
+    pub faults: Faults,
     /// Kill the controller after this many more writes.
     pub crash_after: Option<u32>,
     /// When something last changed behind the controller's back.
@@ -64,11 +71,18 @@ pub struct World {
     pub untouchable: BTreeSet<Uuid>,
     /// Instances with auto-restart that it has stopped and not yet started.
     pub stopped: BTreeSet<Uuid>,
+    /// Instances whose restart was recorded in a status that is lost.
+    pub unrecorded_restarts: BTreeSet<Uuid>,
+    /// The UIDs of Services that went without their finalizer.
+    pub vanished: BTreeSet<String>,
+    pub allowances: Allowances,
+    pub waits: Waits,
 
     pub writes: u64,
-    pub detaches: u64,
+    pub seen: BTreeSet<Seen>,
     pub trace: Vec<String>,
-    pub violation: Option<String>,
+    /// The first breach of each rule.
+    pub violations: BTreeMap<&'static str, String>,
     began: Instant,
 }
 
@@ -78,6 +92,7 @@ impl World {
         let settings = Settings {
             spread: rng.random(),
             recover_failed_holders: rng.random(),
+            release_orphans: rng.random(),
             firewall: rng.random_bool(0.25),
             resync_period: Duration::from_secs(10),
             ..Settings::default()
@@ -103,6 +118,7 @@ impl World {
         let mut world = Self {
             trace: vec![format!("{settings:?}")],
             config: Config { cluster_name: "kubernetes".into(), settings, ..Config::default() },
+            scenarios: Scenario::iter().filter(|_| rng.random_bool(0.3)).collect(),
             rng,
             rack,
             nodes: BTreeMap::new(),
@@ -111,15 +127,19 @@ impl World {
             informer: VecDeque::new(),
             version: watch::Sender::new(0),
             app: None,
-            fault_rate: 0.0,
+            faults: Faults::default(),
             crash_after: None,
             disturbed: Instant::now(),
             ours: BTreeSet::new(),
             untouchable,
             stopped: BTreeSet::new(),
             writes: 0,
-            detaches: 0,
-            violation: None,
+            unrecorded_restarts: BTreeSet::new(),
+            vanished: BTreeSet::new(),
+            allowances: Allowances::default(),
+            waits: Waits::new(),
+            seen: BTreeSet::new(),
+            violations: BTreeMap::new(),
             began: Instant::now(),
         };
         crate::actions::populate(&mut world);
@@ -127,14 +147,33 @@ impl World {
     }
 
     pub fn log(&mut self, line: String) {
-        if self.violation.is_none() {
-            self.trace.push(format!("{:>9.3} {line}", self.began.elapsed().as_secs_f64()));
+        self.trace.push(format!("{:>9.3} {line}", self.began.elapsed().as_secs_f64()));
+    }
+
+    pub fn violate(&mut self, rule: &'static str, detail: String) {
+        if !self.violations.contains_key(rule) {
+            self.log(format!("VIOLATION {rule} ({detail})"));
+            self.violations.insert(rule, detail);
         }
     }
 
-    pub fn violate(&mut self, violation: String) {
-        self.log(format!("VIOLATION {violation}"));
-        self.violation.get_or_insert(violation);
+    pub fn saw(&mut self, event: Seen) {
+        self.seen.insert(event);
+    }
+
+    /// Comes before each change behind the controller's back.
+    pub fn disturb(&mut self) {
+        self.note_truth();
+        self.disturbed = Instant::now();
+    }
+
+    /// Remembers what a controller may go on believing for a while.
+    pub fn note_truth(&mut self) {
+        let now = Instant::now();
+        let running = self.rack.all_instances().filter(|instance| instance.run_state == InstanceState::Running);
+        self.allowances.last_running.extend(running.map(|instance| (instance.id, now)));
+        let ready = self.nodes.values().filter(|node| node.record.ready == Readiness::True);
+        self.allowances.last_ready.extend(ready.map(|node| (node.instance, now)));
     }
 
     pub fn crash(&mut self) {
@@ -178,6 +217,24 @@ impl World {
 
     pub fn address(&self, id: Uuid) -> Option<FloatingIp> {
         self.rack.all_floating_ips().find(|address| address.id == id).cloned()
+    }
+
+    pub fn address_with(&self, ip: IpAddr) -> Option<&FloatingIp> {
+        self.rack.all_floating_ips().find(|address| address.ip == ip)
+    }
+
+    /// The addresses in a Service's status, as far as they exist.
+    pub fn listed<'a>(&'a self, service: &'a ServiceRecord) -> impl Iterator<Item = &'a FloatingIp> {
+        service.status.proxy_ips().filter_map(|ip| self.address_with(ip))
+    }
+
+    /// The node on which an address's attach has finished.
+    pub fn holder(&self, address: &FloatingIp) -> Option<&Node> {
+        self.node_on(self.rack.attached_to(address.id)?)
+    }
+
+    pub fn record(&self, name: &str, uid: &str) -> Option<&ServiceRecord> {
+        self.services.get(name).map(|service| &service.record).filter(|record| record.uid == uid)
     }
 
     pub fn state(&self, instance: Uuid) -> Option<InstanceState> {

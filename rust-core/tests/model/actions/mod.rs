@@ -1,0 +1,114 @@
+//! Everything that can happen to a cluster.
+
+mod nodes;
+mod scenarios;
+mod services;
+
+use oxide::types::InstanceState::*;
+use oxide_ccm::base::mark::UPSTREAM;
+use oxide_ccm::cluster::{CLEANUP_FINALIZER, Ingress};
+use oxide_sim::FloatingIpSpec;
+use rand::Rng;
+use rand::seq::{IndexedRandom, IteratorRandom};
+
+use crate::faults::Faults;
+use crate::world::{SERVICES, SharedWorld, World};
+use nodes::{disturb_node, join};
+pub use scenarios::Scenario;
+use services::{create_service, edit_service, move_endpoints};
+
+/// Three nodes, and perhaps a Service that upstream left.
+pub fn populate(world: &mut World) {
+    (0..3).for_each(|_| join(world));
+    create_service(world, "a");
+    if world.rng.random() {
+        let (node, instance) = world.nodes.iter().map(|(name, node)| (name.clone(), node.instance)).next().unwrap();
+        let spec = FloatingIpSpec {
+            description: UPSTREAM.into(),
+            version: Some(oxide::types::IpVersion::V4),
+            holder: Some(node),
+            ..FloatingIpSpec::named("kubernetes-web-a")
+        };
+        world.rack.add_floating_ip(spec).unwrap();
+        let address =
+            world.rack.all_floating_ips().find(|address| address.instance_id == Some(instance)).unwrap().clone();
+        world.ours.insert(address.id);
+        let entries = [(address.ip, "Proxy"), (world.private_ips[&instance][0], "VIP")];
+        world.update("a", |service| {
+            service.annotations.clear();
+            service.finalizers.push(CLEANUP_FINALIZER.into());
+            service.status.ingress =
+                entries.map(|(ip, mode)| Ingress { ip: ip.to_string(), ip_mode: mode.into() }).into();
+        });
+        world.log(format!("upstream left a with {}", address.ip));
+    }
+}
+
+pub async fn act(world: &SharedWorld) {
+    let scenario = {
+        let world = &mut *world.lock();
+        world.disturb();
+        world.scenarios.choose(&mut world.rng).copied().filter(|_| world.rng.random_bool(0.15))
+    };
+    match scenario {
+        Some(scenario) => scenario.play(world).await,
+        None => change_one_thing(&mut world.lock()),
+    }
+}
+
+fn change_one_thing(world: &mut World) {
+    let service = *SERVICES.choose(&mut world.rng).unwrap();
+    match world.rng.random_range(0..20) {
+        0..=7 if !world.services.contains_key(service) => create_service(world, service),
+        0..=5 => edit_service(world, service),
+        6..=7 => move_endpoints(world, service),
+        8..=13 => disturb_node(world),
+        14 => join(world),
+        15..=16 => use_console(world),
+        17 => {
+            world.faults.rate = *[0.0, 0.0, 0.1, 0.4, 1.0].choose(&mut world.rng).unwrap();
+            world.faults.spares_kubernetes = world.rng.random();
+            world.log(format!("{:?}", world.faults));
+        }
+        _ => world.crash_after = Some(world.rng.random_range(1..5)),
+    }
+}
+
+/// Ends what cannot last: faults, passing instance states, and requests that are wrong.
+pub fn calm(world: &mut World) {
+    world.log("calm".to_owned());
+    world.disturb();
+    (world.faults, world.crash_after) = (Faults::default(), None);
+    let passing =
+        world.rack.all_instances().filter(|i| matches!(i.run_state, Stopping | Starting | Migrating | Rebooting));
+    for (id, state) in passing.map(|instance| (instance.id, instance.run_state)).collect::<Vec<_>>() {
+        world.rack.set_state(&id.to_string(), if state == Stopping { Stopped } else { Running }).unwrap();
+    }
+    for name in SERVICES {
+        world.update(name, services::correct_mistakes);
+    }
+}
+
+fn use_console(world: &mut World) {
+    let candidates = world.rack.all_floating_ips().filter(|address| !world.untouchable.contains(&address.id));
+    let Some(address) = candidates.choose(&mut world.rng).cloned() else { return };
+    let (id, node) = (address.id.to_string(), world.nodes.keys().choose(&mut world.rng).unwrap().clone());
+    let is_ours = world.ours.contains(&address.id);
+    let (what, _refused) = match world.rng.random_range(0..5) {
+        0 => ("detach", world.rack.detach_floating_ip(&id)),
+        1 => (&*node, world.rack.detach_floating_ip(&id).and_then(|()| world.rack.attach_floating_ip(&id, &node))),
+        2 => (
+            "outsider",
+            world.rack.detach_floating_ip(&id).and_then(|()| world.rack.attach_floating_ip(&id, "outsider")),
+        ),
+        3 if is_ours => ("delete", world.rack.force_delete_floating_ip(&id)),
+        4 if is_ours => ("rename", world.rack.update_floating_ip(&id, Some(&format!("renamed-{id}")), None)),
+        _ => return,
+    };
+    // Until an address from upstream is marked, moving it away is enough to make it someone else's.
+    if what == "delete" || address.description == UPSTREAM {
+        world.services.values_mut().for_each(|service| service.is_pinned = false);
+    }
+    world.allowances.moved_by_others(world.config.settings.resync_period);
+    world.log(format!("console: {} -> {what}", address.ip));
+}

@@ -1,0 +1,85 @@
+//! What goes wrong with requests, at random or for one address.
+
+use std::time::Duration;
+
+use rand::Rng;
+use tokio::time::{Instant, sleep};
+use uuid::Uuid;
+
+use crate::coverage::Seen;
+use crate::rack::Write;
+use crate::world::{SharedWorld, World};
+
+#[derive(Debug, Default)]
+pub struct Faults {
+    /// The share of requests that fail at once.
+    pub rate: f64,
+    pub spares_kubernetes: bool,
+    /// The share of Oxide requests that hang.
+    pub hang_rate: f64,
+    pub aimed: Option<Aimed>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Aimed {
+    pub address: Uuid,
+    pub trouble: Trouble,
+    pub until: Instant,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Trouble {
+    DetachRefused,
+    AttachRefused,
+    /// Every call that names the address.
+    Hang,
+    WritesHang,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Luck {
+    Good,
+    Refused,
+    Lost { has_effect: bool, hangs: bool },
+}
+
+/// Waits as a network would.
+pub async fn travel(world: &SharedWorld) {
+    let latency = world.lock().rng.random_range(1..25);
+    sleep(Duration::from_millis(latency)).await;
+}
+
+fn random_luck(world: &mut World) -> Luck {
+    match world.rng.random_bool(world.faults.rate).then(|| world.rng.random_range(0..3)) {
+        None => Luck::Good,
+        Some(0) => Luck::Refused,
+        Some(kind) => Luck::Lost { has_effect: kind == 1, hangs: false },
+    }
+}
+
+pub fn kubernetes_luck(world: &mut World) -> Luck {
+    let luck = if world.faults.spares_kubernetes { Luck::Good } else { random_luck(world) };
+    if luck != Luck::Good {
+        world.allowances.kubernetes_failed();
+    }
+    luck
+}
+
+pub fn oxide_luck(world: &mut World, address: Option<Uuid>, write: Option<&Write>) -> Luck {
+    let aimed = world.faults.aimed.filter(|aimed| Some(aimed.address) == address && Instant::now() < aimed.until);
+    match (aimed.map(|aimed| aimed.trouble), write) {
+        (Some(Trouble::DetachRefused), Some(Write::Detach(_)))
+        | (Some(Trouble::AttachRefused), Some(Write::Attach(..))) => {
+            world.saw(Seen::AimedRefusal);
+            return Luck::Refused;
+        }
+        (Some(Trouble::Hang), _) | (Some(Trouble::WritesHang), Some(_)) => world.saw(Seen::AimedHang),
+        _ if world.rng.random_bool(world.faults.hang_rate) => {}
+        _ => return random_luck(world),
+    }
+    let has_effect = world.rng.random();
+    if write.is_some() {
+        world.saw(if has_effect { Seen::HangWithEffect } else { Seen::HangWithoutEffect });
+    }
+    Luck::Lost { has_effect, hangs: true }
+}

@@ -1,0 +1,120 @@
+//! What must happen soon, unless something beyond the controller is in the way.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use oxide::types::{FloatingIp, InstanceState};
+use oxide_ccm::cluster::Readiness;
+use tokio::time::Instant;
+
+use super::allowances::Cause;
+use super::truth::*;
+use crate::coverage::Seen;
+use crate::world::{Node, Service, World};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Duty {
+    FailOver,
+    PublishHolder,
+}
+
+/// Since when each duty has been open, by Service and address.
+pub type Waits = BTreeMap<(Duty, String, IpAddr), Instant>;
+
+/// Time to notice and to act, and well short of a call that hangs.
+pub fn deadline(_: &World) -> Duration {
+    Duration::from_secs(7)
+}
+
+pub fn check_deadlines(world: &mut World) {
+    if world.app.is_none() || world.allowances.covers(Cause::Kubernetes) {
+        return world.waits.clear();
+    }
+    let (mut waits, mut seen) = (Waits::new(), Vec::new());
+    for service in world.live().filter(|service| service.record.has_finalizer()) {
+        let mut holders = world.listed(&service.record).filter_map(|address| address.instance_id);
+        if holders.next().is_some_and(|first| holders.any(|other| other != first)) {
+            seen.push(Seen::AddressesOnTwoNodes);
+        }
+        for address in world.listed(&service.record) {
+            let key = |duty| (duty, service.record.name.clone(), address.ip);
+            let has_begun = world.waits.contains_key(&key(Duty::FailOver));
+            let must_fail_over = must_fail_over(world, service, address, has_begun);
+            if must_fail_over && world.rack.all_floating_ips().any(|other| is_unanswered(world, other)) {
+                seen.push(Seen::FailoverDueDuringHang);
+            }
+            let duties =
+                [(Duty::FailOver, must_fail_over), (Duty::PublishHolder, must_publish(world, service, address))];
+            for key in duties.into_iter().filter(|(_, is_open)| *is_open).map(|(duty, _)| key(duty)) {
+                let since = world.waits.get(&key).map_or(Instant::now(), |since| world.disturbed.max(*since));
+                waits.insert(key, since);
+            }
+        }
+    }
+    world.seen.extend(seen);
+    for ((duty, name, ip), since) in &waits {
+        let rule = match duty {
+            Duty::FailOver => "12: a failover was held up",
+            Duty::PublishHolder => "an address works on a node that stays unpublished",
+        };
+        if since.elapsed() > deadline(world) {
+            world.violate(rule, format!("{ip} of {name}"));
+        }
+    }
+    world.waits = waits;
+}
+
+fn is_unanswered(world: &World, address: &FloatingIp) -> bool {
+    world.allowances.covers(Cause::Unanswered(address.id))
+}
+
+fn must_publish(world: &World, service: &Service, address: &FloatingIp) -> bool {
+    !world.allowances.covers(Cause::Oxide)
+        && !is_unanswered(world, address)
+        && unpublished_holder(world, service, address).is_some()
+}
+
+/// It begins on a holder that is plainly down, and ends once the address is published on another.
+fn must_fail_over(world: &World, service: &Service, address: &FloatingIp, has_begun: bool) -> bool {
+    let record = &service.record;
+    let is_open = match world.holder(address) {
+        Some(node) if works_on(world, service, node) => {
+            has_begun && !has_entry(world, &record.status, node, address.ip)
+        }
+        Some(node) => is_down_and_detachable(world, node),
+        None => has_begun,
+    };
+    if !is_open || [Cause::Oxide, Cause::Address(address.id)].iter().any(|cause| world.allowances.covers(*cause)) {
+        return false;
+    }
+    // An optional family is given up where the main address has gone to a node without it.
+    let mut holders = addresses_of(world, record).filter_map(|own| world.holder(own));
+    if holders.any(|node| !has_family(world, node.instance, address.ip)) {
+        return false;
+    }
+    let is_free = |node: &&Node| {
+        works_on(world, service, node)
+            && !node.record.unschedulable
+            && !world.allowances.covers(Cause::Target(node.instance))
+            && (record.ip_families.len() == 1 && address.ip.is_ipv4() || world.private_ips[&node.instance].len() == 2)
+            && !is_port_taken(world, record, node)
+    };
+    // Each rival that is on the move may have reserved one of the free nodes.
+    let on_the_move = rivals(world, record).filter(|rival| !is_settled(world, rival)).count();
+    world.nodes.values().filter(is_free).count() > on_the_move
+}
+
+fn is_down_and_detachable(world: &World, node: &Node) -> bool {
+    match world.state(node.instance) {
+        Some(InstanceState::Stopped) => true,
+        Some(InstanceState::Running) => node.record.ready == Readiness::False,
+        _ => false,
+    }
+}
+
+fn is_settled(world: &World, service: &Service) -> bool {
+    let is_good = |node: &Node| works_on(world, service, node) && !node.record.unschedulable;
+    is_content(&service.record.status)
+        && addresses_of(world, &service.record).all(|address| world.holder(address).is_some_and(is_good))
+}
