@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rand::Rng;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 use uuid::Uuid;
 
 use crate::coverage::Seen;
@@ -47,6 +47,14 @@ pub enum Luck {
 pub async fn travel(world: &SharedWorld) {
     let latency = world.lock().rng.random_range(1..25);
     sleep(Duration::from_millis(latency)).await;
+}
+
+/// Holds back what is on its way to a frozen controller. Its timers cannot be stopped, and run on.
+pub async fn thaw(world: &SharedWorld) {
+    let frozen_until = world.lock().frozen_until;
+    if let Some(end) = frozen_until {
+        sleep_until(end).await;
+    }
 }
 
 fn random_luck(world: &mut World) -> Luck {

@@ -8,6 +8,7 @@ mod faults;
 mod invariants;
 mod process;
 mod rack;
+mod sagas;
 mod world;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,8 +27,8 @@ const ENOUGH: usize = 600;
 const ACTIONS: usize = 24;
 /// Longer than any wait that an unserved Service has to sit out.
 const QUIET: Duration = Duration::from_secs(35);
-/// Long enough to start, and to do whatever starting does.
-const RESTART: Duration = Duration::from_secs(5);
+/// Long enough to start, and to do whatever starting does, even with slow sagas.
+const RESTART: Duration = Duration::from_secs(8);
 /// How often the checks that depend on time are made.
 const TICK: Duration = Duration::from_secs(1);
 
@@ -71,7 +72,10 @@ fn run_histories(parity: u64) {
 async fn keep_time(world: SharedWorld) {
     loop {
         sleep(TICK).await;
-        invariants::check_deadlines(&mut world.lock());
+        let world = &mut *world.lock();
+        actions::pass_time(world);
+        invariants::check_deadlines(world);
+        invariants::pin_settled(world);
     }
 }
 
@@ -112,12 +116,21 @@ async fn history(seed: u64) -> SharedWorld {
 }
 
 async fn converge(world: &SharedWorld, quiet: Duration) {
-    for _ in 0..12 {
-        let writes = world.lock().writes;
+    for _ in 0..16 {
+        let activity = |world: &World| (world.writes, world.disturbed);
+        let is_settled = !is_recovering(&world.lock());
+        let before = activity(&world.lock());
         sleep(quiet).await;
-        if world.lock().writes == writes {
+        if is_settled && before == activity(&world.lock()) {
             return;
         }
     }
     world.lock().violate("it never converges", format!("never quiet for {quiet:?}"));
+}
+
+/// Whether more is going to happen after a hang, a dead sled or a failed instance, however quiet it is now.
+fn is_recovering(world: &World) -> bool {
+    world.outages.is_unfolding()
+        || world.allowances.is_waiting()
+        || world.rack.all_instances().any(|instance| world.rack.next_auto_restart(instance.id).is_some())
 }

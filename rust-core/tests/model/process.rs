@@ -10,12 +10,15 @@ use oxide_ccm::cluster::events::ObjectRef;
 use oxide_ccm::cluster::outbox::{Outcome, Work};
 use oxide_ccm::cluster::{CLEANUP_FINALIZER, Change, Status};
 use rand::Rng;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
-use crate::faults::{Luck, kubernetes_luck, travel};
+use crate::faults::{Luck, kubernetes_luck, thaw, travel};
 use crate::invariants;
 use crate::rack::FaultyRack;
-use crate::world::{CLUSTER, SERVICES, SharedWorld, World};
+use crate::world::{SERVICES, SharedWorld, World};
+
+pub const LEASE: Duration = Duration::from_secs(10);
+const RENEWAL: Duration = Duration::from_secs(2);
 
 /// Starts the controller, and starts it again whenever it dies.
 pub async fn supervise(world: SharedWorld) {
@@ -25,7 +28,7 @@ pub async fn supervise(world: SharedWorld) {
         tokio::select! {
             biased;
             () = app.shared.closed() => {}
-            _ = async { tokio::join!(inform(&world, &app), do_work(&world, &app), services) } => {}
+            _ = async { tokio::join!(keep_lease(&world, &app), inform(&world, &app), do_work(&world, &app), services) } => {}
         }
         let downtime = world.lock().rng.random_range(100..2_000);
         sleep(Duration::from_millis(downtime)).await;
@@ -38,15 +41,34 @@ fn start(shared: &SharedWorld) -> Arc<App> {
     app.shared.connect(Arc::new(FaultyRack(shared.clone())));
     world.informer.clear();
     world.waits.clear();
+    world.allowances.address_lists.clear();
+    world.frozen_until = None;
+    renew(&mut world, &app);
     world.nodes.values().for_each(|node| app.shared.observe(Change::Node(node.record.clone())));
     for service in world.services.values() {
         app.shared.observe(Change::Service(Box::new(service.record.clone())));
         app.shared.observe(Change::Slice(service.endpoints.clone()));
     }
-    app.shared.set_synced(CLUSTER.to_owned(), true);
+    app.shared.set_synced(world.cluster.to_owned(), true);
     app.start_load_balancers();
     world.app = Some(app.clone());
     app
+}
+
+fn renew(world: &mut World, app: &App) {
+    app.shared.lease.hold_for(LEASE);
+    world.lease_ends = Instant::now() + LEASE;
+}
+
+/// A leader that was frozen never gets its lease back.
+async fn keep_lease(world: &SharedWorld, app: &App) {
+    loop {
+        sleep(RENEWAL).await;
+        let world = &mut *world.lock();
+        if world.frozen_until.is_none() {
+            renew(world, app);
+        }
+    }
 }
 
 /// Delivers changes in order, and late.
@@ -54,6 +76,7 @@ async fn inform(world: &SharedWorld, app: &App) {
     let mut versions = world.lock().version.subscribe();
     loop {
         travel(world).await;
+        thaw(world).await;
         let change = world.lock().informer.pop_front();
         match change {
             Some(change) => app.shared.observe(change),
@@ -71,6 +94,7 @@ async fn do_work(world: &SharedWorld, app: &Arc<App>) {
                 }
                 Work::Find { id, service } => answer(world, app, id, move |world| find(world, &service)),
                 Work::Publish { id, service, resource_version, status } => {
+                    invariants::before_sending(&mut world.lock(), format!("the status of {}", service.name));
                     answer(world, app, id, move |world| publish(world, &service, &resource_version, status))
                 }
             }
@@ -86,6 +110,7 @@ fn answer(world: &SharedWorld, app: &Arc<App>, id: u64, effect: impl FnOnce(&mut
         let luck = kubernetes_luck(&mut world.lock());
         let arrives = matches!(luck, Luck::Good | Luck::Lost { has_effect: true, .. });
         let reply = arrives.then(|| effect(&mut world.lock())).filter(|_| luck == Luck::Good);
+        thaw(&world).await;
         app.shared.outbox.finish(id, reply.unwrap_or(Outcome::Failed("unavailable".into())));
     });
 }

@@ -5,18 +5,22 @@ use std::time::Duration;
 use async_trait::async_trait;
 use oxide::types as sdk;
 use oxide_ccm::rack::{Fault, Rack, RackError, RackResult};
-use oxide_sim::{Api, ApiError, ApiResult, DEFAULT_PROJECT, DEFAULT_TOKEN, Page};
-use tokio::time::{Instant, sleep_until};
+use oxide_sim::{Api, ApiError, ApiResult, DEFAULT_PROJECT, DEFAULT_TOKEN, Page, Saga};
+use tokio::time::{Instant, sleep_until, timeout_at};
 use uuid::Uuid;
 
+use crate::coverage::Seen;
 use crate::faults::{self, Luck, travel};
-use crate::invariants;
 use crate::world::{SharedWorld, World};
+use crate::{invariants, sagas};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
+/// For an attach or a detach, whose saga goes on.
+const MOVE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct FaultyRack(pub SharedWorld);
 
+#[derive(Clone)]
 pub enum Write {
     Create(String),
     Update(Uuid),
@@ -61,13 +65,22 @@ impl FaultyRack {
         write: Option<&Write>,
         effect: impl Future<Output = ApiResult<T>>,
     ) -> RackResult<T> {
-        let deadline = Instant::now() + TIMEOUT;
+        let is_move = matches!(write, Some(Write::Attach(..) | Write::Detach(_)));
+        let deadline = Instant::now() + if is_move { MOVE_TIMEOUT } else { TIMEOUT };
+        if let Some(write) = write {
+            let world = &mut *self.0.lock();
+            invariants::before_sending(world, write.describe(world));
+        }
         travel(&self.0).await;
         let luck = faults::oxide_luck(&mut self.0.lock(), address, write);
         let reply = match luck {
             Luck::Refused => Some(Err(ApiError::from_status(503))),
             Luck::Lost { has_effect: false, .. } => None,
-            Luck::Good | Luck::Lost { .. } => Some(effect.await).filter(|_| luck == Luck::Good),
+            Luck::Good | Luck::Lost { .. } => {
+                let reply =
+                    timeout_at(deadline, effect).await.inspect_err(|_| self.0.lock().saw(Seen::SagaOutlivedRequest));
+                reply.ok().filter(|_| luck == Luck::Good)
+            }
         };
         let hangs = matches!(luck, Luck::Lost { hangs: true, .. });
         // A missing object is an answer like any other.
@@ -76,7 +89,9 @@ impl FaultyRack {
             let mut world = self.0.lock();
             world.allowances.oxide_failed(address, write, reply.is_none().then_some(wait));
             if let Some(call) = write.map(|write| write.describe(&world)).or(hangs.then(|| "a read".to_owned())) {
-                world.log(format!("  oxide {call} fails after {wait:?}, with a reply: {}", reply.is_some()));
+                let fate =
+                    if reply.is_some() { "is refused".to_owned() } else { format!("gets no reply, in {wait:?}") };
+                world.log(format!("  oxide {call} {fate}"));
             }
         }
         if hangs {
@@ -84,6 +99,7 @@ impl FaultyRack {
         }
         // The reply takes time too, so a list can be outdated when it arrives.
         travel(&self.0).await;
+        faults::thaw(&self.0).await;
         let reply = reply.ok_or_else(|| RackError::new(Fault::NoReply, "timed out"))?;
         reply.map_err(|e| RackError::new(Fault::of_reply(e.status, e.code.as_deref(), &e.message), e.message))
     }
@@ -98,6 +114,18 @@ impl FaultyRack {
 
     async fn write<T>(&self, write: Write, call: impl FnOnce(&mut Api) -> ApiResult<T>) -> RackResult<T> {
         self.exchange(write.address(), Some(&write), async { apply(&mut self.0.lock(), &write, call) }).await
+    }
+
+    async fn saga<T: Send + 'static>(
+        &self,
+        write: Write,
+        begin: impl FnOnce(&mut Api) -> ApiResult<Saga<T>>,
+    ) -> RackResult<T> {
+        let effect = async {
+            let saga = apply(&mut self.0.lock(), &write, begin)?;
+            sagas::run(&self.0, &write, saga).await
+        };
+        self.exchange(write.address(), Some(&write), effect).await
     }
 }
 
@@ -146,7 +174,7 @@ impl Rack for FaultyRack {
         self.read(|api| api.instance_view(id)).await
     }
     async fn stop_instance(&self, id: Uuid) -> RackResult<sdk::Instance> {
-        self.write(Write::Stop(id), |api| api.instance_stop(id)).await
+        self.saga(Write::Stop(id), |api| api.begin_instance_stop(id)).await
     }
     async fn start_instance(&self, id: Uuid) -> RackResult<sdk::Instance> {
         self.write(Write::Start(id), |api| api.instance_start(id)).await
@@ -158,7 +186,10 @@ impl Rack for FaultyRack {
         self.read(|api| api.instance_network_interface_list(id, Page::ALL)).await
     }
     async fn floating_ips(&self) -> RackResult<Vec<sdk::FloatingIp>> {
-        self.read(|api| api.floating_ip_list(DEFAULT_PROJECT, Page::ALL)).await
+        let asked = Instant::now();
+        let list = self.read(|api| api.floating_ip_list(DEFAULT_PROJECT, Page::ALL)).await?;
+        self.0.lock().allowances.address_lists.push((asked, Instant::now()));
+        Ok(list)
     }
     async fn floating_ip(&self, id: Uuid) -> RackResult<sdk::FloatingIp> {
         self.read_about(Some(id), |api| api.floating_ip_view(id)).await
@@ -171,10 +202,10 @@ impl Rack for FaultyRack {
     }
     async fn attach_floating_ip(&self, id: Uuid, instance: Uuid) -> RackResult<sdk::FloatingIp> {
         let body = sdk::FloatingIpAttach { kind: sdk::FloatingIpParentKind::Instance, parent: instance.into() };
-        self.write(Write::Attach(id, instance), |api| api.floating_ip_attach(id, body)).await
+        self.saga(Write::Attach(id, instance), |api| api.begin_floating_ip_attach(id, body)).await
     }
     async fn detach_floating_ip(&self, id: Uuid) -> RackResult<()> {
-        self.write(Write::Detach(id), |api| api.floating_ip_detach(id).map(drop)).await
+        self.saga(Write::Detach(id), |api| api.begin_floating_ip_detach(id)).await.map(drop)
     }
     async fn delete_floating_ip(&self, id: Uuid) -> RackResult<()> {
         self.write(Write::Delete(id), |api| api.floating_ip_delete(id)).await
@@ -193,7 +224,7 @@ impl Rack for FaultyRack {
     }
     async fn replace_firewall_rules(&self, vpc: Uuid, rules: Vec<sdk::VpcFirewallRuleUpdate>) -> RackResult<()> {
         let body = sdk::VpcFirewallRuleUpdateParams { rules };
-        self.write(Write::Firewall, |api| api.vpc_firewall_rules_update(vpc, body).map(drop)).await
+        self.saga(Write::Firewall, |api| api.begin_vpc_firewall_rules_update(vpc, body)).await.map(drop)
     }
 
     async fn ping(&self) -> RackResult<()> {

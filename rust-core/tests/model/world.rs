@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use oxide::types::{FloatingIp, InstanceState};
 use oxide_ccm::app::App;
-use oxide_ccm::base::mark::UPSTREAM;
+use oxide_ccm::base::mark::{Mark, UPSTREAM};
 use oxide_ccm::cluster::{Change, NodeRecord, Readiness, ServiceRecord, SliceRecord};
 use oxide_ccm::config::{Config, Settings};
 use oxide_sim::{FloatingIpSpec, InstanceSpec, PoolSpec};
@@ -19,12 +19,11 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use crate::actions::Scenario;
+use crate::actions::{Outages, Scenario};
 use crate::coverage::Seen;
 use crate::faults::Faults;
 use crate::invariants::{Allowances, Waits};
 
-pub const CLUSTER: &str = "this-cluster";
 pub const SERVICES: [&str; 5] = ["a", "b", "c", "d", "e"];
 /// Made by the user, who may ask for them by name.
 pub const BORROWABLE: [&str; 2] = ["terraform-1", "terraform-2"];
@@ -44,12 +43,18 @@ pub struct Service {
     pub generation: u64,
     /// Nothing has happened that could rightly change its addresses.
     pub is_pinned: bool,
+    /// While it is pinned, the addresses that it had before it was restored.
+    pub inherited: Vec<IpAddr>,
 }
 
 pub struct World {
     pub rng: StdRng,
     pub config: Config,
     pub rack: oxide_sim::Rack,
+    /// How long a saga takes on a healthy sled.
+    pub saga_time: Duration,
+    pub outages: Outages,
+    pub cluster: &'static str,
     pub nodes: BTreeMap<String, Node>,
     pub services: BTreeMap<String, Service>,
     /// The NIC addresses of every instance there has been.
@@ -59,6 +64,9 @@ pub struct World {
     pub version: watch::Sender<u64>,
 
     pub app: Option<Arc<App>>,
+    pub lease_ends: Instant,
+    /// Set from a freeze until the next start.
+    pub frozen_until: Option<Instant>,
     pub scenarios: Vec<Scenario>,
     pub faults: Faults,
     /// Kill the controller after this many more writes.
@@ -69,7 +77,7 @@ pub struct World {
     pub ours: BTreeSet<Uuid>,
     /// Addresses that it has no reason to touch at all.
     pub untouchable: BTreeSet<Uuid>,
-    /// Instances with auto-restart that it has stopped and not yet started.
+    /// Instances with auto-restart that it has asked to stop, and that nobody else has touched since.
     pub stopped: BTreeSet<Uuid>,
     /// Instances whose restart was recorded in a status that is lost.
     pub unrecorded_restarts: BTreeSet<Uuid>,
@@ -83,7 +91,7 @@ pub struct World {
     pub trace: Vec<String>,
     /// The first breach of each rule.
     pub violations: BTreeMap<&'static str, String>,
-    began: Instant,
+    pub began: Instant,
 }
 
 impl World {
@@ -98,6 +106,8 @@ impl World {
             ..Settings::default()
         };
         let mut rack = oxide_sim::Rack::new();
+        rack.set_restart_delay(Duration::from_secs(rng.random_range(0..10)));
+        rack.set_restart_cooldown(Duration::from_secs(45));
         rack.add_pool(PoolSpec::new("internal", &["192.0.2.1-192.0.2.40"])).unwrap();
         rack.add_pool(PoolSpec { default: true, ..PoolSpec::new("six", &["2001:db8::1-2001:db8::40"]) }).unwrap();
         rack.add_instance(InstanceSpec::named("outsider").dual_stack()).unwrap();
@@ -118,7 +128,12 @@ impl World {
         let mut world = Self {
             trace: vec![format!("{settings:?}")],
             config: Config { cluster_name: "kubernetes".into(), settings, ..Config::default() },
-            scenarios: Scenario::iter().filter(|_| rng.random_bool(0.3)).collect(),
+            saga_time: Duration::from_millis([0, 0, 0, 300, 700, 3_000][rng.random_range(0..6)]),
+            outages: Outages::default(),
+            cluster: "this-cluster",
+            lease_ends: Instant::now(),
+            frozen_until: None,
+            scenarios: Scenario::iter().filter(|_| rng.random_bool(0.25)).collect(),
             rng,
             rack,
             nodes: BTreeMap::new(),
@@ -142,6 +157,7 @@ impl World {
             violations: BTreeMap::new(),
             began: Instant::now(),
         };
+        world.log(format!("a saga takes {:?}", world.saga_time));
         crate::actions::populate(&mut world);
         Arc::new(Mutex::new(world))
     }
@@ -174,6 +190,9 @@ impl World {
         self.allowances.last_running.extend(running.map(|instance| (instance.id, now)));
         let ready = self.nodes.values().filter(|node| node.record.ready == Readiness::True);
         self.allowances.last_ready.extend(ready.map(|node| (node.instance, now)));
+        let attached =
+            self.rack.all_floating_ips().filter_map(|address| Some((address.ip, self.rack.attached_to(address.id)?)));
+        self.allowances.last_attached.extend(attached.map(|attachment| (attachment, now)));
     }
 
     pub fn crash(&mut self) {
@@ -190,6 +209,20 @@ impl World {
             self.crash();
         }
         dies
+    }
+
+    /// Comes before someone else moves, detaches or deletes an address, or takes its node away.
+    pub fn displace(&mut self, address: &FloatingIp) {
+        self.allowances.displaced.insert(address.ip, Instant::now());
+        // Until an address is marked for its present Service, only its place shows whose it is.
+        let is_left = |mark: Mark| self.vanished.contains(&mark.uid);
+        if address.description == UPSTREAM || Mark::parse(&address.description).is_some_and(is_left) {
+            self.unpin_all();
+        }
+    }
+
+    pub fn unpin_all(&mut self) {
+        self.services.values_mut().for_each(|service| service.is_pinned = false);
     }
 
     pub fn next_version(&mut self) -> u64 {

@@ -1,26 +1,31 @@
 //! Everything that can happen to a cluster.
 
 mod nodes;
+mod restores;
 mod scenarios;
 mod services;
+mod sleds;
 
 use oxide::types::InstanceState::*;
-use oxide_ccm::base::mark::UPSTREAM;
+use oxide_ccm::base::mark::{Mark, UPSTREAM};
 use oxide_ccm::cluster::{CLEANUP_FINALIZER, Ingress};
 use oxide_sim::FloatingIpSpec;
 use rand::Rng;
 use rand::seq::{IndexedRandom, IteratorRandom};
 
+use crate::coverage::Seen;
 use crate::faults::Faults;
 use crate::world::{SERVICES, SharedWorld, World};
 use nodes::{disturb_node, join};
 pub use scenarios::Scenario;
 use services::{create_service, edit_service, move_endpoints};
+pub use sleds::{Outages, pass_time};
 
 /// Three nodes, and perhaps a Service that upstream left.
 pub fn populate(world: &mut World) {
     (0..3).for_each(|_| join(world));
     create_service(world, "a");
+    add_foreign_addresses(world);
     if world.rng.random() {
         let (node, instance) = world.nodes.iter().map(|(name, node)| (name.clone(), node.instance)).next().unwrap();
         let spec = FloatingIpSpec {
@@ -41,6 +46,28 @@ pub fn populate(world: &mut World) {
                 entries.map(|(ip, mode)| Ingress { ip: ip.to_string(), ip_mode: mode.into() }).into();
         });
         world.log(format!("upstream left a with {}", address.ip));
+    }
+}
+
+/// Another cluster has Services of the same names. If this one is a copy of it, they have the same UIDs too.
+fn add_foreign_addresses(world: &mut World) {
+    let copied =
+        world.services.get("a").map(|service| service.record.uid.clone()).filter(|_| world.rng.random_bool(0.1));
+    if copied.is_some() {
+        world.saw(Seen::ForeignMarkWithSameUid);
+    }
+    for (name, uid, holder) in [("a", copied, Some("outsider")), ("b", None, None)] {
+        let uid = uid.unwrap_or(format!("production-{name}"));
+        let mark = Mark { uid, service: format!("web/{name}"), cluster: "production".into(), ..Mark::default() };
+        let spec = FloatingIpSpec {
+            description: mark.to_string(),
+            version: Some(oxide::types::IpVersion::V4),
+            holder: holder.map(String::from),
+            ..FloatingIpSpec::named(&format!("production-web-{name}"))
+        };
+        let address = world.rack.add_floating_ip(spec).unwrap();
+        world.log(format!("{} is another cluster's: {mark}", address.ip));
+        world.untouchable.insert(address.id);
     }
 }
 
@@ -79,6 +106,7 @@ pub fn calm(world: &mut World) {
     world.log("calm".to_owned());
     world.disturb();
     (world.faults, world.crash_after) = (Faults::default(), None);
+    sleds::end_outages(world);
     let passing =
         world.rack.all_instances().filter(|i| matches!(i.run_state, Stopping | Starting | Migrating | Rebooting));
     for (id, state) in passing.map(|instance| (instance.id, instance.run_state)).collect::<Vec<_>>() {
@@ -105,9 +133,9 @@ fn use_console(world: &mut World) {
         4 if is_ours => ("rename", world.rack.update_floating_ip(&id, Some(&format!("renamed-{id}")), None)),
         _ => return,
     };
-    // Until an address from upstream is marked, moving it away is enough to make it someone else's.
-    if what == "delete" || address.description == UPSTREAM {
-        world.services.values_mut().for_each(|service| service.is_pinned = false);
+    world.displace(&address);
+    if what == "delete" {
+        world.unpin_all();
     }
     world.allowances.moved_by_others(world.config.settings.resync_period);
     world.log(format!("console: {} -> {what}", address.ip));

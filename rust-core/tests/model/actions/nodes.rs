@@ -1,7 +1,7 @@
 //! What happens to Nodes and their instances.
 
 use oxide::types::InstanceState::{self, *};
-use oxide_ccm::base::mark::UPSTREAM;
+
 use oxide_ccm::cluster::{Change, NodeRecord, Readiness};
 use oxide_sim::{DEFAULT_TOKEN, InstanceSpec, Page};
 use rand::Rng;
@@ -48,6 +48,8 @@ pub fn disturb_node(world: &mut World) {
         }
         // The first node stays, since without any the controller rightly doubts the project.
         _ if name != "n99" => {
+            let held = world.rack.all_floating_ips().filter(|address| address.instance_id == Some(instance));
+            held.cloned().collect::<Vec<_>>().iter().for_each(|address| world.displace(address));
             let with_instance = world.rng.random();
             if with_instance {
                 world.rack.set_state(&name, Stopped).unwrap();
@@ -55,14 +57,6 @@ pub fn disturb_node(world: &mut World) {
             }
             world.log(format!("{name} is deleted, with its instance: {with_instance}"));
             world.nodes.remove(&name);
-            // An address from upstream that is not yet marked is now outside the cluster.
-            if world
-                .rack
-                .all_floating_ips()
-                .any(|address| address.description == UPSTREAM && address.instance_id == Some(instance))
-            {
-                world.services.values_mut().for_each(|service| service.is_pinned = false);
-            }
             return world.notify(Change::NodeGone(name));
         }
         _ => {}

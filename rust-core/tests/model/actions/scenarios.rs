@@ -8,11 +8,11 @@ use rand::seq::{IndexedRandom, IteratorRandom};
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
-use super::{nodes, services};
+use super::{nodes, restores, services, sleds};
 use crate::coverage::Seen;
 use crate::faults::{Aimed, Trouble};
-use crate::invariants;
 use crate::world::{BORROWABLE, SharedWorld, World};
+use crate::{invariants, process};
 
 /// A history has only some of these, so that one kind of trouble does not hide the rest.
 #[derive(Clone, Copy, Debug, strum::EnumIter)]
@@ -23,6 +23,11 @@ pub enum Scenario {
     CallsHang,
     BorrowFromFailedNode,
     Vanish,
+    SledDies,
+    HolderFails,
+    Restore,
+    NewCluster,
+    Freeze,
 }
 
 impl Scenario {
@@ -35,6 +40,11 @@ impl Scenario {
             Self::CallsHang => toggle_hangs(&mut world.lock()),
             Self::BorrowFromFailedNode => borrow_from_failed_node(&mut world.lock()),
             Self::Vanish => vanish(&mut world.lock()),
+            Self::SledDies => kill_a_sled(world).await,
+            Self::HolderFails => fail_a_holder(&mut world.lock()),
+            Self::Restore => restore(&mut world.lock()),
+            Self::NewCluster => restores::replace_cluster(&mut world.lock()),
+            Self::Freeze => freeze(world).await,
         };
     }
 }
@@ -133,4 +143,67 @@ fn vanish(world: &mut World) {
         services::vanish(world, &name);
         world.saw(Seen::ServiceVanished);
     }
+}
+
+fn restore(world: &mut World) {
+    if let Some((name, ..)) = serving(world) {
+        restores::restore_service(world, &name);
+    }
+}
+
+async fn kill_a_sled(shared: &SharedWorld) {
+    {
+        let world = &mut *shared.lock();
+        let Some((_, _, holder)) = serving(world) else { return };
+        if world.rng.random_bool(0.4) {
+            // The newest node is the first choice, and it looks healthy for a while yet.
+            nodes::join(world);
+            let newest = world.nodes.values().next().unwrap().instance;
+            sleds::kill(world, newest);
+            nodes::unseat(world, holder);
+        } else {
+            sleds::kill(world, holder);
+        }
+    }
+    if shared.lock().rng.random() {
+        // By then detaches hang on the dead sled, and another holder's failover must not wait for them.
+        let settle_time = shared.lock().config.settings.settle_time;
+        sleep(sleds::NODE_GRACE + settle_time).await;
+        pause(shared, 5_000).await;
+        unseat_a_holder(&mut shared.lock());
+        await_deadlines(shared).await;
+    }
+}
+
+fn fail_a_holder(world: &mut World) {
+    let Some((_, _, holder)) = serving(world) else { return };
+    world.stopped.remove(&holder);
+    if world.rng.random() {
+        world.rack.set_start_unwound(&holder.to_string()).unwrap();
+        world.saw(Seen::HolderStartUnwound);
+    } else {
+        world.rack.set_state(&holder.to_string(), InstanceState::Failed).unwrap();
+        world.saw(Seen::HolderLostVm);
+    }
+    world.log(format!("{holder} fails: {:?}", world.rack.failure(holder)));
+}
+
+/// The leader freezes in the middle of a move, and wakes to more work after its lease has lapsed.
+async fn freeze(shared: &SharedWorld) {
+    unseat_a_holder(&mut shared.lock());
+    pause(shared, 150).await;
+    let span = process::LEASE + Duration::from_secs(2);
+    {
+        let world = &mut *shared.lock();
+        world.log("the controller freezes".to_owned());
+        world.frozen_until = Some(Instant::now() + span);
+    }
+    sleep(span).await;
+    unseat_a_holder(&mut shared.lock());
+    sleep(Duration::from_secs(3)).await;
+    let world = &mut *shared.lock();
+    if world.lease_ends < Instant::now() {
+        world.saw(Seen::LeaseLapsed);
+    }
+    world.crash();
 }

@@ -1,6 +1,7 @@
 //! What no controller could have known yet, and what rightly slows one down.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -28,6 +29,8 @@ pub enum Cause {
     Unanswered(Uuid),
     /// An attach to this instance failed.
     Target(Uuid),
+    /// A saga waited for this instance's sled, so the instance is left alone for a while.
+    Silent(Uuid),
 }
 
 #[derive(Default)]
@@ -38,6 +41,12 @@ pub struct Allowances {
     pub last_ready: BTreeMap<Uuid, Instant>,
     /// When each instance list that arrived was asked for.
     pub instance_lists: Vec<Instant>,
+    /// When each address was last completely attached to each instance.
+    pub last_attached: BTreeMap<(IpAddr, Uuid), Instant>,
+    /// When someone else last moved each address.
+    pub displaced: BTreeMap<IpAddr, Instant>,
+    /// When each address list that this process got was asked for, and when it arrived.
+    pub address_lists: Vec<(Instant, Instant)>,
 }
 
 impl Allowances {
@@ -60,6 +69,10 @@ impl Allowances {
 
     /// `silence` is how much longer the caller waits, if it gets no reply.
     pub fn oxide_failed(&mut self, address: Option<Uuid>, write: Option<&Write>, silence: Option<Duration>) {
+        // A failover does not wait for the firewall.
+        if matches!(write, Some(Write::Firewall)) {
+            return;
+        }
         let wait = silence.unwrap_or_default();
         let Some(address) = address else { return self.grant(Cause::Oxide, wait + UNSEEN) };
         self.grant(Cause::Address(address), wait + BACK_OFF);
@@ -69,6 +82,29 @@ impl Allowances {
         if let Some(&Write::Attach(_, instance)) = write {
             self.grant(Cause::Target(instance), wait + BACK_OFF);
         }
+    }
+
+    /// The rest lasts as long as the saga took, and a little more.
+    pub fn sled_was_silent(&mut self, instance: Uuid, span: Duration) {
+        self.grant(Cause::Silent(instance), span + UNSEEN * 2);
+    }
+
+    /// Whether the controller may still be waiting for a reply, or resting after a dead sled.
+    pub fn is_waiting(&self) -> bool {
+        let is_wait = |cause| matches!(cause, Cause::Oxide | Cause::Unanswered(_) | Cause::Silent(_));
+        self.until.keys().any(|&cause| is_wait(cause) && self.covers(cause))
+    }
+
+    pub fn has_listed_addresses_after(&self, time: Instant) -> bool {
+        self.address_lists.iter().any(|(asked, arrived)| *asked >= time && arrived.elapsed() > IN_FLIGHT)
+    }
+
+    /// Whether the attach has finished, and nothing that the controller could have seen has undone it.
+    pub fn may_seem_attached(&self, ip: IpAddr, instance: Uuid) -> bool {
+        self.last_attached.get(&(ip, instance)).is_some_and(|last| {
+            let is_unseen = |moved: &Instant| moved >= last && !self.has_listed_addresses_after(*moved);
+            last.elapsed() <= IN_FLIGHT || self.displaced.get(&ip).is_some_and(is_unseen)
+        })
     }
 
     /// Whether a controller may take this instance for a healthy node. While reads fail, the last list stands.

@@ -17,18 +17,21 @@ use crate::world::{Node, Service, World};
 pub enum Duty {
     FailOver,
     PublishHolder,
+    AdmitDown,
+    AdmitUnknown,
 }
 
 /// Since when each duty has been open, by Service and address.
 pub type Waits = BTreeMap<(Duty, String, IpAddr), Instant>;
 
 /// Time to notice and to act, and well short of a call that hangs.
-pub fn deadline(_: &World) -> Duration {
-    Duration::from_secs(7)
+pub fn deadline(world: &World) -> Duration {
+    // Two addresses may move one after the other.
+    Duration::from_secs(7) + world.saga_time * 4
 }
 
 pub fn check_deadlines(world: &mut World) {
-    if world.app.is_none() || world.allowances.covers(Cause::Kubernetes) {
+    if world.app.is_none() || world.frozen_until.is_some() || world.allowances.covers(Cause::Kubernetes) {
         return world.waits.clear();
     }
     let (mut waits, mut seen) = (Waits::new(), Vec::new());
@@ -44,9 +47,12 @@ pub fn check_deadlines(world: &mut World) {
             if must_fail_over && world.rack.all_floating_ips().any(|other| is_unanswered(world, other)) {
                 seen.push(Seen::FailoverDueDuringHang);
             }
-            let duties =
-                [(Duty::FailOver, must_fail_over), (Duty::PublishHolder, must_publish(world, service, address))];
-            for key in duties.into_iter().filter(|(_, is_open)| *is_open).map(|(duty, _)| key(duty)) {
+            let duties = [
+                must_fail_over.then_some(Duty::FailOver),
+                must_publish(world, service, address).then_some(Duty::PublishHolder),
+                must_admit(world, service, address),
+            ];
+            for key in duties.into_iter().flatten().map(key) {
                 let since = world.waits.get(&key).map_or(Instant::now(), |since| world.disturbed.max(*since));
                 waits.insert(key, since);
             }
@@ -54,11 +60,13 @@ pub fn check_deadlines(world: &mut World) {
     }
     world.seen.extend(seen);
     for ((duty, name, ip), since) in &waits {
-        let rule = match duty {
-            Duty::FailOver => "12: a failover was held up",
-            Duty::PublishHolder => "an address works on a node that stays unpublished",
+        let (rule, extra) = match duty {
+            Duty::FailOver => ("12: a failover was held up", Duration::ZERO),
+            Duty::PublishHolder => ("an address works on a node that stays unpublished", Duration::ZERO),
+            Duty::AdmitDown => ("11: still served by a node that is down", Duration::ZERO),
+            Duty::AdmitUnknown => ("11: still served by a node that is Unknown", world.config.settings.settle_time),
         };
-        if since.elapsed() > deadline(world) {
+        if since.elapsed() > deadline(world) + extra {
             world.violate(rule, format!("{ip} of {name}"));
         }
     }
@@ -75,6 +83,21 @@ fn must_publish(world: &World, service: &Service, address: &FloatingIp) -> bool 
         && unpublished_holder(world, service, address).is_some()
 }
 
+/// The duty to take back `Served=True`, if this is the main address and its published node is in trouble.
+fn must_admit(world: &World, service: &Service, address: &FloatingIp) -> Option<Duty> {
+    let status = &service.record.status;
+    served(status).filter(|_| status.proxy_ips().next() == Some(address.ip))?;
+    let node = world.nodes.values().find(|node| has_entry(world, status, node, address.ip))?;
+    let is_seen_stopped =
+        world.state(node.instance) == Some(InstanceState::Stopped) && !world.allowances.covers(Cause::Oxide);
+    match node.record.ready {
+        Readiness::False => Some(Duty::AdmitDown),
+        _ if is_seen_stopped => Some(Duty::AdmitDown),
+        Readiness::Unknown => Some(Duty::AdmitUnknown),
+        Readiness::True => None,
+    }
+}
+
 /// It begins on a holder that is plainly down, and ends once the address is published on another.
 fn must_fail_over(world: &World, service: &Service, address: &FloatingIp, has_begun: bool) -> bool {
     let record = &service.record;
@@ -82,7 +105,7 @@ fn must_fail_over(world: &World, service: &Service, address: &FloatingIp, has_be
         Some(node) if works_on(world, service, node) => {
             has_begun && !has_entry(world, &record.status, node, address.ip)
         }
-        Some(node) => is_down_and_detachable(world, node),
+        Some(node) => is_down_and_detachable(world, node) && answers(world, node),
         None => has_begun,
     };
     if !is_open || [Cause::Oxide, Cause::Address(address.id)].iter().any(|cause| world.allowances.covers(*cause)) {
@@ -96,6 +119,7 @@ fn must_fail_over(world: &World, service: &Service, address: &FloatingIp, has_be
     let is_free = |node: &&Node| {
         works_on(world, service, node)
             && !node.record.unschedulable
+            && answers(world, node)
             && !world.allowances.covers(Cause::Target(node.instance))
             && (record.ip_families.len() == 1 && address.ip.is_ipv4() || world.private_ips[&node.instance].len() == 2)
             && !is_port_taken(world, record, node)
@@ -103,6 +127,10 @@ fn must_fail_over(world: &World, service: &Service, address: &FloatingIp, has_be
     // Each rival that is on the move may have reserved one of the free nodes.
     let on_the_move = rivals(world, record).filter(|rival| !is_settled(world, rival)).count();
     world.nodes.values().filter(is_free).count() > on_the_move
+}
+
+fn answers(world: &World, node: &Node) -> bool {
+    !world.rack.is_sled_dead(node.instance) && !world.allowances.covers(Cause::Silent(node.instance))
 }
 
 fn is_down_and_detachable(world: &World, node: &Node) -> bool {

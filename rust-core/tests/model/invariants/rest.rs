@@ -4,7 +4,7 @@ use oxide::types::{FloatingIp, InstanceState, VpcFirewallRuleTarget};
 use oxide_ccm::base::mark::Mark;
 use oxide_ccm::cluster::annotations::{NAME, POOL};
 use oxide_ccm::cluster::{SERVED, ServiceRecord};
-use oxide_sim::{DEFAULT_PROJECT, DEFAULT_TOKEN, Page};
+use oxide_sim::{DEFAULT_PROJECT, DEFAULT_TOKEN, Failure, Page};
 
 use super::truth::*;
 use crate::world::{BORROWABLE, Service, World};
@@ -24,17 +24,21 @@ pub fn has_orphan_to_release(world: &World) -> bool {
     world.rack.all_floating_ips().any(|address| is_orphan_to_release(world, address))
 }
 
+fn our_mark(world: &World, description: &str) -> Option<Mark> {
+    Mark::parse(description).filter(|mark| mark.cluster == world.cluster)
+}
+
 fn is_orphan_to_release(world: &World, address: &FloatingIp) -> bool {
-    let is_detachable = |id| world.node_on(id).is_some() && world.state(id) != Some(InstanceState::Failed);
+    let is_detachable = |id| world.node_on(id).is_some() && world.rack.failure(id) != Some(Failure::VmLost);
     world.config.settings.release_orphans
-        && Mark::parse(&address.description).is_some_and(|mark| world.vanished.contains(&mark.uid) && !mark.retain)
+        && our_mark(world, &address.description).is_some_and(|mark| world.vanished.contains(&mark.uid) && !mark.retain)
         && address.instance_id.is_none_or(is_detachable)
 }
 
-/// Oxide does not detach from a failed instance, and only recovery gets round that.
+/// Oxide does not detach from an instance that has lost its VM, and only recovery gets round that.
 fn is_trapped(world: &World, service: &ServiceRecord) -> bool {
     let is_stuck = |id| {
-        world.state(id) == Some(InstanceState::Failed)
+        world.rack.failure(id) == Some(Failure::VmLost)
             && !(world.config.settings.recover_failed_holders && world.node_on(id).is_some())
     };
     addresses_of(world, service).any(|address| address.instance_id.is_some_and(is_stuck))
@@ -70,7 +74,7 @@ fn service_problem(world: &World, service: &Service) -> Option<Problem> {
         }
         let is_as_asked = |address: &FloatingIp| match (record.annotations.get(NAME), record.annotations.get(POOL)) {
             (Some(name), _) => *address.name == *name,
-            (_, Some(_)) => address.ip.to_string().starts_with("192.0.2."),
+            (_, Some(_)) => is_internal(address),
             _ => world.ours.contains(&address.id),
         };
         let is_wrong = is_content(&record.status) && !is_trapped(world, record) && !first.is_some_and(is_as_asked);
@@ -86,7 +90,7 @@ fn service_problem(world: &World, service: &Service) -> Option<Problem> {
     })?;
     let is_unavailable = record.annotations.get(NAME).is_some_and(|name| {
         let wanted = world.rack.all_floating_ips().find(|address| *address.name == *name).unwrap();
-        let is_stuck = |id| world.node_on(id).is_none() || world.state(id) == Some(InstanceState::Failed);
+        let is_stuck = |id| world.node_on(id).is_none() || world.rack.failure(id) == Some(Failure::VmLost);
         wanted.instance_id.is_some_and(is_stuck)
             || others().any(|other| addresses_of(world, other).any(|address| address.id == wanted.id))
     });
@@ -101,7 +105,10 @@ fn leftover(world: &World) -> Option<Problem> {
     {
         return Some(("a Service keeps its finalizer", stuck.name.clone()));
     }
-    if let Some(instance) = world.stopped.difference(&world.unrecorded_restarts).find(|&&id| world.state(id).is_some())
+    if let Some(instance) = world
+        .stopped
+        .difference(&world.unrecorded_restarts)
+        .find(|&&id| world.state(id).is_some_and(|state| state != InstanceState::Running))
     {
         return Some(("6: an instance was left down", instance.to_string()));
     }
@@ -111,7 +118,7 @@ fn leftover(world: &World) -> Option<Problem> {
         return Some(("2: a borrowed address is gone", name.to_string()));
     }
     let is_leaked = |address: &&FloatingIp| {
-        let Some(mark) = Mark::parse(&address.description) else { return false };
+        let Some(mark) = our_mark(world, &address.description) else { return false };
         match world
             .services
             .values()
@@ -134,7 +141,7 @@ fn firewall_problem(world: &mut World) -> Option<Problem> {
     let api = world.rack.api(DEFAULT_TOKEN);
     let rules = api.vpc_firewall_rules_view(api.vpc_list(DEFAULT_PROJECT, Page::ALL).unwrap()[0].id).unwrap().rules;
     let ours: Vec<_> =
-        rules.iter().filter_map(|rule| Some((Mark::parse(&rule.description)?.uid, &rule.targets))).collect();
+        rules.iter().filter_map(|rule| Some((our_mark(world, &rule.description)?.uid, &rule.targets))).collect();
     if let Some((uid, _)) = ours.iter().find(|(uid, _)| !world.live().any(|service| service.record.uid == *uid)) {
         return Some(("a firewall rule was left behind", uid.clone()));
     }

@@ -30,7 +30,15 @@ pub fn has_family(world: &World, instance: Uuid, ip: IpAddr) -> bool {
 
 /// Whether the status has the entry that makes `ip` work on this node.
 pub fn has_entry(world: &World, status: &Status, node: &Node, ip: IpAddr) -> bool {
-    status.ips().any(|entry| entry.is_ipv4() == ip.is_ipv4() && world.private_ips[&node.instance].contains(&entry))
+    has_entry_of(world, status, node.instance, ip)
+}
+
+pub fn has_entry_of(world: &World, status: &Status, instance: Uuid, ip: IpAddr) -> bool {
+    status.ips().any(|entry| entry.is_ipv4() == ip.is_ipv4() && world.private_ips[&instance].contains(&entry))
+}
+
+pub fn is_internal(address: &FloatingIp) -> bool {
+    address.ip.to_string().starts_with("192.0.2.")
 }
 
 pub fn served(status: &Status) -> Option<&Condition> {
@@ -43,8 +51,10 @@ pub fn is_content(status: &Status) -> bool {
 }
 
 pub fn addresses_of<'a>(world: &'a World, service: &'a ServiceRecord) -> impl Iterator<Item = &'a FloatingIp> {
-    let is_marked =
-        |address: &FloatingIp| Mark::parse(&address.description).is_some_and(|mark| mark.uid == service.uid);
+    let is_marked = |address: &FloatingIp| {
+        world.ours.contains(&address.id)
+            && Mark::parse(&address.description).is_some_and(|mark| mark.uid == service.uid)
+    };
     let borrowed = Claim::of(&service.status).borrowed;
     world.rack.all_floating_ips().filter(move |address| is_marked(address) || borrowed.contains(&address.id))
 }

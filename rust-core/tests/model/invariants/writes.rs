@@ -1,17 +1,23 @@
-//! What must hold at each write to Oxide or to a status.
-
-use std::collections::BTreeSet;
+//! What must hold at each write to Oxide .
 
 use oxide::types::{FloatingIp, InstanceState};
 use oxide_ccm::base::mark::Mark;
-use oxide_ccm::cluster::{ServiceRecord, Status};
+use oxide_sim::Attachment;
+use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::allowances::{IN_FLIGHT, UNSEEN};
+use super::allowances::{Cause, IN_FLIGHT, UNSEEN};
 use super::truth::*;
 use crate::coverage::Seen;
 use crate::rack::Write;
 use crate::world::{Service, World};
+
+/// For a write to Oxide or a status, as it leaves the controller.
+pub fn before_sending(world: &mut World, write: String) {
+    if Instant::now() > world.lease_ends {
+        world.violate("13: a write was sent after the lease had lapsed", write);
+    }
+}
 
 pub fn before_write(world: &mut World, write: &Write) {
     world.note_truth();
@@ -33,14 +39,15 @@ pub fn before_write(world: &mut World, write: &Write) {
         (Write::Delete(_), Some(address)) if orphan_mark(world, &address).is_some() => world.saw(Seen::OrphanReleased),
         (&Write::Stop(id), _) if world.rack.all_instances().any(|i| i.id == id && would_restart(i)) => {
             world.stopped.insert(id);
+            world.saw(Seen::InstanceStopped);
         }
-        (Write::Start(id), _) => drop(world.stopped.remove(id)),
+
         _ => {}
     }
 }
 
 fn would_restart(instance: &oxide::types::Instance) -> bool {
-    instance.auto_restart_enabled && instance.run_state == InstanceState::Failed
+    instance.auto_restart_enabled && matches!(instance.run_state, InstanceState::Failed | InstanceState::Running)
 }
 
 fn lister<'a>(world: &'a World, address: &FloatingIp) -> Option<&'a Service> {
@@ -68,9 +75,18 @@ fn judge(world: &World, write: &Write) -> Option<&'static str> {
         _ if world.untouchable.contains(&address.id) => Some("2: another cluster's address was touched"),
         Write::Delete(_) | Write::Update(_) if !is_ours => Some("2: a borrowed address was changed or deleted"),
         Write::Delete(_) if is_listed => Some("3: an address was released while a status lists it"),
+        Write::Delete(_)
+            if world.live().any(|service| service.is_pinned && service.inherited.contains(&address.ip)) =>
+        {
+            Some("10: a restored Service's address was released")
+        }
+        Write::Detach(_) if is_needless_repeat(world, &address) => {
+            Some("a detach was repeated on a dead sled, which can spoil the instance's restart")
+        }
         Write::Delete(_) => {
             let mark = orphan_mark(world, &address).filter(|_| undisturbed > UNSEEN)?;
-            (mark.retain || !settings.release_orphans).then_some("an orphan that was to be kept was released")
+            (mark.retain || !settings.release_orphans || mark.cluster != world.cluster)
+                .then_some("an orphan that was to be kept was released")
         }
         Write::Detach(_) => {
             let holder = world.rack.attached_to(address.id)?;
@@ -85,24 +101,21 @@ fn judge(world: &World, write: &Write) -> Option<&'static str> {
     }
 }
 
+/// Whether this process has a detach waiting there already, and could have found that out.
+fn is_needless_repeat(world: &World, address: &FloatingIp) -> bool {
+    let has_waited = |(_, first_list): &(Instant, Instant)| {
+        let began = address.instance_id.and_then(|holder| world.allowances.last_attached.get(&(address.ip, holder)));
+        began.is_some_and(|began| began > first_list && began.elapsed() > UNSEEN)
+    };
+    world.rack.attachment(address.id) == Attachment::Detaching
+        && address.instance_id.is_some_and(|holder| world.rack.is_sled_dead(holder))
+        && world.allowances.address_lists.first().is_some_and(has_waited)
+        && world.faults.rate + world.faults.hang_rate == 0.0
+        && world.faults.aimed.is_none_or(|aimed| aimed.address != address.id)
+        && !world.allowances.covers(Cause::Oxide)
+}
+
 fn has_alternative(world: &World, address: &FloatingIp, holder: Uuid) -> bool {
     let mut others = world.private_ips.keys().copied().filter(|&instance| instance != holder);
     others.any(|instance| has_family(world, instance, address.ip) && world.allowances.may_seem_healthy(instance))
-}
-
-pub fn before_publish(world: &mut World, name: &str, status: &Status) {
-    let service = &world.services[name];
-    let is_live = service.record.is_ours() && !service.record.deleting;
-    let lost = service.record.status.proxy_ips().find(|ip| !status.proxy_ips().any(|kept| kept == *ip));
-    let after = ServiceRecord { status: status.clone(), ..service.record.clone() };
-    let added: BTreeSet<_> = node_ports(&after).difference(&node_ports(&service.record)).copied().collect();
-    let rival = world
-        .services
-        .values()
-        .find(|other| other.record.name != name && !node_ports(&other.record).is_disjoint(&added));
-    if let Some(lost) = lost.filter(|_| is_live && service.is_pinned) {
-        world.violate("10: a Service lost its address without asking to", format!("{lost} of {name}"));
-    } else if let Some(rival) = rival.filter(|_| world.disturbed.elapsed() > IN_FLIGHT) {
-        world.violate("5: published on a port in use", format!("{name}, after {}", rival.record.name));
-    }
 }

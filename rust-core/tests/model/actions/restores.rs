@@ -1,0 +1,71 @@
+//! Services, and whole clusters, that come back from a backup while the controller is down.
+
+use oxide::types::FloatingIp;
+use oxide_ccm::base::mark::Mark;
+use oxide_ccm::cluster::{ServiceRecord, Status};
+use rand::Rng;
+
+use super::services;
+use crate::coverage::Seen;
+use crate::invariants;
+use crate::world::{SERVICES, Service, World};
+
+const NEW_CLUSTER: &str = "new-cluster";
+
+pub fn restore_service(world: &mut World, name: &str) {
+    world.crash();
+    let has_status = world.rng.random();
+    let is_inside =
+        |world: &World, address: &FloatingIp| address.instance_id.is_none_or(|id| world.node_on(id).is_some());
+    if recreate(world, name, has_status, is_inside) {
+        world.saw(if has_status { Seen::RestoredWithStatus } else { Seen::RestoredWithoutStatus });
+    }
+}
+
+/// A new control plane on the same instances, to which the same manifests are applied.
+pub fn replace_cluster(world: &mut World) {
+    if world.cluster == NEW_CLUSTER {
+        return;
+    }
+    world.crash();
+    world.cluster = NEW_CLUSTER;
+    world.nodes.values_mut().for_each(|node| node.record.uid.push_str("-new"));
+    // Nothing shows that these are the new cluster's.
+    let unattached = world.rack.all_floating_ips().filter(|address| address.instance_id.is_none());
+    world.untouchable.extend(unattached.filter(|address| Mark::parse(&address.description).is_some()).map(|a| a.id));
+    for name in SERVICES {
+        if recreate(world, name, false, |world, address| world.holder(address).is_some()) {
+            world.saw(Seen::NewCluster);
+        }
+    }
+}
+
+/// Gives a Service a new UID. Returns whether there is proof enough that it must keep its addresses.
+fn recreate(world: &mut World, name: &str, has_status: bool, is_proven: fn(&World, &FloatingIp) -> bool) -> bool {
+    let Some(old) = world.services.get(name) else { return false };
+    let inherited: Vec<_> = old.record.status.proxy_ips().collect();
+    let is_namesake = |address: &&FloatingIp| {
+        Mark::parse(&address.description)
+            .is_some_and(|mark| mark.service == format!("web/{name}") && world.ours.contains(&address.id))
+    };
+    let is_pinned = invariants::has_what_it_asks_for(world, &old.record)
+        && world.listed(&old.record).all(|address| is_proven(world, address))
+        && world.rack.all_floating_ips().filter(is_namesake).count() == inherited.len();
+
+    let unrecorded = world.unrecorded_restarts.clone();
+    let Some(old) = services::vanish(world, name).filter(|old| !old.record.deleting) else { return false };
+    let created = world.next_version();
+    let mut record = ServiceRecord { uid: format!("{name}-{created}"), created: created as i64, ..old.record };
+    if has_status {
+        world.unrecorded_restarts = unrecorded;
+    } else {
+        record.status = Status::default();
+    }
+    if !has_status || world.rng.random() {
+        record.finalizers.clear();
+    }
+    world.log(format!("{name} is restored, with its status: {has_status}; must keep {inherited:?}: {is_pinned}"));
+    world.services.insert(name.into(), Service { record, is_pinned, inherited, ..old });
+    world.update(name, |_| {});
+    is_pinned
+}
