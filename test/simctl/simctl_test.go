@@ -103,7 +103,7 @@ func TestInstances(t *testing.T) {
 	require.Equal(t, []string{"10.244.0.0/16"}, created.PrimaryNIC().TransitIPs)
 	require.Equal(t, []string{"192.0.2.9"}, created.EphemeralIPs)
 
-	require.Len(t, must(r.SetNICs("w2", simctl.DualStack()...)).SNATIPs, 2)
+	require.Len(t, must(r.SetNICs("w2", simctl.DualStack()...)).SNATIPs, 1)
 	require.Empty(t, must(r.SetNICs("w2")).NICs)
 	r.ok(r.SetCrashing("w1"))
 	require.Equal(t, simctl.Stopping, must(r.Instance("demo/w1")).State)

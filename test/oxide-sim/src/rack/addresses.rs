@@ -18,8 +18,7 @@ use crate::{ApiError, ApiResult};
 /// Stands for an operator's pool that no silo can see. SNAT addresses come
 /// from it, so that instances do not eat into the pools that tests size.
 pub const HIDDEN_POOL: Uuid = Uuid::from_u128(0x5a47_0000_0000_4000_8000_0000_0000_0001);
-const FIRST_SNAT_V4: IpAddr = IpAddr::V4(Ipv4Addr::new(198, 19, 0, 1));
-const FIRST_SNAT_V6: IpAddr = IpAddr::V6(Ipv6Addr::new(0x2001, 0xdb8, 0xffff, 0, 0, 0, 0, 1));
+const FIRST_SNAT_IP: IpAddr = IpAddr::V4(Ipv4Addr::new(198, 19, 0, 1));
 const SNAT_PORTS: u16 = 16384;
 const INSTANCES_PER_SNAT_IP: u32 = 4;
 
@@ -179,9 +178,9 @@ impl Rack {
         let has_v6 = self.primary_ip(instance, IpVersion::V6).is_some();
         let has_v4 = !has_v6 || self.primary_ip(instance, IpVersion::V4).is_some();
         let first_port = (machine.snat_slot % INSTANCES_PER_SNAT_IP) as u16 * SNAT_PORTS;
-        let snat = [has_v4.then_some(FIRST_SNAT_V4), has_v6.then_some(FIRST_SNAT_V6)];
-        let snat = snat.into_iter().flatten().map(|first| ExternalIp::Snat {
-            ip: offset(first, machine.snat_slot / INSTANCES_PER_SNAT_IP),
+        // Oxide makes no SNAT address for IPv6.
+        let snat = has_v4.then(|| ExternalIp::Snat {
+            ip: offset(FIRST_SNAT_IP, machine.snat_slot / INSTANCES_PER_SNAT_IP),
             ip_pool_id: HIDDEN_POOL,
             first_port,
             last_port: first_port + (SNAT_PORTS - 1),
@@ -200,6 +199,6 @@ impl Rack {
                 time_modified: floating_ip.time_modified,
             }
         });
-        snat.chain(floating).chain(machine.ephemeral_ips.iter().cloned()).collect()
+        snat.into_iter().chain(floating).chain(machine.ephemeral_ips.iter().cloned()).collect()
     }
 }

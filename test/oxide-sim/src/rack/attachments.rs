@@ -12,8 +12,7 @@ use super::sagas::{Saga, Work};
 use super::{Failure, Rack};
 use crate::{ApiError, ApiResult};
 
-/// Oxide allows 32 addresses and one for SNAT, but counts them together, so a
-/// dual-stack instance's second SNAT address costs it a floating IP.
+/// Oxide allows 32 addresses and one for SNAT, and counts them together.
 const MAX_EXTERNAL_IPS: usize = 33;
 
 /// The state that the API hides. It shows `instance_id` in all but the first.

@@ -76,7 +76,7 @@ async fn snat_and_ephemeral_addresses_count_against_the_limit() {
     let h = Harness::new();
     for (spec, room) in [
         (InstanceSpec::named("single"), 32),
-        (InstanceSpec::named("dual").dual_stack(), 31),
+        (InstanceSpec::named("dual").dual_stack(), 32),
         (typed(json!({"name": "public", "ephemeral_ips": ["default"]})), 31),
     ] {
         let instance = h.rack().add_instance(spec).unwrap().name;
