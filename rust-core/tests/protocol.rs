@@ -156,7 +156,13 @@ fn work_serialises() {
     let record = service();
     let work = [
         Work::Event(Event::new(record.reference(), Reason::NoEligibleNode, "no node is Ready")),
-        Work::Publish { id: 1, service: record.reference(), resource_version: "42".into(), status: service().status },
+        Work::Publish {
+            id: 1,
+            service: record.reference(),
+            resource_version: "42".into(),
+            status: service().status,
+            finalizer: None,
+        },
         Work::Find { id: u64::MAX, service: record.reference() },
     ];
     assert_replies_with("reply-work", Ok(json!(work)));

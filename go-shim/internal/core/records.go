@@ -57,6 +57,7 @@ type node struct {
 	Deleting           bool                   `json:"deleting,omitempty"`
 	ProviderID         string                 `json:"providerID,omitempty"`
 	Ready              corev1.ConditionStatus `json:"ready,omitempty"`
+	Heartbeat          int64                  `json:"heartbeat,omitempty"`
 	NetworkUnavailable bool                   `json:"networkUnavailable,omitempty"`
 	Unschedulable      bool                   `json:"unschedulable,omitempty"`
 	Labels             map[string]string      `json:"labels,omitempty"`
@@ -89,6 +90,7 @@ func nodeOf(n *corev1.Node) *node {
 		switch condition.Type {
 		case corev1.NodeReady:
 			record.Ready = condition.Status
+			record.Heartbeat = max(condition.LastHeartbeatTime.Unix(), 0)
 		case corev1.NodeNetworkUnavailable:
 			record.NetworkUnavailable = condition.Status == corev1.ConditionTrue
 		}
@@ -164,6 +166,14 @@ func ForeignIngressEntry(s *corev1.Service) (last metav1.ManagedFieldsEntry, fou
 	return last, found && last.Manager != FieldManager
 }
 
+// IngressOf is a Service's ingress as the core sees it.
+func IngressOf(s *corev1.Service) (ingress []Ingress) {
+	for _, entry := range s.Status.LoadBalancer.Ingress {
+		ingress = append(ingress, Ingress{entry.IP, ptr.Deref(entry.IPMode, "")})
+	}
+	return ingress
+}
+
 func serviceOf(s *corev1.Service) *service {
 	record := &service{
 		Namespace:             s.Namespace,
@@ -195,9 +205,7 @@ func serviceOf(s *corev1.Service) *service {
 	if s.Spec.HealthCheckNodePort != 0 {
 		record.NodePorts = append(record.NodePorts, port{corev1.ProtocolTCP, s.Spec.HealthCheckNodePort})
 	}
-	for _, entry := range s.Status.LoadBalancer.Ingress {
-		record.Status.Ingress = append(record.Status.Ingress, Ingress{entry.IP, ptr.Deref(entry.IPMode, "")})
-	}
+	record.Status.Ingress = IngressOf(s)
 	for _, c := range s.Status.Conditions {
 		if IsOurs(c) {
 			record.Status.Conditions = append(record.Status.Conditions, Condition{c.Type, c.Status, c.Reason, c.Message})

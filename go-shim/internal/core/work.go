@@ -27,6 +27,8 @@ type Publish struct {
 	Service         corev1.ObjectReference `json:"service"`
 	ResourceVersion string                 `json:"resourceVersion"`
 	Status          Status                 `json:"status"`
+	// Finalizer, if any, is added in the same write.
+	Finalizer string `json:"finalizer,omitempty"`
 }
 
 // Find asks the API server, not a cache, for the Service of this name.

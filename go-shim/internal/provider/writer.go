@@ -69,7 +69,7 @@ func (w *writer) publish(ctx context.Context, p *core.Publish) core.Outcome {
 	if cached.ResourceVersion != p.ResourceVersion {
 		return core.Conflict
 	}
-	patch, err := statusPatch(cached, p.Status, metav1.Now())
+	patch, err := statusPatch(cached, p.Status, p.Finalizer, metav1.Now())
 	if err != nil {
 		return core.Failed(err)
 	}
@@ -89,7 +89,7 @@ func (w *writer) publish(ctx context.Context, p *core.Publish) core.Outcome {
 }
 
 // statusPatch replaces the ingress and our conditions, provided that the Service is still this very version.
-func statusPatch(service *corev1.Service, status core.Status, now metav1.Time) ([]byte, error) {
+func statusPatch(service *corev1.Service, status core.Status, finalizer string, now metav1.Time) ([]byte, error) {
 	type object = map[string]any
 	conditions := []any{}
 	for _, c := range status.Conditions {
@@ -107,10 +107,16 @@ func statusPatch(service *corev1.Service, status core.Status, now metav1.Time) (
 	if len(status.Ingress) == 0 {
 		status.Ingress = nil
 	}
-	return json.Marshal(object{
-		"metadata": object{"uid": service.UID, "resourceVersion": service.ResourceVersion},
-		"status":   object{"loadBalancer": object{"ingress": status.Ingress}, "conditions": conditions},
-	})
+	metadata := object{"uid": service.UID, "resourceVersion": service.ResourceVersion}
+	if finalizer != "" {
+		metadata["finalizers"] = []string{finalizer}
+	}
+	changes := object{"conditions": conditions}
+	// Another controller's entries have fields that the core does not see, and writing them back would lose those.
+	if !slices.Equal(status.Ingress, core.IngressOf(service)) {
+		changes["loadBalancer"] = object{"ingress": status.Ingress}
+	}
+	return json.Marshal(object{"metadata": metadata, "status": changes})
 }
 
 // find lists by name, because upstream's role may not get a Service.

@@ -52,7 +52,7 @@ func servedService() *corev1.Service {
 // patched applies the patch with the API server's own code.
 func patched(t *testing.T, status core.Status) corev1.ServiceStatus {
 	t.Helper()
-	patch, err := statusPatch(servedService(), status, now)
+	patch, err := statusPatch(servedService(), status, "", now)
 	must(t, err)
 	original, err := json.Marshal(servedService())
 	must(t, err)
@@ -64,7 +64,7 @@ func patched(t *testing.T, status core.Status) corev1.ServiceStatus {
 }
 
 func TestStatusPatchNamesTheVersionThatItIsFor(t *testing.T) {
-	patch, err := statusPatch(servedService(), core.Status{}, now)
+	patch, err := statusPatch(servedService(), core.Status{}, "", now)
 	must(t, err)
 	var sent corev1.Service
 	must(t, json.Unmarshal(patch, &sent))

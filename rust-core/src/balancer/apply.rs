@@ -6,15 +6,16 @@ use uuid::Uuid;
 use super::model::history::History;
 use super::model::node_problem::NodeProblem;
 use super::model::step::{Allocator, Departure, Operation, PlannedStep, Step};
+use super::saga::Saga;
 use super::state::Balancer;
 use crate::base::clock::Moment;
 use crate::base::net::Family;
-use crate::cluster::Status;
 use crate::cluster::events::{Event, ObjectRef, Reason};
 use crate::cluster::outbox::{Outcome, Work};
+use crate::cluster::{CLEANUP_FINALIZER, Status};
 use crate::firewall::Firewall;
-use crate::inventory::{Address, InstanceState, Session};
-use crate::rack::{Fault, RackError, RackResult, checked};
+use crate::inventory::{Address, InstanceState, Progress, Session};
+use crate::rack::{Fault, Rack, RackError, RackResult, SAGA_PATIENCE, checked};
 use crate::shared::Shared;
 
 /// `Ok(false)` means that the world had changed, and nothing was done.
@@ -44,7 +45,9 @@ impl Executor<'_> {
 
     async fn apply(&self) -> Applied {
         let (operation, result) = match &self.planned.step {
-            Step::Publish { resource_version, status } => return Ok(self.publish(resource_version, status).await),
+            Step::Publish { resource_version, status, restores_finalizer } => {
+                return Ok(self.publish(resource_version, status, *restores_finalizer).await);
+            }
             Step::Move { address, to, node, departure } => return self.relocate(address, *to, node, departure).await,
             Step::Allocate { name, description, allocator, restoring, .. } => {
                 (Operation::Allocate(*allocator), self.allocate(name, description, *allocator, *restoring).await)
@@ -71,9 +74,13 @@ impl Executor<'_> {
     fn fail(&self, operation: Operation, error: RackError) {
         let is_new = self.with_history(|history| history.fail(self.planned.step.subject(), operation, error.clone()));
         tracing::debug!(service = %self.key(), ?operation, %error, "A step failed");
-        // The planner reports a failed allocation, since only it knows what that means for the Service.
-        if is_new && !matches!(operation, Operation::Allocate(_)) {
-            self.announce(Reason::OxideWriteFailed, format!("{error}. It will be tried again"));
+        // The planner reports these, since only it knows what they mean for the Service.
+        let has_failed =
+            |id| self.session().inventory.lock().instances.get(id).is_some_and(|i| i.state == InstanceState::Failed);
+        let is_planners = matches!(operation, Operation::Allocate(_))
+            || (error.fault == Fault::Invalid && self.planned.step.instances().next().is_some_and(has_failed));
+        if is_new && !is_planners {
+            self.announce(error.reason(Reason::OxideWriteFailed), format!("{error}. It will be tried again"));
         }
     }
 
@@ -88,7 +95,7 @@ impl Executor<'_> {
         };
         let body =
             sdk::FloatingIpCreate { name: checked(name)?, description: description.to_owned(), address_allocator };
-        let created = self.session().rack.create_floating_ip(body).await?;
+        let created = self.writer()?.create_floating_ip(body).await?;
         let ip = created.ip;
         self.remember(created.id, Some(created.into()));
         match restoring {
@@ -107,7 +114,7 @@ impl Executor<'_> {
         }
         let name = name.as_deref().map(checked).transpose()?;
         let body = sdk::FloatingIpUpdate { name, description: Some(description.to_owned()) };
-        let updated = self.session().rack.update_floating_ip(address.id, body).await?;
+        let updated = self.writer()?.update_floating_ip(address.id, body).await?;
         self.remember(address.id, Some(updated.into()));
         Ok(true)
     }
@@ -119,25 +126,28 @@ impl Executor<'_> {
             let Some(departure) = departure else { return };
             self.with_history(|history| history.note_departure(address.id, departure, began));
         };
-        if address.instance.is_some() {
+        if let Some(from) = address.instance.filter(|&from| from != to) {
             let (is_unchanged, is_running) =
                 tokio::join!(self.is_unchanged(address), self.session().is_still_running(to));
             if !(is_unchanged.map_err(|error| (Operation::Detach(address.id), error))? && is_running) {
                 return Ok(false);
             }
-            let detached = self.detach(address).await;
+            let asked = Moment::now();
+            let detached = self.saga(address, from, Progress::Detached).await;
             if detached.as_ref().is_err_and(|error| error.fault.is_ambiguous()) {
                 note_departure();
             }
             self.conclude(Operation::Detach(address.id), detached)?;
+            // After so long, another node may be the better one.
+            if asked.elapsed() > SAGA_PATIENCE * 2 {
+                note_departure();
+                return Ok(false);
+            }
         }
         note_departure();
         self.with_history(|history| history.placed.insert(address.id, to));
-        let attached = self.session().rack.attach_floating_ip(address.id, to).await;
-        self.conclude(
-            Operation::Attach { address: address.id, instance: to },
-            self.confirm_holder(address, Some(to), attached.map(drop)).await,
-        )?;
+        let attached = self.saga(address, to, Progress::Attached).await;
+        self.conclude(Operation::Attach { address: address.id, instance: to }, attached)?;
         let departed = self.with_history(|history| history.departures.remove(&address.id));
         self.report_arrival(address, to, node, departed);
         Ok(true)
@@ -162,7 +172,7 @@ impl Executor<'_> {
             let metrics = &self.shared.metrics;
             metrics.moves.with_label_values(&[cause.to_string()]).inc();
             metrics.move_seconds.with_label_values(&[cause.to_string()]).observe(began.elapsed().as_secs_f64());
-            let message = format!("Moved {ip} from {from} to {node} ({cause}: {})", cause.phrase());
+            let message = format!("Moved {ip} from {from} to {node} ({cause})");
             self.announce(Reason::FloatingIPMoved, message);
         }
     }
@@ -171,11 +181,11 @@ impl Executor<'_> {
         if !self.is_unchanged(address).await? {
             return Ok(false);
         }
-        if address.instance.is_some() {
-            self.detach(address).await?;
+        if let Some(from) = address.instance {
+            self.saga(address, from, Progress::Detached).await?;
         }
         if delete {
-            self.session().rack.delete_floating_ip(address.id).await?;
+            self.writer()?.delete_floating_ip(address.id).await?;
             self.remember(address.id, None);
         }
         Ok(true)
@@ -199,25 +209,39 @@ impl Executor<'_> {
         if !instance.is_some_and(|i| i.state == InstanceState::Failed && (restart_recorded || !i.auto_restart)) {
             return Ok(false);
         }
-        let stopped = self.session().rack.stop_instance(id).await?;
+        let stopped = self.writer()?.stop_instance(id).await?;
         self.session().inventory.lock().update_instance(id, Some(stopped.into()), Moment::now());
         Ok(true)
     }
 
     async fn start(&self, id: Uuid) -> RackResult<bool> {
-        if self.session().read_instance(id).await?.is_none_or(|instance| instance.state != InstanceState::Stopped) {
+        if self
+            .session()
+            .read_instance(id)
+            .await?
+            .is_none_or(|instance| !matches!(instance.state, InstanceState::Stopped | InstanceState::Failed))
+        {
             return Ok(false);
         }
-        let started = self.session().rack.start_instance(id).await?;
+        let started = self.writer()?.start_instance(id).await?;
         self.session().inventory.lock().update_instance(id, Some(started.into()), Moment::now());
         Ok(true)
     }
 
-    async fn publish(&self, resource_version: &str, status: &Status) -> bool {
-        let (service, status) = (self.planned.service.clone(), status.clone());
-        let work = |id| Work::Publish { id, service, resource_version: resource_version.to_owned(), status };
+    async fn publish(&self, resource_version: &str, status: &Status, restores_finalizer: bool) -> bool {
+        let (service, finalizer) = (self.planned.service.clone(), restores_finalizer.then_some(CLEANUP_FINALIZER));
+        let work = |id| Work::Publish {
+            id,
+            service,
+            resource_version: resource_version.to_owned(),
+            status: status.clone(),
+            finalizer,
+        };
         match self.shared.outbox.request(work).await {
-            Outcome::Done => true,
+            Outcome::Done => {
+                self.balancer.memory.lock().note_written(&self.planned.service.uid, status);
+                true
+            }
             Outcome::Conflict | Outcome::Absent | Outcome::Found { .. } => false,
             Outcome::Failed(error) => {
                 self.fail_status(resource_version, &error);
@@ -240,25 +264,18 @@ impl Executor<'_> {
         Ok(fresh.is_some_and(|fresh| (fresh.instance, &fresh.description) == (planned.instance, &planned.description)))
     }
 
-    async fn detach(&self, address: &Address) -> RackResult<()> {
-        self.confirm_holder(address, None, self.session().rack.detach_floating_ip(address.id).await).await
+    async fn saga(&self, address: &Address, instance: Uuid, goal: Progress) -> RackResult<()> {
+        Saga { shared: self.shared, balancer: self.balancer, session: self.session(), address, instance, goal }
+            .run()
+            .await
     }
 
-    /// Records an attach or a detach. If its reply was lost, a look tells whether it worked.
-    async fn confirm_holder(&self, address: &Address, holder: Option<Uuid>, reply: RackResult<()>) -> RackResult<()> {
-        match reply {
-            Ok(()) => self.remember(address.id, Some(Address { instance: holder, ..address.clone() })),
-            Err(error) if error.fault.is_ambiguous() => {
-                let fresh = self.session().read_address(address.id).await.ok().flatten();
-                fresh.filter(|fresh| fresh.instance == holder).ok_or(error)?;
-            }
-            Err(error) => return Err(error),
-        }
-        Ok(())
+    fn writer(&self) -> RackResult<&dyn Rack> {
+        self.shared.writer(self.session())
     }
 
     fn remember(&self, id: Uuid, address: Option<Address>) {
-        self.session().inventory.lock().addresses.update(id, address, Moment::now());
+        self.session().inventory.lock().update_address(id, address, Moment::now());
     }
 
     fn session(&self) -> &Session {

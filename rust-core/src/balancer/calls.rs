@@ -23,6 +23,8 @@ pub async fn ensure(shared: &Shared, balancer: &Balancer, service: ServiceRecord
     let number = |version: &str| version.parse::<u64>().ok();
     let uid = service.uid.clone();
     verdict(shared, balancer, &uid, |judged| match judged {
+        // The framework does one thing at a time for a name, and a successor may be waiting.
+        _ if shared.view.lock().has_departed(&uid) => Some(Ok(())),
         Some((version, _)) if number(version) < number(&service.resource_version) => None,
         Some((_, Verdict::Served | Verdict::Leaving)) => Some(Ok(())),
         Some((_, Verdict::Blocked(message))) => Some(Err(Error::blocked(message))),

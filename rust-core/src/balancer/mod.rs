@@ -5,6 +5,7 @@ mod scenarios;
 mod runner;
 mod calls;
 mod apply;
+mod saga;
 mod state;
 mod plan;
 mod model;

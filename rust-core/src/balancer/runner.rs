@@ -25,13 +25,17 @@ use crate::telemetry::metrics;
 /// After a plan, rest this many times as long as it took. Changes that come meanwhile share the next.
 const REST_FACTOR: u32 = 9;
 const LONGEST_REST: Duration = Duration::from_millis(25);
+const LEASE_RECHECK: Duration = Duration::from_secs(1);
 
 pub async fn run(shared: Arc<Shared>, balancer: Arc<Balancer>, firewall: Arc<Firewall>) {
     shared.synced().await;
     let mut reported = Reported::default();
     loop {
         let began = Moment::now();
-        let (alarm, is_moving) = run_once(&shared, &balancer, &firewall, &mut reported);
+        let (alarm, is_moving) = match shared.lease.is_held() {
+            true => run_once(&shared, &balancer, &firewall, &mut reported),
+            false => (began.plus(LEASE_RECHECK), false),
+        };
         let rest = if is_moving { Duration::ZERO } else { began.elapsed() * REST_FACTOR };
         // A timer takes a millisecond at least, which a small cluster need not wait.
         match rest >= Duration::from_millis(1) {
@@ -75,7 +79,7 @@ fn run_once(
         shared.record(warning.clone());
     }
 
-    if let Some(addresses) = plan.addresses {
+    if let Ok(addresses) = plan.addresses {
         for (state, count) in addresses.by_state() {
             shared.metrics.addresses.with_label_values(&[state]).set(count as i64);
         }
@@ -162,6 +166,7 @@ pub async fn read(shared: &Shared, session: &Session, read: &Read, since: Moment
         Read::NewInstances => session.list_instances(since, Pace::Patient).await,
         Read::Instance(id) => session.read_instance(*id).await.map(drop),
         Read::Addresses => session.list_addresses(since).await,
+        Read::Attachments(instance) => session.read_attachments(*instance, since).await,
         Read::Pool(reference) => session.read_pool(reference, shared.config.settings.resync_period * 10).await,
         Read::DefaultPools => {
             session.read_default_pools().await;

@@ -5,6 +5,7 @@
 use std::fmt::{self, Write};
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+use uuid::Uuid;
 
 /// Upstream's whole description, and the start of ours.
 pub const UPSTREAM: &str = "Managed by oxide-cloud-controller-manager.";
@@ -14,7 +15,7 @@ const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'=');
 /// An empty string is an absent field.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Mark {
-    /// The Service's UID, which is the proof of ownership.
+    /// The Service's UID. With the cluster ID, it is the proof of ownership.
     pub uid: String,
     /// The Service's `namespace/name`.
     pub service: String,
@@ -27,6 +28,8 @@ pub struct Mark {
     pub adopted: String,
     /// Take the plain name once the address that this one replaces is gone.
     pub successor: bool,
+    /// The ID of the address that the Service had before a restore, and could not have again.
+    pub instead_of: Option<Uuid>,
     /// Fields of a later release, carried through unchanged.
     pub unknown: Vec<String>,
 }
@@ -40,7 +43,7 @@ impl Mark {
         let mut mark = Self::default();
         for field in fields {
             let (key, value) = field.split_once('=').unwrap_or_default();
-            let value = percent_decode_str(value).decode_utf8_lossy().into_owned();
+            let value = unescape(value);
             match key {
                 "uid" => mark.uid = value,
                 "service" => mark.service = value,
@@ -49,6 +52,7 @@ impl Mark {
                 "retain" => mark.retain = value == "true",
                 "adopted" => mark.adopted = value,
                 "successor" => mark.successor = value == "true",
+                "instead-of" if value.parse::<Uuid>().is_ok() => mark.instead_of = value.parse().ok(),
                 _ => mark.unknown.push(field.to_owned()),
             }
         }
@@ -73,6 +77,7 @@ impl fmt::Display for Mark {
             ("retain", flag(self.retain)),
             ("adopted", &self.adopted),
             ("successor", flag(self.successor)),
+            ("instead-of", &self.instead_of.map(|id| id.to_string()).unwrap_or_default()),
         ] {
             if !value.is_empty() {
                 write!(f, " {key}={}", escape(value))?;
@@ -80,6 +85,10 @@ impl fmt::Display for Mark {
         }
         self.unknown.iter().try_for_each(|field| f.write_char(' ').and(f.write_str(field)))
     }
+}
+
+pub fn unescape(value: &str) -> String {
+    percent_decode_str(value).decode_utf8_lossy().into_owned()
 }
 
 pub fn escape(value: &str) -> String {
@@ -103,6 +112,7 @@ mod tests {
             retain: true,
             adopted: "0123456789".into(),
             successor: true,
+            instead_of: None,
             unknown: vec!["later=x".into()],
         };
         assert_eq!(mark, expected);

@@ -64,6 +64,29 @@ pub fn join<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> 
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }
 
+/// The first few items and a count of the rest, so that no list makes a message long. `None` if there are none.
+pub fn first_few<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> Option<String> {
+    const NAMED: usize = 5;
+    let mut items = items.into_iter();
+    let named = join(items.by_ref().take(NAMED), separator);
+    match items.count() {
+        0 => Some(named).filter(|named| !named.is_empty()),
+        more => Some(format!("{named} and {more} more")),
+    }
+}
+
+/// Escapes control characters, which users' text could use to forge a line or steer a terminal.
+pub fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// A message fit for an Event, a condition or a log line.
+pub fn message(text: String) -> String {
+    const MAX_BYTES: usize = 1000;
+    let is_fit = text.len() <= MAX_BYTES && !text.contains(char::is_control);
+    if is_fit { text } else { shorten(&printable(&shorten(&text, MAX_BYTES)), MAX_BYTES) }
+}
+
 /// Advice for an unknown key: the one that was probably meant, or all of them.
 pub fn suggest(unknown: &str, known: &[&str]) -> String {
     // The comparison takes memory in proportion to the length.

@@ -83,7 +83,7 @@ impl Request {
             .unwrap_or_default();
         let families = text::join(&service.ip_families, ",");
         Self {
-            choice: if reader.problems.is_empty() { Ok(choice) } else { Err(reader.problems.join("; ")) },
+            choice: text::first_few(&reader.problems, "; ").map_or(Ok(choice), |problems| Err(text::message(problems))),
             retain,
             node_selector,
             manage_firewall,
@@ -126,13 +126,13 @@ impl<'a> Reader<'a> {
 
     fn check_keys(&mut self) {
         let known = ANNOTATIONS.map(|(key, _)| key);
-        for key in self.service.annotations.keys() {
-            if key.to_ascii_lowercase().starts_with(PREFIX)
-                && !known.contains(&key.as_str())
-                && self.value(key).is_some()
-            {
-                self.problems.push(format!("unknown annotation {key}; {}", text::suggest(key, &known)));
-            }
+        let is_unknown = |key: &&String| {
+            key.to_ascii_lowercase().starts_with(PREFIX) && !known.contains(&key.as_str()) && self.value(key).is_some()
+        };
+        let mut unknown = self.service.annotations.keys().filter(is_unknown);
+        if let Some(key) = unknown.next() {
+            let others = text::first_few(unknown, ", ").map(|others| format!(" (also {others})")).unwrap_or_default();
+            self.problems.push(format!("unknown annotation {key}{others}; {}", text::suggest(key, &known)));
         }
         let set: Vec<_> = EXCLUSIVE.into_iter().filter(|key| self.value(key).is_some()).collect();
         if set.len() > 1 {

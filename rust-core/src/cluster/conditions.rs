@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::records::{Condition, Status};
 use crate::base::net::Port;
-use crate::base::text;
+use crate::base::{mark, text};
 
 /// The condition that says whether a Service is served, by which node, or why not.
 pub const SERVED: &str = "oxide.computer/Served";
@@ -27,11 +27,20 @@ pub struct Claim {
     pub ports: BTreeSet<Port>,
     /// Failed instances that we stop, and must start again.
     pub restart: BTreeSet<Uuid>,
+    /// Borrowed addresses that upstream served unasked, which the Service keeps like its own.
+    pub kept: BTreeSet<Uuid>,
+    /// As in the mark, for those.
+    pub adopted: String,
+    /// The cluster that borrowed, so that a copy of it does not take the addresses.
+    pub cluster: String,
     /// Fields of a later release, carried through unchanged.
     pub unknown: Vec<String>,
 }
 
 impl Claim {
+    /// The most that are recorded. In a clash over a later one, the older Service wins.
+    pub const MAX_PORTS: usize = 1000;
+
     pub fn of(status: &Status) -> Self {
         let message = status.condition(CLAIM).and_then(|condition| condition.message.strip_prefix("v=1 "));
         let mut claim = Self::default();
@@ -43,6 +52,9 @@ impl Claim {
                 "instances" => claim.instances = set_of(value),
                 "ports" => claim.ports = set_of(value),
                 "restart" => claim.restart = set_of(value),
+                "kept" => claim.kept = set_of(value),
+                "adopted" => claim.adopted = value.to_owned(),
+                "cluster" => claim.cluster = mark::unescape(value),
                 _ => claim.unknown.push(field.to_owned()),
             }
         }
@@ -56,6 +68,9 @@ impl Claim {
             ("instances", text::join(&self.instances, ",")),
             ("ports", text::join(&self.ports, ",")),
             ("restart", text::join(&self.restart, ",")),
+            ("kept", text::join(&self.kept, ",")),
+            ("adopted", self.adopted.clone()),
+            ("cluster", mark::escape(&self.cluster)),
         ];
         let fields = fields.iter().filter(|(_, value)| !value.is_empty()).map(|(key, value)| format!("{key}={value}"));
         (*self != Self::default()).then(|| Condition {
@@ -107,6 +122,7 @@ mod tests {
             ports: [Port::tcp(443), Port { protocol: crate::base::net::Protocol::Udp, port: 53 }].into(),
             restart: [id(5)].into(),
             unknown: vec!["later=x".into()],
+            ..Claim::default()
         };
         assert_eq!(Claim::of(&stored), claim);
         assert_eq!(claim.stored_in(Status::default()), stored);

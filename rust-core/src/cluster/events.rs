@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::base::clock::Moment;
+use crate::base::text;
 
 macro_rules! reasons {
     ($($severity:ident $name:ident $meaning:literal,)*) => {
@@ -36,23 +37,28 @@ reasons! {
     Warning AllocationFailed "Oxide gave no address: the pool is full or missing, or the address is in no pool. An existing address keeps serving.",
     Warning FloatingIPUnavailable "The requested floating IP does not exist, serves another Service, or is attached outside the cluster.",
     Warning FloatingIPLost "The Service's address was deleted in Oxide and could not be had again, so it gets another. Update DNS.",
-    Warning FloatingIPShared "Upstream gave two Services one address. The older keeps it and the other gets its own; update DNS for that one.",
+    Warning FloatingIPShared "The address in the Service's status is another's, as when upstream gave two Services one address. The Service gets its own; update DNS.",
     Warning FloatingIPNotAdopted "An unattached floating IP has this Service's name and upstream's description, but nothing shows that it is this Service's. Request it with `oxide.computer/floating-ip-name`, or delete it.",
+    Warning FloatingIPNotInherited "An earlier Service of this name left an address that this one cannot have, so it has another. The Event gives the cause and the way back. To end it, delete that address or change its description.",
+    Warning ClusterIDMismatch "This cluster's Services have addresses under another cluster ID, so it may be a copy. Nothing is changed until that is clear. If you changed `clusterID`, add the old one to `previousClusterIDs`.",
     Warning RequestNotHonoured "A part of the Service's or Node's spec has no effect. The Event says which and why.",
     Warning IPFamilyUnavailable "The Service lacks an address of a family that it asks for. Add a pool, or give nodes an address of that family.",
     Warning NoEligibleNode "No node can take the address. The Event counts the nodes by reason.",
     Warning PortConflict "The holder's port belongs to another Service or to the node itself, so this Service's node entry is withdrawn. Change the port or add a node.",
     Warning SSHPortTaken "The Service takes over port 22 on its holder, so SSH to that node reaches the Service.",
+    Warning NodePortTaken "The Service takes over a port on its holder that something else may need. Use another port, and refuse that one with `loadBalancers.reservedPorts`.",
     Warning PoolsShareNode "Addresses from different pools are on one node, and each reaches all of its ports. Add nodes, or separate the Services with `oxide.computer/node-selector`.",
     Warning HolderFailed "Oxide does not detach addresses from a `failed` instance. Stop the instance, or set `loadBalancers.recoverFailedHolders`.",
+    Warning SledNotAnswering "Oxide does not finish an attach or a detach for a node, whose sled may be down. The address moves when the sled returns or the rack's operator expunges it.",
     Warning OxideWriteFailed "Oxide refused a change to an address or an instance. It is retried.",
     Warning StatusWriteFailed "The API server refuses the Service's status. Check RBAC with `check`, and any admission webhook. It is retried.",
+    Warning StatusOverwritten "Another controller keeps writing the Service's status, so it is put right ever more seldom. Stop that controller, or give the Service its `loadBalancerClass`.",
     Warning ReleaseBlocked "The address cannot be released yet, so the Service keeps its finalizer.",
     Warning FloatingIPOrphaned "An address of this cluster has no Service. Delete it, or set `loadBalancers.orphans: release`. Recorded on the `kube-system` Namespace.",
     Warning FirewallFailed "The VPC's firewall rules could not be read or written. Managing them needs the project's `collaborator` role.",
     Warning FirewallIncomplete "Some of the Service's ports or source ranges are not in the firewall: SCTP, another Service's node port, a malformed range, or one of Oxide's limits.",
     Normal FloatingIPAllocated "An address was made for the Service.",
-    Normal FloatingIPAdopted "An address left by upstream, or retained earlier, now belongs to the Service.",
+    Normal FloatingIPAdopted "An address left by upstream, or by an earlier Service of this name, now belongs to the Service.",
     Normal FloatingIPAttached "An address was attached to its first holder.",
     Normal FloatingIPMoved "An address moved to another node. The Event gives the reason.",
     Normal FloatingIPRepaired "A change made outside the controller was repaired.",
@@ -93,7 +99,7 @@ pub struct Event {
 
 impl Event {
     pub fn new(object: ObjectRef, reason: Reason, message: impl Into<String>) -> Self {
-        Self { object, severity: reason.severity(), reason, message: message.into() }
+        Self { object, severity: reason.severity(), reason, message: text::message(message.into()) }
     }
 }
 

@@ -25,6 +25,9 @@ pub enum Work {
         service: ObjectRef,
         resource_version: String,
         status: Status,
+        /// Add this finalizer in the same write.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        finalizer: Option<&'static str>,
     },
     /// Ask the API server, not a cache, for the Service of this name.
     Find {
@@ -163,8 +166,13 @@ mod tests {
 
         outbox.record(Event::new(service(), Reason::NoEligibleNode, "no node is Ready"));
         let status = Status::default();
-        let publish =
-            outbox.request(|id| Work::Publish { id, service: service(), resource_version: "1".into(), status });
+        let publish = outbox.request(|id| Work::Publish {
+            finalizer: None,
+            id,
+            service: service(),
+            resource_version: "1".into(),
+            status,
+        });
         assert_eq!(outbox.request(|id| Work::Find { id, service: service() }).now_or_never(), None);
         let (outcome, work) = tokio::join!(biased; publish, outbox.pull());
         assert_eq!(outcome, Outcome::Failed(LAPSED.into()));

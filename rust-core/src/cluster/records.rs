@@ -10,6 +10,10 @@ use super::events::ObjectRef;
 use crate::base::net::{Family, Port};
 
 const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
+const CONTROL_PLANE_ROLES: [&str; 3] =
+    ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master", "node-role.kubernetes.io/etcd"];
+/// Karpenter sets it in place of a cordon.
+const DISRUPTED_TAINT: &str = "karpenter.sh/disrupted";
 pub const CLEANUP_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -32,6 +36,8 @@ pub struct NodeRecord {
     #[serde(rename = "providerID")]
     pub provider_id: String,
     pub ready: Readiness,
+    /// Of the Ready condition, in Unix seconds.
+    pub heartbeat: i64,
     /// The condition NetworkUnavailable is True.
     pub network_unavailable: bool,
     pub unschedulable: bool,
@@ -68,6 +74,14 @@ pub enum Identity {
 impl NodeRecord {
     pub fn is_uninitialized(&self) -> bool {
         self.has_taint(UNINITIALIZED_TAINT)
+    }
+
+    pub fn is_cordoned(&self) -> bool {
+        self.unschedulable || self.has_taint(DISRUPTED_TAINT)
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        CONTROL_PLANE_ROLES.iter().any(|&role| self.labels.contains_key(role) || self.has_taint(role))
     }
 
     pub fn has_taint(&self, key: &str) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
+use std::time::Duration;
 
 use serde::Deserialize;
 use uuid::Uuid;
@@ -11,6 +12,9 @@ use super::conditions::Claim;
 use super::records::*;
 use crate::base::clock::Moment;
 use crate::base::net::Port;
+
+/// Longer than the framework can be busy with a Service that is gone.
+const DEPARTURES_LAST: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,6 +39,11 @@ pub struct Node {
     pub readiness_since: Moment,
     /// Its previous readiness was Unknown, or we never saw it.
     pub back_from_unknown: bool,
+    /// When it last stopped being Ready.
+    pub went_down: Option<Moment>,
+    pub network_unavailable_since: Option<Moment>,
+    /// Its kubelet has written to this API server since we started. A Node in a copy of etcd only looks alive.
+    pub has_reported: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -43,7 +52,7 @@ pub struct Service {
     /// `namespace/name`.
     pub key: String,
     pub request: Request,
-    /// When we first saw it ask for the address that it asks for now.
+    /// When we first saw it ask for the address that it asks for now, or for none.
     pub requested: Moment,
     pub claim: Claim,
     /// Every IP in its status.
@@ -54,7 +63,8 @@ impl Service {
     pub fn new(record: ServiceRecord, earlier: Option<&Self>) -> Self {
         let request = Request::of(&record, earlier.map(|earlier| &earlier.request));
         let unchanged = earlier.filter(|earlier| {
-            (&earlier.request.choice, &earlier.record.load_balancer_ip) == (&request.choice, &record.load_balancer_ip)
+            let asks = |record: &ServiceRecord| (record.is_ours() && !record.deleting, record.load_balancer_ip.clone());
+            earlier.request.choice == request.choice && asks(&earlier.record) == asks(&record)
         });
         Self {
             key: format!("{}/{}", record.namespace, record.name),
@@ -88,6 +98,8 @@ pub struct View {
     slices: HashMap<String, BTreeMap<String, Slice>>,
     /// The UID of the Service that has each, whatever its type.
     node_ports: HashMap<Port, String>,
+    /// The UIDs of Services that have just left, and when.
+    departed: HashMap<String, Moment>,
     /// Empty while unknown.
     pub cluster_id: String,
     pub follows_endpoints: bool,
@@ -113,6 +125,11 @@ impl View {
 
     pub fn service(&self, uid: &str) -> Option<&Service> {
         self.services.get(uid)
+    }
+
+    /// As opposed to not having arrived yet, since the framework hears of a Service before we do.
+    pub fn has_departed(&self, uid: &str) -> bool {
+        self.departed.contains_key(uid) && self.service(uid).is_none()
     }
 
     pub fn is_another_services_node_port(&self, port: Port, uid: &str) -> bool {
@@ -142,7 +159,7 @@ impl View {
                 self.nodes.remove(&name).is_some()
             }
             Change::Service(record) => self.set_service(*record),
-            Change::ServiceGone(uid) => self.set_node_ports(&uid, &[]) | self.services.remove(&uid).is_some(),
+            Change::ServiceGone(uid) => self.set_node_ports(&uid, &[]) | self.remove_service(uid),
             Change::Slice(record) => self.set_slice(record),
             Change::SliceGone(record) => self.set_slice(SliceRecord { endpoints: Vec::new(), ..record }),
         }
@@ -151,9 +168,26 @@ impl View {
     fn set_node(&mut self, record: NodeRecord) -> bool {
         let now = Moment::now();
         let known = self.nodes.get(&record.name).filter(|known| known.record.uid == record.uid);
-        if known.is_some_and(|known| known.record == record) {
+        // Only the first heartbeat is news.
+        if known.is_some_and(|known| {
+            let heartbeat = if known.has_reported { record.heartbeat } else { known.record.heartbeat };
+            NodeRecord { heartbeat, ..known.record.clone() } == record
+        }) {
             return false;
         }
+        let is_report = |known: &Node| {
+            record.ready != Readiness::Unknown
+                && (known.record.ready, known.record.heartbeat) != (record.ready, record.heartbeat)
+        };
+        let has_reported = known.map_or(self.synced_at.is_some() || record.is_uninitialized(), |known| {
+            known.has_reported || is_report(known)
+        });
+        let went_down = known.and_then(|known| match (known.record.ready, record.ready) {
+            (Readiness::True, Readiness::False | Readiness::Unknown) => Some(now),
+            _ => known.went_down,
+        });
+        let network_unavailable_since =
+            record.network_unavailable.then(|| known.and_then(|known| known.network_unavailable_since).unwrap_or(now));
         let (readiness_since, back_from_unknown) = match known {
             Some(known) if known.record.ready == record.ready => (known.readiness_since, known.back_from_unknown),
             Some(known) => (now, known.record.ready == Readiness::Unknown),
@@ -168,6 +202,9 @@ impl View {
             first_seen: known.map_or(now, |known| known.first_seen),
             readiness_since,
             back_from_unknown,
+            went_down,
+            network_unavailable_since,
+            has_reported,
             record,
         };
         self.nodes.insert(node.record.name.clone(), node);
@@ -176,13 +213,24 @@ impl View {
 
     fn set_service(&mut self, record: ServiceRecord) -> bool {
         let has_node_ports = self.set_node_ports(&record.uid, &record.node_ports);
-        if record.kind != "LoadBalancer" && !record.has_finalizer() {
-            return self.services.remove(&record.uid).is_some() || has_node_ports;
+        let is_or_was_ours =
+            record.kind == "LoadBalancer" || record.has_finalizer() || !record.status.conditions.is_empty();
+        if !is_or_was_ours && record.external_ips.is_empty() {
+            return self.remove_service(record.uid) || has_node_ports;
         }
         let earlier = self.services.get(&record.uid);
         let service = Service::new(record, earlier);
         self.services.insert(service.record.uid.clone(), service);
         true
+    }
+
+    fn remove_service(&mut self, uid: String) -> bool {
+        let was_there = self.services.remove(&uid).is_some();
+        if was_there {
+            self.departed.retain(|_, left| left.elapsed() < DEPARTURES_LAST);
+            self.departed.insert(uid, Moment::now());
+        }
+        was_there
     }
 
     /// Returns whether the Service has or had any.

@@ -44,7 +44,7 @@ pub async fn of_cluster(shared: &Shared) -> Result<Answer> {
     let mut dry_run = DryRun::begin(shared).await?;
     let census = dry_run.plan().await.addresses;
     let (view, inventory) = (shared.view.lock(), dry_run.session.inventory.lock());
-    let census = census.ok_or_else(|| Error::blocked(inventory.mismatch_message()))?;
+    let census = census.map_err(Error::blocked)?;
     let row = |counted: AddressRow| {
         let address = inventory.addresses.get(counted.address)?;
         let row = Row::new(&inventory, address, counted.state.into());

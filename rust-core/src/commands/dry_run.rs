@@ -34,6 +34,8 @@ impl<'a> DryRun<'a> {
         tokio::try_join!(session.list_instances(now, Pace::Now), session.list_addresses(now))?;
         let initialised = play_node_controller(shared, &session, now).await?;
         session.load_outdated_nics(&shared.view).await?;
+        // The planner gives an address up only on a list that began after the first ones had ended.
+        session.list_addresses(Moment::now()).await?;
         let attempted = [Read::Instances, Read::NewInstances, Read::Addresses, Read::Nics].into();
         let memory = play_service_controller(shared, now);
         // With the clock stopped, an Unknown holder would otherwise be waited on for ever.
@@ -49,7 +51,7 @@ impl<'a> DryRun<'a> {
             if reads.is_empty() {
                 return plan;
             }
-            // A read that fails shows up in the plan's notices.
+            // A read that fails shows up in the plan's warnings.
             join_all(reads.into_iter().map(|read| balancer::read(self.shared, &self.session, read, self.now))).await;
         }
     }

@@ -3,6 +3,8 @@
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::base::text;
+
 #[derive(Debug, Serialize)]
 pub struct Answer {
     pub text: String,
@@ -14,9 +16,7 @@ pub struct Answer {
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let printable = |cell: String| match cell.is_empty() {
         true => "-".to_owned(),
-        false => {
-            cell.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
-        }
+        false => text::printable(&cell),
     };
     let rows: Vec<_> =
         std::iter::once(header.map(str::to_owned)).chain(rows.into_iter().map(|row| row.map(printable))).collect();

@@ -1,6 +1,6 @@
 //! `plan`: what starting now would do.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use oxide::types as sdk;
@@ -10,17 +10,17 @@ use uuid::Uuid;
 
 use super::dry_run::DryRun;
 use super::output::{Answer, table};
-use crate::balancer::Plan;
 use crate::balancer::{Allocator, PlannedStep, Step};
+use crate::balancer::{Plan, Verdict};
 use crate::base::clock::Moment;
 use crate::base::error::{Error, Result};
 use crate::base::mark::Mark;
 use crate::base::net::Family;
 use crate::base::text;
-use crate::cluster::events::Reason;
+use crate::cluster::events::{Event, Reason};
 use crate::cluster::{Change, Readiness};
 use crate::firewall;
-use crate::inventory::{Address, InstanceState};
+use crate::inventory::{Address, Attachment, InstanceState};
 use crate::nodes;
 use crate::routes::RouteSnapshot;
 use crate::shared::Shared;
@@ -45,11 +45,15 @@ struct Forecast<'a> {
 pub async fn run(shared: &Shared) -> Result<Answer> {
     let mut run = Forecast { dry_run: DryRun::begin(shared).await?, rows: Vec::new(), invented: HashMap::new() };
     let mut plan = run.dry_run.plan().await;
-    if plan.addresses.is_none() {
-        return Err(Error::blocked(run.dry_run.session.inventory.lock().mismatch_message()));
+    if let Err(cause) = &plan.addresses {
+        return Err(Error::blocked(cause));
     }
     run.add_dead_nodes().await;
+    // These last only until the Service has another address, and are what matters most.
+    let mut losses = Vec::new();
     for _ in 0..MAX_ROUNDS {
+        let is_loss = |event: &&Event| matches!(event.reason, Reason::FloatingIPShared | Reason::FloatingIPLost);
+        losses.extend(plan.warnings.iter().filter(is_loss).cloned());
         if plan.steps.is_empty() {
             break;
         }
@@ -64,7 +68,7 @@ pub async fn run(shared: &Shared) -> Result<Answer> {
     });
     run.rows.splice(..0, initialised);
     run.add_orphans(&plan);
-    let name = |event: &crate::cluster::events::Event| {
+    let name = |event: &Event| {
         text::join([&event.object.namespace, &event.object.name].into_iter().filter(|part| !part.is_empty()), "/")
     };
     let warning = |event| Row {
@@ -72,7 +76,10 @@ pub async fn run(shared: &Shared) -> Result<Answer> {
         object: name(event),
         detail: run.uninvent(format!("{}: {}", event.reason, event.message)),
     };
-    let mut warnings: Vec<_> = plan.warnings.iter().map(warning).collect();
+    let mut seen = HashSet::new();
+    let mut warnings: Vec<_> =
+        losses.iter().chain(&plan.warnings).filter(|&event| seen.insert(event)).map(warning).collect();
+    run.add_undecided(&plan, &mut warnings);
     run.add_firewall(&plan, &mut warnings).await?;
     if shared.config.settings.routes {
         run.add_routes(&mut warnings).await?;
@@ -91,6 +98,7 @@ impl Forecast<'_> {
         let object = format!("{}/{}", planned.service.namespace, planned.service.name);
         let session = self.dry_run.session.clone();
         let put = |id, address| session.inventory.lock().addresses.update(id, address, Moment::now());
+        let attachment = (Attachment::Finished, Moment::now());
         let set_state = |id, state| {
             let mut inventory = session.inventory.lock();
             let mut instance = inventory.instances.get(id).cloned();
@@ -113,7 +121,16 @@ impl Forecast<'_> {
                 let id = Uuid::new_v4();
                 put(
                     id,
-                    Some(Address { id, name, mark: Mark::parse(&description), description, ip, pool, instance: None }),
+                    Some(Address {
+                        id,
+                        name,
+                        mark: Mark::parse(&description),
+                        description,
+                        ip,
+                        pool,
+                        instance: None,
+                        attachment,
+                    }),
                 );
                 ("create", detail)
             }
@@ -128,7 +145,7 @@ impl Forecast<'_> {
             }
             Step::Move { address, to, node, departure } => {
                 let ip = address.ip;
-                put(address.id, Some(Address { instance: Some(to), ..address }));
+                put(address.id, Some(Address { instance: Some(to), attachment, ..address }));
                 match departure {
                     Some(from) => ("move", format!("{ip} from {} to {node} ({})", from.node, from.cause.phrase())),
                     None => ("attach", format!("{ip} to {node}")),
@@ -197,6 +214,21 @@ impl Forecast<'_> {
             if nodes::exists(shared, node).await == Ok(false) {
                 self.rows.push(Row { action: "delete-node", object, detail: "its instance is gone".to_owned() });
             }
+        }
+    }
+
+    /// No Service may be missing only because it was waiting for something.
+    fn add_undecided(&self, plan: &Plan, warnings: &mut Vec<Row>) {
+        let view = self.dry_run.shared.view.lock();
+        let is_undecided = |uid: &str| matches!(plan.verdicts.get(uid), Some((_, Verdict::Working)));
+        for service in view
+            .services()
+            .filter(|service| service.record.is_ours() && !service.record.deleting && is_undecided(&service.record.uid))
+        {
+            let detail =
+                "it waits for a Node or for a read from Oxide, so more may happen than is shown; run plan again"
+                    .to_owned();
+            warnings.push(Row { action: "warn", object: service.key.clone(), detail });
         }
     }
 

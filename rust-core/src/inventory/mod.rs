@@ -6,7 +6,7 @@ mod refresh;
 mod table;
 mod objects;
 
-pub use objects::{Address, Instance, InstanceState, Nic, Pool};
+pub use objects::{Address, Attachment, Instance, InstanceState, Nic, Pool, Progress};
 pub use refresh::Pace;
 pub use session::{Session, Subnets};
 pub use store::Inventory;

@@ -99,7 +99,27 @@ pub struct Address {
     pub mark: Option<Mark>,
     pub ip: IpAddr,
     pub pool: Uuid,
+    /// Oxide shows it from the first step of an attach until the last of a detach.
     pub instance: Option<Uuid>,
+    /// With when we learnt that. It says nothing while there is no instance.
+    pub attachment: (Attachment, Moment),
+}
+
+/// Whether an address is completely attached to its instance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Attachment {
+    Unread,
+    Unreadable,
+    Finished,
+    Unfinished,
+}
+
+/// Where an address stands with one instance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Attached,
+    UnderWay,
+    Detached,
 }
 
 impl Address {
@@ -123,6 +143,7 @@ impl From<sdk::FloatingIp> for Address {
             ip: address.ip,
             pool: address.ip_pool_id,
             instance: address.instance_id,
+            attachment: (Attachment::Unread, Moment::now()),
         }
     }
 }

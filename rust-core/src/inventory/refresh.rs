@@ -1,8 +1,11 @@
 //! One read shared by every caller that it is fresh enough for.
 
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use uuid::Uuid;
 
 use crate::base::clock::Moment;
 use crate::rack::RackResult;
@@ -77,6 +80,20 @@ impl<T: Clone> Refresh<T> {
 
     pub fn began_within(&self, span: Duration) -> bool {
         self.burst.lock().is_some_and(|(began, _)| began.elapsed() < span)
+    }
+}
+
+/// One for each instance that is being read, or was a moment ago.
+#[derive(Default)]
+pub struct RefreshByInstance(Mutex<HashMap<Uuid, Arc<Refresh<()>>>>);
+
+impl RefreshByInstance {
+    pub fn of(&self, instance: Uuid) -> Arc<Refresh<()>> {
+        let is_recent =
+            |refresh: &Refresh<()>| refresh.latest.lock().as_ref().is_some_and(|(began, _)| began.elapsed() < CALM);
+        let mut all = self.0.lock();
+        all.retain(|_, refresh| Arc::strong_count(refresh) > 1 || is_recent(refresh));
+        all.entry(instance).or_default().clone()
     }
 }
 

@@ -10,8 +10,8 @@ use oxide::types as sdk;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::objects::{Address, Instance, Nic, Pool};
-use super::refresh::{Pace, Refresh};
+use super::objects::{Address, Attachment, Instance, Nic, Pool, Progress};
+use super::refresh::{Pace, Refresh, RefreshByInstance};
 use super::store::Inventory;
 use crate::base::clock::Moment;
 use crate::cluster::View;
@@ -37,7 +37,8 @@ pub struct Session {
     subnets: Refresh<Subnets>,
     all_nics: Refresh<()>,
     instances_by_ip: Refresh<InstancesByIp>,
-    instance_looks: Mutex<HashMap<Uuid, Arc<Refresh<()>>>>,
+    instance_looks: RefreshByInstance,
+    attachments: RefreshByInstance,
     single_nic_reads: Mutex<VecDeque<Moment>>,
 }
 
@@ -51,13 +52,15 @@ impl Session {
             subnets: Refresh::default(),
             all_nics: Refresh::default(),
             instances_by_ip: Refresh::default(),
-            instance_looks: Mutex::default(),
+            instance_looks: RefreshByInstance::default(),
+            attachments: RefreshByInstance::default(),
             single_nic_reads: Mutex::default(),
         }
     }
 
     pub async fn list_instances(&self, since: Moment, pace: Pace) -> RackResult<()> {
         let read = async |began| {
+            self.inventory.lock().instances.listing_since = Some(began);
             let result = self.rack.instances().await;
             let mut inventory = self.inventory.lock();
             let instances = result.map_err(|error| inventory.instances.fail(error))?;
@@ -70,9 +73,9 @@ impl Session {
     pub async fn list_addresses(&self, since: Moment) -> RackResult<()> {
         let read = async |began| {
             let result = self.rack.floating_ips().await;
-            let table = &mut self.inventory.lock().addresses;
-            let addresses = result.map_err(|error| table.fail(error))?;
-            table.replace(addresses.into_iter().map(|address| (address.id, address.into())).collect(), began);
+            let mut inventory = self.inventory.lock();
+            let addresses = result.map_err(|error| inventory.addresses.fail(error))?;
+            inventory.replace_addresses(addresses, began);
             Ok(())
         };
         self.addresses.since(since, Pace::Now, read).await
@@ -113,11 +116,7 @@ impl Session {
     pub async fn is_still_running(&self, id: Uuid) -> bool {
         let since = Moment::ago(RUNNING_LASTS);
         if self.inventory.lock().instances.known_as_of(id) < Some(since) {
-            let look = {
-                let mut looks = self.instance_looks.lock();
-                looks.retain(|_, look| Arc::strong_count(look) > 1);
-                looks.entry(id).or_default().clone()
-            };
+            let look = self.instance_looks.of(id);
             let look = look.since(since, Pace::Now, async |_| self.read_instance(id).await.map(drop));
             let _ = tokio::time::timeout(LAST_LOOK_PATIENCE, look).await;
         }
@@ -130,7 +129,7 @@ impl Session {
         match found(self.rack.floating_ip(id).await)? {
             Some(address) => {
                 let address = Address::from(address);
-                self.inventory.lock().addresses.update(id, Some(address.clone()), began);
+                self.inventory.lock().update_address(id, Some(address.clone()), began);
                 Ok(Some(address))
             }
             None => {
@@ -138,6 +137,36 @@ impl Session {
                 Ok(self.inventory.lock().addresses.get(id).cloned())
             }
         }
+    }
+
+    /// Reads which of an instance's addresses are completely attached.
+    pub async fn read_attachments(&self, instance: Uuid, since: Moment) -> RackResult<()> {
+        let read = async |began| {
+            // A deleted instance has none.
+            let result = found(self.rack.attached_floating_ips(instance).await).map(Option::unwrap_or_default);
+            self.inventory.lock().set_attachments(instance, result.as_deref().ok(), began);
+            result.map(drop)
+        };
+        self.attachments.of(instance).since(since, Pace::Now, read).await
+    }
+
+    /// Where an address stands with an instance. Without `by_id`, all who ask share one list.
+    pub async fn progress(&self, id: Uuid, instance: Uuid, since: Moment, by_id: bool) -> RackResult<Progress> {
+        if by_id {
+            self.read_address(id).await?;
+        } else {
+            self.list_addresses(since).await?;
+        }
+        let attachment =
+            || self.inventory.lock().addresses.get(id).filter(|a| a.instance == Some(instance)).map(|a| a.attachment);
+        if let Some((_, learnt)) = attachment() {
+            self.read_attachments(instance, since.max(learnt)).await?;
+        }
+        Ok(match attachment() {
+            None => Progress::Detached,
+            Some((Attachment::Finished, _)) => Progress::Attached,
+            Some(_) => Progress::UnderWay,
+        })
     }
 
     /// Pools that are asked for are read again and again, so one last read more than `keep` ago is forgotten.

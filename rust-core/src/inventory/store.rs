@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use uuid::Uuid;
 
-use super::objects::{Address, Instance, Nic, Pool};
+use super::objects::{Address, Attachment, Instance, Nic, Pool};
 use super::table::Table;
 use crate::base::clock::Moment;
 use crate::base::net::Family;
@@ -101,6 +101,54 @@ impl Inventory {
         self.instance_ids = self.instances.values().map(|instance| (instance.name.clone(), instance.id)).collect();
         self.nics.retain(|&id, (read, _)| *read > began || self.instances.get(id).is_some());
         self.ephemeral_ips.retain(|&id, _| self.instances.get(id).is_some());
+    }
+
+    /// What is known of its attachment lasts for as long as it shows the same instance.
+    pub fn update_address(&mut self, id: Uuid, address: Option<Address>, as_of: Moment) {
+        let address = address.map(|address| self.with_attachment(address));
+        self.addresses.update(id, address, as_of);
+    }
+
+    pub(super) fn replace_addresses(&mut self, addresses: Vec<oxide::types::FloatingIp>, began: Moment) {
+        let addresses =
+            addresses.into_iter().map(|address| (address.id, self.with_attachment(address.into()))).collect();
+        self.addresses.replace(addresses, began);
+    }
+
+    fn with_attachment(&self, address: Address) -> Address {
+        let known = self.addresses.get(address.id).filter(|known| known.instance == address.instance);
+        Address { attachment: known.map_or(address.attachment, |known| known.attachment), ..address }
+    }
+
+    /// Oxide has said that an attach or a detach is done.
+    pub fn finish_attachment(&mut self, address: &Address, instance: Option<Uuid>) {
+        let now = Moment::now();
+        let known = self.addresses.get(address.id).unwrap_or(address).clone();
+        self.addresses.update(
+            address.id,
+            Some(Address { instance, attachment: (Attachment::Finished, now), ..known }),
+            now,
+        );
+    }
+
+    /// An attach or a detach may have begun.
+    pub fn doubt_attachment(&mut self, id: Uuid) {
+        for address in self.addresses.values_mut().filter(|address| address.id == id) {
+            address.attachment = (Attachment::Unread, Moment::now());
+        }
+    }
+
+    /// The result of a read of an instance's finished attachments. `None` if it failed.
+    pub(crate) fn set_attachments(&mut self, instance: Uuid, finished: Option<&[Uuid]>, began: Moment) {
+        for address in self.addresses.values_mut().filter(|a| a.instance == Some(instance) && a.attachment.1 < began) {
+            let attachment = match (finished, address.attachment.0) {
+                (Some(finished), _) if finished.contains(&address.id) => Attachment::Finished,
+                (Some(_), _) => Attachment::Unfinished,
+                (None, Attachment::Unread) => Attachment::Unreadable,
+                (None, known) => known,
+            };
+            address.attachment = (attachment, began);
+        }
     }
 
     fn with_history(&self, mut instance: Instance) -> Instance {

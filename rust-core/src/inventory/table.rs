@@ -20,6 +20,8 @@ pub struct Table<T> {
     /// When the latest list ended, and its error if it failed.
     pub tried: Option<Moment>,
     pub error: Option<RackError>,
+    /// When the list that is under way began.
+    pub listing_since: Option<Moment>,
 }
 
 impl<T> Default for Table<T> {
@@ -31,6 +33,7 @@ impl<T> Default for Table<T> {
             first_listed: None,
             tried: None,
             error: None,
+            listing_since: None,
         }
     }
 }
@@ -38,6 +41,11 @@ impl<T> Default for Table<T> {
 impl<T> Table<T> {
     pub fn get(&self, id: Uuid) -> Option<&T> {
         self.items.get(&id)
+    }
+
+    /// For what is kept beside Oxide's own fields.
+    pub(super) fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.items.values_mut()
     }
 
     pub fn values(&self) -> impl Iterator<Item = &T> + Clone {
@@ -78,10 +86,12 @@ impl<T> Table<T> {
         self.tried = Some(Moment::now());
         self.first_listed = self.first_listed.or(self.tried);
         self.error = None;
+        self.listing_since = None;
     }
 
     pub fn fail(&mut self, error: RackError) -> RackError {
         self.tried = Some(Moment::now());
+        self.listing_since = None;
         let error = error.or_earlier(self.error.take());
         self.error.insert(error).clone()
     }

@@ -30,6 +30,8 @@ pub trait Rack: Send + Sync {
     async fn stop_instance(&self, id: Uuid) -> RackResult<sdk::Instance>;
     async fn start_instance(&self, id: Uuid) -> RackResult<sdk::Instance>;
     async fn external_ips(&self, instance: Uuid) -> RackResult<Vec<sdk::ExternalIp>>;
+    /// The floating IPs whose attach has finished. The same call as `external_ips`, for when traffic waits on it.
+    async fn attached_floating_ips(&self, instance: Uuid) -> RackResult<Vec<Uuid>>;
     async fn instance_nics(&self, instance: Uuid) -> RackResult<Vec<sdk::InstanceNetworkInterface>>;
 
     async fn floating_ips(&self) -> RackResult<Vec<sdk::FloatingIp>>;
@@ -58,6 +60,11 @@ pub fn found<T>(result: RackResult<T>) -> RackResult<Option<T>> {
         Err(error) if error.fault == Fault::NotFound => Ok(None),
         other => other.map(Some),
     }
+}
+
+pub fn floating_ids(external: Vec<sdk::ExternalIp>) -> Vec<Uuid> {
+    let floating = |ip| if let sdk::ExternalIp::Floating { id, .. } = ip { Some(id) } else { None };
+    external.into_iter().filter_map(floating).collect()
 }
 
 /// Converts text to one of the SDK's checked string types.

@@ -6,6 +6,7 @@ use std::fmt;
 use reqwest::StatusCode;
 
 use crate::base::error::{Error, ErrorKind};
+use crate::cluster::events::Reason;
 
 pub type RackResult<T> = Result<T, RackError>;
 
@@ -101,11 +102,12 @@ pub struct RackError {
     pub fault: Fault,
     pub message: String,
     pub request_id: Option<String>,
+    pub is_of_read: bool,
 }
 
 impl RackError {
     pub fn new(fault: Fault, message: impl Into<String>) -> Self {
-        Self { fault, message: message.into(), request_id: None }
+        Self { fault, message: message.into(), request_id: None, is_of_read: false }
     }
 
     pub(super) fn from_reply(status: StatusCode, body: &[u8]) -> Self {
@@ -114,6 +116,7 @@ impl RackError {
         }
         match serde_json::from_slice::<oxide::types::Error>(body) {
             Ok(body) => Self {
+                is_of_read: false,
                 fault: Fault::of_reply(status.as_u16(), body.error_code.as_deref(), &body.message),
                 message: format!("{} {}", status.as_u16(), body.message),
                 request_id: Some(body.request_id),
@@ -150,6 +153,11 @@ impl RackError {
 
     pub fn concerns_proxy(&self) -> bool {
         self.fault == Fault::Unreachable && self.message.contains(THROUGH_PROXY)
+    }
+
+    /// The Event reason. A failed read or a dead token says nothing about what was to be written.
+    pub fn reason(&self, of_write: Reason) -> Reason {
+        if self.is_of_read || self.fault == Fault::Unauthorized { Reason::OxideUnavailable } else { of_write }
     }
 
     /// Whether this is the same failure again, whatever its request ID.

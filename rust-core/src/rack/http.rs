@@ -7,7 +7,7 @@ use oxide::types::{self as sdk, NameOrId};
 use serde::de::IgnoredAny;
 use uuid::Uuid;
 
-use super::api::{Rack, SAGA_PATIENCE, checked};
+use super::api::{Rack, SAGA_PATIENCE, checked, floating_ids};
 use super::decode::{self, Listed};
 use super::error::RackResult;
 use super::gate::Gate;
@@ -42,6 +42,15 @@ impl HttpRack {
     pub fn with_lease(mut self, lease: Arc<Lease>) -> Self {
         self.transport.lease = lease;
         self
+    }
+
+    async fn list_external_ips(
+        &self,
+        instance: Uuid,
+        priority: fn(Request) -> Request,
+    ) -> RackResult<Vec<sdk::ExternalIp>> {
+        let request = Request::read("instance_external_ip_list", format!("instances/{instance}/external-ips"));
+        Ok(self.transport.send(&priority(request), decode::exact::<sdk::ExternalIpResultsPage>).await?.items)
     }
 
     async fn item<T: Listed>(&self, request: Request) -> RackResult<T> {
@@ -102,8 +111,11 @@ impl Rack for HttpRack {
     }
 
     async fn external_ips(&self, instance: Uuid) -> RackResult<Vec<sdk::ExternalIp>> {
-        let request = Request::read("instance_external_ip_list", format!("instances/{instance}/external-ips"));
-        Ok(self.transport.send(&request.bulk(), decode::exact::<sdk::ExternalIpResultsPage>).await?.items)
+        self.list_external_ips(instance, Request::bulk).await
+    }
+
+    async fn attached_floating_ips(&self, instance: Uuid) -> RackResult<Vec<Uuid>> {
+        self.list_external_ips(instance, |urgent| urgent).await.map(floating_ids)
     }
 
     async fn instance_nics(&self, instance: Uuid) -> RackResult<Vec<sdk::InstanceNetworkInterface>> {

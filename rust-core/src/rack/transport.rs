@@ -93,7 +93,7 @@ impl Transport {
         let began = Instant::now();
         let body = Box::pin(self.connections.exchange(pool, request)).await;
         let took = began.elapsed();
-        let result = body.and_then(|body| decode(&body)).map_err(|error| self.presentable(operation, error));
+        let result = body.and_then(|body| decode(&body)).map_err(|error| self.presentable(request, error));
         let fault = result.as_ref().err().map(|error| error.fault);
         let (outcome, seconds) = (fault.map_or("ok", Fault::label), took.as_secs_f64());
         self.metrics.requests.with_label_values(&[operation, outcome]).inc();
@@ -111,7 +111,7 @@ impl Transport {
     }
 
     /// A proxy may echo our headers, or answer at any length.
-    fn presentable(&self, operation: &str, error: RackError) -> RackError {
+    fn presentable(&self, request: &Request, error: RackError) -> RackError {
         let token = self.token.expose_secret();
         let secret_part = token.strip_prefix("oxide-token-").filter(|part| part.len() >= 8).unwrap_or(token);
         let clean = |text: &str| -> String {
@@ -120,8 +120,9 @@ impl Transport {
         };
         RackError {
             fault: error.fault,
-            message: format!("Oxide {operation}: {}", clean(&error.message)),
+            message: format!("Oxide {}: {}", request.operation, clean(&error.message)),
             request_id: error.request_id.as_deref().map(clean),
+            is_of_read: request.is_read(),
         }
     }
 }

@@ -13,14 +13,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::base::clock::Moment;
 use crate::base::error::{Error, Result};
-use crate::base::lease::Lease;
+use crate::base::lease::{LAPSED, Lease};
 use crate::cluster::access::Purpose;
 use crate::cluster::events::{Event, Reported};
 use crate::cluster::outbox::Outbox;
 use crate::cluster::{Change, View};
 use crate::config::Config;
 use crate::inventory::Session;
-use crate::rack::Rack;
+use crate::rack::{Fault, Rack, RackError, RackResult};
 use crate::telemetry::metrics::Metrics;
 
 pub struct Shared {
@@ -62,6 +62,11 @@ impl Shared {
 
     pub(crate) fn session(&self) -> Result<Arc<Session>> {
         self.session.borrow().clone()
+    }
+
+    /// The rack, for a write that is about to be sent. Only the current leader gets it.
+    pub(crate) fn writer<'s>(&self, session: &'s Session) -> RackResult<&'s dyn Rack> {
+        self.lease.is_held().then_some(&*session.rack).ok_or_else(|| RackError::new(Fault::Unavailable, LAPSED))
     }
 
     pub fn observe(&self, change: Change) {

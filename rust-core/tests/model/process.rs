@@ -93,9 +93,9 @@ async fn do_work(world: &SharedWorld, app: &Arc<App>) {
                     world.lock().log(format!("  event {} {:?}: {}", event.object.name, event.reason, event.message))
                 }
                 Work::Find { id, service } => answer(world, app, id, move |world| find(world, &service)),
-                Work::Publish { id, service, resource_version, status } => {
+                Work::Publish { id, service, resource_version, status, finalizer } => {
                     invariants::before_sending(&mut world.lock(), format!("the status of {}", service.name));
-                    answer(world, app, id, move |world| publish(world, &service, &resource_version, status))
+                    answer(world, app, id, move |world| publish(world, &service, &resource_version, status, finalizer))
                 }
             }
         }
@@ -122,7 +122,7 @@ fn find(world: &World, service: &ObjectRef) -> Outcome {
     }
 }
 
-fn publish(world: &mut World, service: &ObjectRef, version: &str, status: Status) -> Outcome {
+fn publish(world: &mut World, service: &ObjectRef, version: &str, status: Status, finalizer: Option<&str>) -> Outcome {
     match world.record(&service.name, &service.uid) {
         None => Outcome::Absent,
         Some(record) if record.resource_version != version => Outcome::Conflict,
@@ -131,7 +131,10 @@ fn publish(world: &mut World, service: &ObjectRef, version: &str, status: Status
             let conditions: Vec<_> = status.conditions.iter().map(|condition| &condition.message).collect();
             world.log(format!("  publish {}: {ips:?} {conditions:?}", service.name));
             invariants::before_publish(world, &service.name, &status);
-            world.update(&service.name, |record| record.status = status);
+            world.update(&service.name, |record| {
+                record.status = status;
+                record.finalizers.extend(finalizer.map(str::to_owned));
+            });
             world.wrote();
             Outcome::Done
         }

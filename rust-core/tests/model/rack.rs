@@ -182,6 +182,9 @@ impl Rack for FaultyRack {
     async fn external_ips(&self, id: Uuid) -> RackResult<Vec<sdk::ExternalIp>> {
         self.read(|api| api.instance_external_ip_list(id)).await
     }
+    async fn attached_floating_ips(&self, id: Uuid) -> RackResult<Vec<Uuid>> {
+        self.external_ips(id).await.map(oxide_ccm::rack::floating_ids)
+    }
     async fn instance_nics(&self, id: Uuid) -> RackResult<Vec<sdk::InstanceNetworkInterface>> {
         self.read(|api| api.instance_network_interface_list(id, Page::ALL)).await
     }

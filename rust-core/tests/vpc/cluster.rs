@@ -139,7 +139,9 @@ impl<'a> Cluster<'a> {
         let (id, object, update) = match work {
             Work::Event(event) => return self.events.push(event.message),
             Work::Find { id, service } => (id, service, None),
-            Work::Publish { id, service, resource_version, status } => (id, service, Some((resource_version, status))),
+            Work::Publish { id, service, resource_version, status, .. } => {
+                (id, service, Some((resource_version, status)))
+            }
         };
         let outcome = match (self.services.get(&object.name).filter(|service| service.uid == object.uid), update) {
             (None, _) => Outcome::Absent,

@@ -1,6 +1,6 @@
 //! What the loop remembers between plans. Losing it costs time, never an address.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -8,12 +8,16 @@ use uuid::Uuid;
 
 use super::history::History;
 use super::output::{Plan, Verdict};
+use super::silence::Silences;
 use super::step::{FrontendId, PlannedStep, Step};
 use crate::base::clock::Moment;
 use crate::cluster::{CLAIM, Service, ServiceRecord, Status, View};
 
 /// Longer than the longest rest, so that failures in a row are counted as such.
 const FAILURES_LAST: Duration = Duration::from_secs(2 * 3600);
+
+/// Longer than the longest rest after a status was overwritten.
+const WRITES_LAST: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 pub struct Memory {
@@ -28,6 +32,18 @@ pub struct Memory {
     pub draining: bool,
     /// When each orphan was first seen.
     pub orphans: HashMap<Uuid, Moment>,
+    pub silences: Silences,
+    /// Cluster IDs that have turned out to be ours. The proof goes as their addresses are marked anew.
+    pub former_clusters: BTreeSet<String>,
+    /// By Service UID: the status that we wrote last.
+    pub written: HashMap<String, WrittenStatus>,
+}
+
+pub struct WrittenStatus {
+    pub status: Status,
+    pub at: Moment,
+    /// How often in a row we had written this very status before.
+    pub repeats: u32,
 }
 
 /// A status write. Its precondition is the resource version, so it is over once the view has another.
@@ -65,6 +81,11 @@ impl Memory {
             && self.statuses.values().all(|pending| pending.failed.is_some())
     }
 
+    pub fn note_written(&mut self, uid: &str, status: &Status) {
+        let repeats = self.written.get(uid).filter(|last| last.status == *status).map_or(0, |last| last.repeats + 1);
+        self.written.insert(uid.to_owned(), WrittenStatus { status: status.clone(), at: Moment::now(), repeats });
+    }
+
     /// Returns how often in a row that write has failed, unless it no longer matters.
     pub fn fail_status(&mut self, uid: &str, resource_version: &str) -> Option<u32> {
         let pending = self.statuses.get_mut(uid).filter(|pending| pending.resource_version == resource_version)?;
@@ -84,6 +105,7 @@ impl Memory {
             history.placed.clear();
             history.departures.clear();
         }
+        self.former_clusters.append(&mut plan.former_clusters);
         let first_seen = |address| (address, self.orphans.get(&address).copied().unwrap_or(now));
         self.orphans = plan.orphans.iter().map(|orphan| first_seen(orphan.address)).collect();
         self.forget_what_is_over(plan, view, now);
@@ -94,7 +116,7 @@ impl Memory {
     }
 
     fn begin(&mut self, planned: &PlannedStep, now: Moment) {
-        let Step::Publish { resource_version, status } = &planned.step else {
+        let Step::Publish { resource_version, status, .. } = &planned.step else {
             return self.history_mut(planned.frontend()).running.push((planned.clone(), now));
         };
         let earlier = self.statuses.remove(&planned.service.uid);
@@ -107,6 +129,8 @@ impl Memory {
 
     fn forget_what_is_over(&mut self, plan: &Plan, view: &View, now: Moment) {
         self.released.retain(|uid| view.service(uid).is_some());
+        self.silences.forget_old(now);
+        self.written.retain(|uid, last| last.at.plus(WRITES_LAST) > now && view.service(uid).is_some());
         self.statuses.retain(|uid, pending| {
             view.service(uid).is_some_and(|service| service.record.resource_version == pending.resource_version)
         });

@@ -2,6 +2,7 @@
 
 pub mod memory;
 pub mod history;
+pub mod silence;
 pub mod output;
 pub mod step;
 pub mod retry;

@@ -21,8 +21,10 @@ pub struct Plan {
     pub settled: Vec<FrontendId>,
     pub firewall: Option<firewall::Desired>,
     pub orphans: Vec<Orphan>,
-    /// `None` while Oxide cannot be read.
-    pub addresses: Option<AddressReport>,
+    /// Or why Oxide cannot be judged now.
+    pub addresses: Result<AddressReport, String>,
+    /// Cluster IDs that have turned out to be ours.
+    pub former_clusters: BTreeSet<String>,
     pub unserved: usize,
     pub wake_at: Moment,
 }
@@ -36,6 +38,8 @@ pub enum Read {
     Instance(Uuid),
     Nics,
     Addresses,
+    /// Which addresses are completely attached to this instance.
+    Attachments(Uuid),
     Pool(String),
     DefaultPools,
 }

@@ -18,8 +18,14 @@ pub enum Retry {
     AttachServing,
     /// The second family under `PreferDualStack`, which a Service can do without for good.
     OptionalFamily,
+    /// A detach that a `failed` instance refused. It is also tried again when the instance's state changes.
+    FailedHolder,
+    /// Attaches and detaches for an instance, after one that got no reply and left no trace.
+    Unanswered,
     NextResync,
     Status,
+    /// A status that another controller has overwritten again.
+    Overwritten,
     Read,
 }
 
@@ -33,6 +39,9 @@ impl Retry {
             Self::AttachUnserved => (seconds(2), seconds(30)),
             Self::AttachServing => (seconds(15), seconds(600)),
             Self::OptionalFamily => (seconds(600), seconds(3600)),
+            Self::FailedHolder => (seconds(600), seconds(600)),
+            Self::Unanswered => (seconds(5), seconds(65)),
+            Self::Overwritten => (seconds(1), seconds(60)),
             Self::NextResync => (resync_period, resync_period),
             Self::Status => (millis(200), seconds(10)),
             Self::Read => (seconds(1), seconds(1)),

@@ -52,7 +52,7 @@ pub enum Step {
         name: Option<String>,
         description: String,
     },
-    /// Detach it if it is attached, then attach it. A first attachment has no departure.
+    /// Detach it if it is on another instance, then attach it. A first attachment has no departure.
     Move {
         address: Address,
         to: Uuid,
@@ -79,6 +79,8 @@ pub enum Step {
     Publish {
         resource_version: String,
         status: Status,
+        /// Put the framework's finalizer back too.
+        restores_finalizer: bool,
     },
 }
 
@@ -100,7 +102,9 @@ impl Step {
         Some(match self {
             Self::Allocate { allocator, .. } => Operation::Allocate(*allocator),
             Self::UpdateMark { address, .. } => Operation::UpdateMark(address.id),
-            Self::Move { address, .. } if address.instance.is_some() => Operation::Detach(address.id),
+            Self::Move { address, to, .. } if address.instance.is_some_and(|from| from != *to) => {
+                Operation::Detach(address.id)
+            }
             Self::Move { address, to, .. } => Operation::Attach { address: address.id, instance: *to },
             Self::Release { address, .. } | Self::ReleaseOrphan { address } => Operation::Release(address.id),
             Self::Stop { instance, .. } | Self::Start { instance } => Operation::Recover(*instance),
@@ -114,6 +118,16 @@ impl Step {
             Self::Allocate { name, .. } | Self::UpdateMark { name: Some(name), .. } => Some(name),
             _ => None,
         }
+    }
+
+    /// The instances whose sleds it needs.
+    pub fn instances(&self) -> impl Iterator<Item = Uuid> {
+        let (from, to) = match self {
+            Self::Move { address, to, .. } => (address.instance, Some(*to)),
+            Self::Release { address, .. } | Self::ReleaseOrphan { address } => (address.instance, None),
+            _ => (None, None),
+        };
+        from.into_iter().chain(to)
     }
 
     /// The instance that gains an address through it.

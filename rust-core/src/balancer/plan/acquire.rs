@@ -1,64 +1,75 @@
-//! Which existing address a Service may take, beyond those that are already its own.
+//! Whether a Service may have the existing address that it asks for.
 
-use super::context::Context;
-use super::eligibility::is_control_plane;
 use super::frontend::{Frontend, Held, Ownership};
-use super::nodes::NodeTable;
-use super::ownership::{AddressOwners, is_outside, names, plain_name};
-use super::requested::{AddressSpec, Unresolved};
-use super::service::{Findings, ServiceState};
+use super::inheritance::{Inheritance, Prospect};
+use super::ownership::{asks_for, names, plain_name};
+use super::requested::{AddressSpec, Source, Unresolved};
+use super::service::Findings;
 use crate::cluster::access::Purpose;
 use crate::cluster::annotations;
 use crate::cluster::events::Reason;
 use crate::inventory::Address;
 
 pub fn existing<'a>(
-    cx: &Context<'a>,
-    nodes: &NodeTable,
-    owners: &AddressOwners<'a>,
-    service: &ServiceState,
+    from: &Inheritance<'a, '_>,
+    frontend: &Frontend,
     spec: &AddressSpec,
 ) -> Result<Option<Held<'a>>, Unresolved> {
-    let cluster = &cx.view.cluster_id;
-    let is_predecessors = |address: &Address| {
-        address.mark.as_ref().is_some_and(|mark| mark.is_from(cluster) && mark.service == service.key)
+    let Inheritance { cx, owners, service, .. } = *from;
+    let address = match spec.source {
+        Source::Any | Source::Pool(_) => return from.find(spec),
+        Source::Exact(ip) => owners.with_ip(ip),
+        Source::Named(id) => cx.inventory.addresses.get(id),
     };
-    let mut candidates = cx.inventory.addresses.values().filter(|address| spec.accepts(address));
-    if !spec.is_specific() {
-        let is_retained = |address: &&Address| address.mark.as_ref().is_some_and(|mark| mark.retain);
-        let retained = candidates
-            .filter(is_retained)
-            .find(|a| is_predecessors(a) && owners.rival(a, service).is_none() && !is_outside(nodes, service, a));
-        return Ok(retained.map(|address| Held { address, ownership: Ownership::Reclaimed }));
-    }
+    let Some(address) = address else { return Ok(None) };
+    let ownership = match from.prospect(address) {
+        Prospect::Take if names(service, address) => Ownership::Borrowed,
+        Prospect::Take => Ownership::Reclaimed,
+        Prospect::Wait(cause) => return Err(cause),
+        Prospect::Leave(_) => match why_not_borrow(from, frontend, address) {
+            None => Ownership::Borrowed,
+            Some(refusal) => {
+                let message = format!("floating IP {} ({}) {refusal}", address.name, address.ip);
+                return Err(Unresolved::problem(Reason::FloatingIPUnavailable, message));
+            }
+        },
+    };
+    Ok(Some(Held { address, ownership }))
+}
 
-    let Some(address) = candidates.next() else { return Ok(None) };
-    let is_in_use_elsewhere = address.mark.as_ref().is_some_and(|mark| !mark.is_from(cluster) && !mark.retain);
-    let refusal = if let Some(rival) = owners.rival(address, service) {
-        format!("serves Service {}", rival.key)
-    } else if is_outside(nodes, service, address) {
-        "is attached to an instance outside the cluster".to_owned()
-    } else if nodes.holder_of(address).is_some_and(|node| is_control_plane(&node.known.record))
-        && !service.lists(address.ip)
-    {
-        // Any tenant can ask, and this may well be the API server's own address.
-        "is attached to a control-plane node".to_owned()
-    } else if is_in_use_elsewhere {
-        "is marked as another cluster's".to_owned()
-    } else {
-        let is_reclaimed = is_predecessors(address) && !names(service, address);
-        return Ok(Some(Held {
-            address,
-            ownership: if is_reclaimed { Ownership::Reclaimed } else { Ownership::Borrowed },
-        }));
-    };
-    let message = format!("floating IP {} ({}) {refusal}; free it there, or ask for another", address.name, address.ip);
-    Err(Unresolved::problem(Reason::FloatingIPUnavailable, message))
+fn why_not_borrow(from: &Inheritance, frontend: &Frontend, address: &Address) -> Option<String> {
+    const FREE_IT: &str = "free it there, or ask for another";
+    let Inheritance { cx, nodes, owners, service } = *from;
+    if let Some(rival) = owners.rival(address, service) {
+        return Some(match frontend.held.iter().find(|held| asks_for(rival, held.address)) {
+            None => format!("serves Service {}; {FREE_IT}", rival.key),
+            Some(own) => format!(
+                "serves Service {}, which asks for this Service's {}, so both keep serving as they are; to exchange them, ask by IP with {}, give one Service a third address, wait until the other has its new one, then ask again",
+                rival.key,
+                own.address.ip,
+                annotations::ADDRESS
+            ),
+        });
+    }
+    if owners.is_outside(nodes, service, address) {
+        return Some(format!("is attached to an instance outside the cluster; {FREE_IT}"));
+    }
+    // Any tenant can ask, and this may well be the API server's own address.
+    if nodes.holder_of(address).is_some_and(|node| node.known.record.is_control_plane()) && !service.lists(address.ip) {
+        return Some(format!("is attached to a control-plane node; {FREE_IT}"));
+    }
+    let mark = address.mark.as_ref().filter(|mark| !mark.retain && !mark.is_from(&cx.view.cluster_id))?;
+    (!owners.clusters.former.contains(&mark.cluster)).then(|| match mark.cluster.as_str() {
+        "" => format!("is marked as another cluster's; {FREE_IT}"),
+        id => format!(
+            "is marked as another cluster's; if that one is gone, add {id} to previousClusterIDs, or else {FREE_IT}"
+        ),
+    })
 }
 
 /// Reports addresses that look like this Service's and are not.
-pub fn warn_of_lookalikes(cx: &Context, owners: &AddressOwners, frontend: &Frontend, findings: &mut Findings) {
-    let service = frontend.service;
+pub fn warn_of_lookalikes(from: &Inheritance, findings: &mut Findings) {
+    let Inheritance { cx, nodes, owners, service } = *from;
     if let Some(namesake) = owners.with_name(&plain_name(cx, service))
         && namesake.is_bare()
         && namesake.instance.is_none()
@@ -73,12 +84,22 @@ pub fn warn_of_lookalikes(cx: &Context, owners: &AddressOwners, frontend: &Front
         findings.warn(Reason::FloatingIPNotAdopted, message);
     }
     for address in service.status().proxy_ips().filter_map(|ip| owners.with_ip(ip)) {
-        let user = match owners.user(address) {
+        let cause = match owners.user(address) {
             Some(user) if user.record.uid == service.record.uid => continue,
-            Some(user) => format!("Service {}", user.key),
-            None => "something outside this cluster".to_owned(),
+            Some(user) => format!("belongs to Service {}", user.key),
+            None if address.mark.as_ref().is_some_and(|mark| mark.service == service.key) => continue,
+            None if owners.is_outside(nodes, service, address) => {
+                let instance = address.instance.and_then(|id| cx.inventory.instances.get(id));
+                format!(
+                    "is attached to instance {}, outside this cluster",
+                    instance.map_or("unknown", |known| &known.name)
+                )
+            }
+            None => "is not marked as this Service's".to_owned(),
         };
-        let message = format!("{} belongs to {user}, so this Service needs another address", address.ip);
+        let (ip, key) = (address.ip, annotations::ADDRESS);
+        let message =
+            format!("{ip} {cause}, so this Service needs another address; to keep it, free it and set {key}: {ip}");
         findings.warn(Reason::FloatingIPShared, message);
     }
     if service.request.retain && cx.view.cluster_id.is_empty() {

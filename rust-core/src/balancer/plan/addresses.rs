@@ -5,7 +5,8 @@ use std::net::IpAddr;
 use super::acquire;
 use super::allocation::{self, Missing};
 use super::context::Context;
-use super::frontend::{Frontend, Held};
+use super::frontend::{Frontend, Held, Ownership};
+use super::inheritance::Inheritance;
 use super::nodes::NodeTable;
 use super::ownership::AddressOwners;
 use super::requested::{self, Unresolved};
@@ -33,14 +34,19 @@ pub struct AddressSet<'a> {
 impl<'a> AddressSet<'a> {
     pub fn of(
         cx: &Context<'a>,
-        nodes: &NodeTable,
-        owners: &mut AddressOwners<'a>,
+        nodes: &NodeTable<'a>,
+        owners: &AddressOwners<'a>,
         frontend: &Frontend<'a>,
         findings: &mut Findings,
     ) -> Self {
         let (service, mut set) = (frontend.service, Self::default());
         let mut rest = frontend.held.clone();
-        rest.sort_by_key(|held| (!service.lists(held.address.ip), held.address.instance.is_none()));
+        let stands_in = |held: &Held| {
+            let earlier = held.address.mark.as_ref().and_then(|mark| mark.instead_of);
+            frontend.held.iter().any(|other| Some(other.address.id) == earlier)
+        };
+        rest.sort_by_key(|held| (stands_in(held), !service.lists(held.address.ip), held.address.instance.is_none()));
+        let earlier = Inheritance { cx, nodes, owners, service };
         let specs = requested::of(cx, owners, frontend, findings).map_err(|cause| set.note(cause, false, findings));
         set.is_clear = specs.is_ok();
         let specs = specs.unwrap_or_default();
@@ -48,21 +54,28 @@ impl<'a> AddressSet<'a> {
         let mut is_complete = set.is_clear;
         for spec in &specs {
             // A borrowed address is the Service's only while it asks for that very one.
-            let fits = |held: &Held| spec.accepts(held.address) && (!held.is_borrowed() || spec.is_specific());
+            let fits = |held: &Held| {
+                spec.accepts(held.address) && (held.ownership != Ownership::Borrowed || spec.is_specific())
+            };
             let found = match rest.iter().position(fits) {
-                Some(index) => Ok(Some(rest.remove(index))),
-                None => acquire::existing(cx, nodes, owners, service, spec),
+                Some(index) => {
+                    Ok(Some(earlier.returning(rest[index], spec, findings).unwrap_or_else(|| rest.remove(index))))
+                }
+                None => acquire::existing(&earlier, frontend, spec),
             };
             is_complete &= spec.optional || matches!(found, Ok(Some(_)));
             let outcome = found.and_then(|found| match found {
                 Some(held) => {
-                    owners.assign(held.address.id, service.known);
                     set.keep.push(Kept { held, optional: spec.optional });
                     Ok(())
                 }
-                None => {
-                    allocation::missing(cx, owners, frontend, spec, findings).map(|missing| set.missing.push(missing))
-                }
+                None => allocation::missing(cx, owners, frontend, spec, findings).map(|missing| {
+                    let left_behind = earlier.left_behind(spec).filter(|_| !missing.restoring);
+                    if let Some(address) = left_behind {
+                        earlier.warn_of(address, findings);
+                    }
+                    set.missing.push(Missing { instead_of: left_behind.map(|address| address.id), ..missing })
+                }),
             });
             outcome.unwrap_or_else(|cause| set.note(cause, spec.optional, findings));
         }
@@ -72,7 +85,8 @@ impl<'a> AddressSet<'a> {
             let family = held.address.family();
             let spec = specs.iter().find(|spec| spec.family == family);
             // An annotation that leaves out one of the spec's families does not give up that family's address.
-            let is_still_used = !held.is_borrowed() && families.contains(&family) && service.lists(held.address.ip);
+            let is_still_used =
+                held.ownership != Ownership::Borrowed && families.contains(&family) && service.lists(held.address.ip);
             if set.kept_of(family).is_none() && (spec.is_some() || is_still_used || !is_complete) {
                 let is_second =
                     service.record.ip_family_policy == "PreferDualStack" && families.get(1) == Some(&family);
@@ -82,7 +96,7 @@ impl<'a> AddressSet<'a> {
             }
         }
         set.keep.sort_by_key(|kept| Some(&kept.held.address.family()) != families.first());
-        acquire::warn_of_lookalikes(cx, owners, frontend, findings);
+
         set
     }
 

@@ -1,5 +1,7 @@
 //! Where an address that does not exist yet is to come from, and when to try.
 
+use uuid::Uuid;
+
 use super::context::Context;
 use super::frontend::Frontend;
 use super::ownership::AddressOwners;
@@ -21,6 +23,8 @@ pub struct Missing {
     pub optional: bool,
     /// It is the address in the status, which someone deleted.
     pub restoring: bool,
+    /// The earlier address that it stands in for.
+    pub instead_of: Option<Uuid>,
     /// Whether to try now.
     pub is_due: bool,
 }
@@ -44,7 +48,8 @@ pub fn missing(
     });
     if let Some(lost) = deleted.take_if(|ip| is_refused(*ip)).filter(|_| !spec.is_specific()) {
         let message = format!(
-            "{lost} was deleted in Oxide and is no longer free, so the Service gets another address; update DNS"
+            "{lost} was deleted in Oxide and is no longer free, so the Service gets another address; update DNS, or free it and set {}: {lost}",
+            annotations::ADDRESS
         );
         findings.warn(Reason::FloatingIPLost, message);
     }
@@ -62,7 +67,7 @@ pub fn missing(
             _ => String::new(),
         };
         let message = format!("cannot allocate {}: {error}{remedy}", allocator.describe(cx.inventory));
-        findings.lack_address(spec.optional, Problem::new(Reason::AllocationFailed, message));
+        findings.lack_address(spec.optional, Problem::new(error.reason(Reason::AllocationFailed), message));
     }
     let must_wait = match failure {
         Some(failure) if spec.optional && !failure.error.fault.is_transient() && !is_race(failure) => {
@@ -75,6 +80,7 @@ pub fn missing(
         allocator,
         optional: spec.optional,
         restoring: deleted.is_some(),
+        instead_of: None,
         is_due: !must_wait,
     })
 }

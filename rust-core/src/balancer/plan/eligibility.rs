@@ -6,23 +6,20 @@ use std::collections::HashMap;
 use super::context::Context;
 use super::frontend::{Frontend, Held};
 use super::nodes::{Listener, NodeState, NodeTable};
+use super::ports::reserved_port;
 use super::service::ServiceState;
 use crate::balancer::model::history::Failure;
 use crate::balancer::model::node_problem::NodeProblem;
 use crate::balancer::model::retry::Retry;
 use crate::balancer::model::step::Operation;
-use crate::base::net::{Family, Port};
-use crate::cluster::{Endpoints, NodeRecord, Readiness};
-use crate::inventory::InstanceState;
+use crate::base::clock::Moment;
+use crate::base::net::Family;
+use crate::cluster::{Endpoints, Readiness};
+use crate::inventory::{Attachment, InstanceState};
 
 const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
-const CONTROL_PLANE_ROLES: [&str; 3] =
-    ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master", "node-role.kubernetes.io/etcd"];
-/// The API server, etcd and the RKE2 supervisor.
-const CONTROL_PLANE_PORTS: [u16; 4] = [6443, 2379, 2380, 9345];
-const KUBE_PROXY_PORTS: [u16; 2] = [10249, 10256];
-const DEFAULT_KUBELET_PORT: u16 = 10250;
+const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
 
 /// What some of a frontend's addresses need of a node.
 #[derive(Clone)]
@@ -58,6 +55,27 @@ impl<'a> Requirements<'a, '_> {
         self.endpoints.map(|endpoints| endpoints.get(node.name()).copied().unwrap_or_default())
     }
 
+    /// Whether a `Local` Service has no ready pod anywhere.
+    pub fn has_no_pod(&self) -> bool {
+        self.endpoints.is_some_and(|by_node| by_node.values().all(|endpoints| endpoints.ready_since.is_none()))
+    }
+
+    /// The node that an address is completely attached to. Until Oxide has said, a status that is served there vouches for it.
+    pub fn finished_holder(&self, held: Held) -> Option<NodeState<'a>> {
+        let (service, node) = (self.frontend.service, self.nodes.holder_of(held.address)?);
+        let is_finished = match held.address.attachment.0 {
+            Attachment::Finished => true,
+            Attachment::Unfinished => false,
+            Attachment::Unread | Attachment::Unreadable => {
+                service.is_served()
+                    && service.lists(held.address.ip)
+                    && self.nodes.is_published(service.status(), node)
+                    && !self.frontend.history.departures.contains_key(&held.address.id)
+            }
+        };
+        (is_finished && self.frontend.history.destination_of(held.subject()).is_none()).then_some(node)
+    }
+
     /// Why the addresses may not go to this node.
     pub fn why_not_take(&self, node: NodeState) -> Option<NodeProblem> {
         self.exclusion(node).or_else(|| self.why_not_working(node)).or_else(|| self.why_not_fit(node))
@@ -67,7 +85,7 @@ impl<'a> Requirements<'a, '_> {
     /// Only a node that the status already names gets the benefit of the doubt.
     pub fn why_not_keep(&self, node: NodeState) -> Option<NodeProblem> {
         let is_published = self.nodes.is_published(self.frontend.service.status(), node);
-        let is_cordoned = self.cx.settings.move_on_cordon && node.known.record.unschedulable;
+        let is_cordoned = self.cx.settings.move_on_cordon && node.known.record.is_cordoned();
         let problems = [
             if is_published { self.why_no_longer_working(node) } else { self.why_not_working(node) },
             self.why_not_fit(node),
@@ -78,11 +96,7 @@ impl<'a> Requirements<'a, '_> {
     }
 
     fn why_not_working(&self, node: NodeState) -> Option<NodeProblem> {
-        let readiness = match node.known.record.ready {
-            Readiness::True => None,
-            Readiness::False => Some(NodeProblem::NodeNotReady),
-            Readiness::Unknown => Some(NodeProblem::NodeUnreachable),
-        };
+        let readiness = node_trouble(node, |_| false);
         let is_paused = node.instance.is_some_and(|instance| instance.state != InstanceState::Running);
         let lacks_endpoint = || self.endpoints_on(node).is_some_and(|endpoints| endpoints.ready_since.is_none());
         instance_trouble(node)
@@ -121,7 +135,7 @@ impl<'a> Requirements<'a, '_> {
         let service = self.frontend.service;
         let mut families =
             self.addresses.iter().map(|held| held.address.family()).chain(self.unallocated.iter().copied());
-        if reserved_port(service, node).is_some() {
+        if reserved_port(self.cx, service, node).is_some() {
             Some(NodeProblem::ReservedPort)
         } else if self.nodes.clash(service, Listener::Node(node.id)).is_some() {
             Some(NodeProblem::PortInUse)
@@ -131,6 +145,8 @@ impl<'a> Requirements<'a, '_> {
             Some(NodeProblem::NoAddressFamily)
         } else if self.slots(node) > self.nodes.room(self.cx, node) {
             Some(NodeProblem::NoRoom)
+        } else if self.slots(node) > 0 && self.nodes.wait_for_sled(self.cx, node.id) {
+            Some(NodeProblem::SledSilent)
         } else {
             self.wait_after_refusal(node).map(|_| NodeProblem::AttachRefused)
         }
@@ -165,34 +181,19 @@ fn instance_trouble(node: NodeState) -> Option<NodeProblem> {
 pub fn holder_trouble(cx: &Context, service: &ServiceState, node: NodeState) -> Option<NodeProblem> {
     // A control-plane outage turns all Nodes Unknown, a few seconds apart. The wait is for
     // traffic that may still flow, so a restart does not begin it anew for an unserved Service.
-    let is_settling = || service.is_served() && cx.wait_until(node.known.readiness_since.plus(cx.settings.settle_time));
-    match node.known.record.ready {
+    node_trouble(node, |since| service.is_served() && cx.wait_until(since.plus(cx.settings.settle_time)))
+}
+
+/// `is_settling` says whether to overlook trouble that began then and may pass.
+fn node_trouble(node: NodeState, is_settling: impl Fn(Moment) -> bool) -> Option<NodeProblem> {
+    let known = node.known;
+    match known.record.ready {
+        _ if known.record.has_taint(OUT_OF_SERVICE_TAINT) => Some(NodeProblem::NodeOutOfService),
         Readiness::False => Some(NodeProblem::NodeNotReady),
-        Readiness::Unknown if !is_settling() => Some(NodeProblem::NodeUnreachable),
-        _ => None,
+        Readiness::Unknown if !is_settling(known.readiness_since) => Some(NodeProblem::NodeUnreachable),
+        _ => known
+            .network_unavailable_since
+            .filter(|&since| !is_settling(since))
+            .map(|_| NodeProblem::NetworkUnavailable),
     }
-}
-
-/// A Service port takes over that port on the holder itself, so some are never allowed.
-pub fn reserved_port(service: &ServiceState, node: NodeState) -> Option<Port> {
-    let node = &node.known.record;
-    let is_reserved = |port: u16| {
-        [DEFAULT_KUBELET_PORT, node.kubelet_port].contains(&port)
-            || KUBE_PROXY_PORTS.contains(&port)
-            || (CONTROL_PLANE_PORTS.contains(&port) && is_control_plane(node))
-    };
-    service.record.ports.iter().copied().find(|&port| port == Port::tcp(port.port) && is_reserved(port.port))
-}
-
-pub fn is_control_plane(node: &NodeRecord) -> bool {
-    CONTROL_PLANE_ROLES.iter().any(|&role| node.labels.contains_key(role) || node.has_taint(role))
-}
-
-/// Why the Service may not be published on this node at all.
-pub fn port_conflict(nodes: &NodeTable, service: &ServiceState, node: NodeState) -> Option<String> {
-    let name = node.name();
-    reserved_port(service, node).map(|port| format!("node {name} needs {port} itself")).or_else(|| {
-        let (port, user) = nodes.clash(service, Listener::Node(node.id))?;
-        Some(format!("{port} on node {name} belongs to Service {user}"))
-    })
 }

@@ -9,13 +9,16 @@ use uuid::Uuid;
 use super::context::{Context, Input};
 use super::service::{Findings, Problem, ServiceState};
 use crate::balancer::model::history::{Failure, History};
+use crate::balancer::model::output::Read;
 use crate::balancer::model::retry::Retry;
 use crate::balancer::model::step::{FrontendId, Operation, PlannedStep, Step, Subject};
 use crate::cluster::Claim;
-use crate::inventory::Address;
+use crate::inventory::{Address, Attachment};
 
 /// How long the frontend's other addresses, and its Service's status, wait for a step.
 const STEP_PATIENCE: Duration = Duration::from_secs(5);
+
+const UNFINISHED_PERIOD: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ownership {
@@ -28,6 +31,8 @@ pub enum Ownership {
     /// We made it, and someone erased the mark.
     Erased,
     Borrowed,
+    /// The user's own, which upstream served because of its name. It is borrowed, and kept though nothing asks for it.
+    Kept,
 }
 
 #[derive(Clone, Copy)]
@@ -38,11 +43,33 @@ pub struct Held<'a> {
 
 impl Held<'_> {
     pub fn needs_mark(&self) -> bool {
-        !matches!(self.ownership, Ownership::Owned | Ownership::Borrowed)
+        self.ownership != Ownership::Owned && !self.is_borrowed()
     }
 
     pub fn is_borrowed(&self) -> bool {
-        self.ownership == Ownership::Borrowed
+        matches!(self.ownership, Ownership::Borrowed | Ownership::Kept)
+    }
+
+    /// Enters a borrowed address, which bears no mark, in a claim.
+    pub fn record_in(&self, claim: &mut Claim, service: &ServiceState) {
+        claim.borrowed.insert(self.address.id);
+        claim.instances.extend(self.address.instance);
+        if self.ownership == Ownership::Kept {
+            claim.kept.insert(self.address.id);
+            if self.is_as_adopted(service) {
+                claim.adopted = service.request.spec_digest.clone();
+            }
+        }
+    }
+
+    /// Whether it is from upstream, and the spec fields that upstream ignores have not been edited since.
+    pub fn is_as_adopted(&self, service: &ServiceState) -> bool {
+        let digest = &service.request.spec_digest;
+        match self.ownership {
+            Ownership::Adopted => true,
+            Ownership::Kept => service.claim.kept.is_empty() || service.claim.adopted == *digest,
+            _ => self.address.mark.as_ref().is_some_and(|mark| mark.adopted == *digest),
+        }
     }
 
     pub fn subject(&self) -> Subject {
@@ -117,6 +144,26 @@ impl<'a> Frontend<'a> {
         if cx.wait_until(since.plus(STEP_PATIENCE)) { Activity::Busy } else { Activity::Overdue }
     }
 
+    /// Asks whether an attach has finished, unless a step is finding that out. Returns whether a first answer is still to come.
+    pub fn watch_attachment(&self, cx: &Context, held: Held) -> bool {
+        let is_running = self.history.steps().any(|planned| planned.step.subject() == held.subject());
+        let Some(instance) = held.address.instance.filter(|_| !is_running) else { return false };
+        let ((attachment, learnt), read) = (held.address.attachment, || Read::Attachments(instance));
+        match attachment {
+            Attachment::Finished => {}
+            Attachment::Unread => cx.read(read()),
+            Attachment::Unreadable => {
+                cx.keep_fresh(Some(learnt), cx.settings.resync_period, read);
+            }
+            Attachment::Unfinished => {
+                cx.keep_fresh(Some(learnt), UNFINISHED_PERIOD, read);
+                // A rollback shows only in the address itself.
+                cx.keep_fresh(cx.inventory.addresses.tried, UNFINISHED_PERIOD, || Read::Addresses);
+            }
+        }
+        attachment == Attachment::Unread
+    }
+
     /// Everything that [`Self::watch`] may find to be under way.
     pub fn subjects(&self) -> impl Iterator<Item = Subject> {
         self.history.steps().map(|planned| planned.step.subject()).chain(self.history.reread_after.keys().copied())
@@ -139,6 +186,10 @@ impl NextSteps {
     pub fn may_change(&self, cx: &Context, frontend: &Frontend, subject: Subject) -> bool {
         !self.steps.iter().any(|planned| planned.step.subject() == subject)
             && frontend.watch(cx, subject) == Activity::Idle
+    }
+
+    pub fn involves(&self, instance: Uuid) -> bool {
+        self.steps.iter().any(|planned| planned.step.instances().any(|id| id == instance))
     }
 
     /// Whether the status already holds what `add` adds. If not, it will be written.

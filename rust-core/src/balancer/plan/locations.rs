@@ -3,10 +3,11 @@
 use std::net::IpAddr;
 
 use super::addresses::AddressSet;
-use super::eligibility::{Requirements, port_conflict};
+use super::eligibility::Requirements;
 use super::frontend::{Held, Ownership};
 use super::nodes::NodeState;
 use super::ownership::AddressOwners;
+use super::ports::port_conflict;
 use super::recovery;
 use super::targets::Targets;
 use crate::balancer::model::node_problem::NodeProblem;
@@ -19,6 +20,8 @@ pub struct Location<'a> {
     /// The node that it is attached to, unless the Service may not be published there.
     pub node: Option<NodeState<'a>>,
     pub problem: Option<NodeProblem>,
+    /// No attach or detach is under way.
+    pub is_finished: bool,
 }
 
 impl<'a> Location<'a> {
@@ -28,8 +31,11 @@ impl<'a> Location<'a> {
 
     /// The node through which its traffic flows, if it does.
     pub fn served_by(&self) -> Option<NodeState<'a>> {
-        self.node
-            .filter(|node| node.ip(self.family()).is_some() && !self.problem.is_some_and(NodeProblem::stops_traffic))
+        self.node.filter(|node| {
+            self.is_finished
+                && node.ip(self.family()).is_some()
+                && !self.problem.is_some_and(NodeProblem::stops_traffic)
+        })
     }
 }
 
@@ -42,20 +48,25 @@ pub fn locate<'a>(
 ) -> Vec<Location<'a>> {
     let (nodes, service) = (rules.nodes, rules.frontend.service);
     let locate = |held: Held<'a>| {
-        let holder = nodes.holder_of(held.address);
+        let is_finished = rules.finished_holder(held).is_some();
+        let holder =
+            nodes.holder_of(held.address).filter(|&node| is_finished || nodes.is_published(service.status(), node));
         Location {
             ip: held.address.ip,
-            node: holder.filter(|&node| port_conflict(nodes, service, node).is_none()),
+            node: holder.filter(|&node| port_conflict(rules.cx, nodes, service, node).is_none()),
+            is_finished,
             problem: holder.and_then(|node| rules.of([held]).why_not_keep(node)),
         }
     };
     // A first address is listed on any node. One that would join or replace others must be where it belongs.
     let is_first = !addresses.all().any(|held| service.lists(held.address.ip));
     let is_in_place = |held: &Held| {
-        targets.has_arrived(*held)
-            || ((is_first || service.lists(held.address.ip)) && nodes.holder_of(held.address).is_some())
+        targets.has_arrived(rules, *held)
+            || ((is_first || service.lists(held.address.ip)) && rules.finished_holder(*held).is_some())
     };
-    let kept = addresses.kept().filter(|held| service.lists(held.address.ip) || is_in_place(held));
+    // Some operators make pods only for a Service that has an address.
+    let awaits_pod = |held: &Held| is_first && rules.has_no_pod() && !held.needs_mark();
+    let kept = addresses.kept().filter(|held| service.lists(held.address.ip) || is_in_place(held) || awaits_pod(held));
     let outgoing = addresses.surplus.iter().copied();
     let outgoing = outgoing.filter(|&held| service.lists(held.address.ip) && !addresses.is_replaced(held, is_in_place));
     let mut locations: Vec<_> = kept.chain(outgoing).map(locate).collect();
@@ -66,7 +77,8 @@ pub fn locate<'a>(
         // Without the port it serves nothing, and listing it would only block its owner's deletion.
         let shared = owners.with_ip(ip).filter(|_| is_upstreams);
         let shared = shared.map(|address| locate(Held { address, ownership: Ownership::Borrowed }));
-        let restoring = addresses.is_restoring(ip).then_some(Location { ip, node: None, problem: None });
+        let restoring =
+            addresses.is_restoring(ip).then_some(Location { ip, node: None, problem: None, is_finished: false });
         locations.extend(shared.filter(|shared| shared.node.is_some()).or(restoring));
     }
     locations.sort_by_key(|location| Some(&location.family()) != service.record.ip_families.first());
@@ -74,7 +86,7 @@ pub fn locate<'a>(
 }
 
 /// The claim for things as they stand. The status adds its ports.
-pub fn claim(rules: &Requirements, addresses: &AddressSet, targets: &Targets) -> Claim {
+pub fn claim(rules: &Requirements, owners: &AddressOwners, addresses: &AddressSet, targets: &Targets) -> Claim {
     let (frontend, service) = (rules.frontend, rules.frontend.service);
     let owned = addresses.all().filter(|held| matches!(held.ownership, Ownership::Owned | Ownership::Erased));
     // One that was given back stays on record only until it is detached.
@@ -85,13 +97,22 @@ pub fn claim(rules: &Requirements, addresses: &AddressSet, targets: &Targets) ->
     let instances = |&held: &Held| {
         // The target stays on record between tries, or each would cost two status writes.
         let target = targets.get(held).map(|node| node.id).filter(|id| service.claim.instances.contains(id));
-        [held.address.instance, frontend.position(held), target].into_iter().flatten()
+        frontend.position(held).into_iter().chain(target)
     };
-    Claim {
+    // A copy remembers whose claim it has for as long as it does without the address.
+    let cluster = &service.claim.cluster;
+    let keeps_cluster = !borrowed.is_empty() || owners.clusters.copied_from.contains(cluster);
+    let mut claim = Claim {
         owned: owned.map(|held| held.address.id).collect(),
-        borrowed: borrowed.iter().map(|held| held.address.id).collect(),
         instances: borrowed.iter().flat_map(instances).collect(),
         restart: recovery::owed_restarts(rules.cx, frontend).collect(),
-        ..service.claim.clone()
+        cluster: if keeps_cluster { cluster.clone() } else { String::new() },
+        unknown: service.claim.unknown.clone(),
+        ..Claim::default()
+    };
+    borrowed.iter().for_each(|held| held.record_in(&mut claim, service));
+    if !(borrowed.is_empty() || cluster.is_empty() || rules.cx.view.cluster_id.is_empty()) {
+        claim.cluster = rules.cx.view.cluster_id.clone();
     }
+    claim
 }

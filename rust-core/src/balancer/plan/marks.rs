@@ -43,7 +43,11 @@ pub fn for_new(
         let is_second_family = held.address.family() != missing.family && service.record.ip_families.len() > 1;
         held.address.name == plain && !held.is_borrowed() && !is_second_family
     };
-    let mark = Mark { successor: addresses.all().any(is_replaced), ..mark(cx, service, Mark::default()) };
+    let mark = Mark {
+        successor: addresses.all().any(is_replaced),
+        instead_of: missing.instead_of,
+        ..mark(cx, service, Mark::default())
+    };
     // The same state gives the same name, so Oxide refuses a repeat of a create that took effect late.
     let hashed = (0..).map(|n| naming::hashed(&plain, &format!("{} {} {n}", service.record.uid, missing.family)));
     let name = std::iter::once(plain.clone()).chain(hashed).find(|name| is_name_free(owners, next, name));
@@ -80,7 +84,13 @@ pub fn update_mark(
     let which = format!("floating IP {} ({})", address.name, address.ip);
     Some(match held.ownership {
         Ownership::Adopted => update.announcing(Reason::FloatingIPAdopted, format!("Adopted {which}")),
-        Ownership::Reclaimed => update.announcing(Reason::FloatingIPAdopted, format!("Took back the retained {which}")),
+        Ownership::Reclaimed => update.announcing(
+            Reason::FloatingIPAdopted,
+            format!(
+                "Took back the {}{which}",
+                if address.mark.as_ref().is_some_and(|mark| mark.retain) { "retained " } else { "earlier " }
+            ),
+        ),
         Ownership::Erased => {
             update.announcing(Reason::FloatingIPRepaired, format!("Restored the ownership mark on {which}"))
         }

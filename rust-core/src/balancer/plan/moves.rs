@@ -13,6 +13,7 @@ use super::targets::Targets;
 use crate::balancer::model::node_problem::NodeProblem;
 use crate::balancer::model::step::{Departure, Operation, Step};
 use crate::cluster::events::Reason;
+use crate::inventory::Attachment;
 
 /// After this many nodes have refused within the window, the fault is hardly theirs.
 const MAX_QUICK_REFUSALS: usize = 3;
@@ -28,12 +29,18 @@ pub fn add_moves<'a>(
     for &(held, target) in &targets.each {
         // Until it is marked, only the status shows that an address is ours, or the node that it is on.
         let can_move = !held.needs_mark() || frontend.service.lists(held.address.ip);
-        if held.address.instance != Some(target.id)
-            && can_move
-            && target.is_up()
-            && next.may_change(cx, frontend, held.subject())
-            && !wait_after_refusals(cx, frontend, held)
+        if rules.finished_holder(held).is_some_and(|holder| holder.id == target.id)
+            || !can_move
+            || !target.is_up()
+            || !next.may_change(cx, frontend, held.subject())
         {
+            continue;
+        }
+        if held.address.instance == Some(target.id) {
+            if held.address.attachment.0 != Attachment::Unread {
+                recovery::finish_attach(cx, rules.nodes, frontend, held.address, next);
+            }
+        } else if !wait_after_refusals(cx, frontend, held) {
             next_move(rules, addresses, held, target, next);
         }
     }
@@ -61,8 +68,8 @@ fn next_move<'a>(
     // A borrowed address bears no mark, so the status must say that it is in use, and where, before it gets there.
     let is_on_record = !held.is_borrowed()
         || next.require_claim(frontend.service, |claim| {
-            claim.borrowed.insert(address.id);
-            claim.instances.extend(address.instance.into_iter().chain([target.id]));
+            held.record_in(claim, frontend.service);
+            claim.instances.insert(target.id);
         });
     if is_on_record {
         let (node, departure) = (target.name().to_owned(), departure(rules, addresses, held));
@@ -81,13 +88,15 @@ fn wait_after_refusals(cx: &Context, frontend: &Frontend, held: Held) -> bool {
 fn delay<'a>(rules: &Requirements<'a, '_>, targets: &Targets<'a>, held: Held<'a>) -> Option<Problem> {
     let Requirements { cx, frontend, .. } = *rules;
     let is_moving = frontend.history.destination_of(held.subject()).is_some();
-    let is_astray = is_moving || (targets.get(held).is_some() && !targets.has_arrived(held));
+    let is_astray = is_moving || (targets.get(held).is_some() && !targets.has_arrived(rules, held));
     if !is_astray || frontend.watch(cx, held.subject()) != Activity::Overdue {
         return None;
     }
-    Some(match cx.outage() {
-        Some(cause) => Problem::new(Reason::OxideUnavailable, cause),
-        None => {
+    let silent = held.address.instance.or(frontend.position(held)).filter(|&id| rules.nodes.silence(cx, id).is_some());
+    Some(match (cx.outage(), silent) {
+        (Some(cause), _) => Problem::new(Reason::OxideUnavailable, cause),
+        (None, Some(instance)) => recovery::silent_sled(cx, rules.nodes, instance, held.address),
+        (None, None) => {
             Problem::new(Reason::OxideWriteFailed, format!("Oxide has not yet finished moving {}", held.address.ip))
         }
     })
@@ -103,14 +112,15 @@ fn departure<'a>(rules: &Requirements<'a, '_>, addresses: &AddressSet<'a>, held:
         }
         // Deleting an instance detaches its addresses.
         let is_deleted = published.is_some_and(|node| node.instance.is_none());
-        return service.lists(address.ip).then(|| Departure {
+        let was_attached = service.lists(address.ip) && service.status().node_ips().next().is_some();
+        return was_attached.then(|| Departure {
             instance: published.map(|node| node.id),
             node: published.map_or("no node", |node| node.name()).to_owned(),
             cause: if is_deleted { NodeProblem::InstanceMissing } else { NodeProblem::Drift },
         });
     };
     let Some(holder) = nodes.get(instance) else {
-        let name = cx.inventory.instances.get(instance).map_or(instance.to_string(), |known| known.name.clone());
+        let name = nodes.name_of(cx, instance);
         let cause = if published.is_some() { NodeProblem::Drift } else { NodeProblem::NodeRemoved };
         return Some(Departure { instance: Some(instance), node: name, cause });
     };

@@ -10,13 +10,14 @@ use super::context::Context;
 use super::frontend::Frontend;
 use super::service::{Phase, ServiceState};
 use crate::balancer::model::output::Read;
+use crate::balancer::model::silence::Silence;
 use crate::balancer::model::step::Step;
 use crate::base::net::{Family, Port};
 use crate::cluster::{Node, Readiness, Status};
 use crate::inventory::{Address, Instance, Nic};
 
-/// Oxide's limit on an instance's external addresses. One SNAT address for each family counts.
-const MAX_EXTERNAL_IPS: usize = 33;
+/// Oxide's limit on an instance's floating and ephemeral IPs.
+const MAX_EXTERNAL_IPS: usize = 32;
 /// How long a new address waits for a node that has just appeared to be read from Oxide.
 const LOADING_PATIENCE: Duration = Duration::from_secs(15);
 
@@ -88,12 +89,14 @@ pub struct NodeTable<'a> {
     pub is_incomplete: bool,
     by_instance: HashMap<Uuid, usize>,
     by_ip: HashMap<IpAddr, usize>,
-    ports: HashMap<(Listener, Port), Vec<PortUser<'a>>>,
+    ports: HashMap<Listener, HashMap<Port, Vec<PortUser<'a>>>>,
     /// Floating IPs on each instance, and those on their way.
     load: HashMap<Uuid, usize>,
     pools: HashMap<Uuid, HashSet<(Family, Uuid)>>,
     /// Instances that carry an address of some Service.
     holders: HashSet<Uuid>,
+    /// Instances with an attach or a detach planned or in flight.
+    busy: HashSet<Uuid>,
     /// Instances being stopped or started.
     recovering: HashSet<Uuid>,
 }
@@ -156,20 +159,26 @@ impl<'a> NodeTable<'a> {
         }
         for frontend in frontends {
             let service = frontend.service;
-            self.occupy_published(service, service.status(), |port| match service.phase {
-                Phase::Unmanaged => PortPriority::Foreign,
-                _ if service.claim.ports.contains(&port) => PortPriority::Established,
-                _ => PortPriority::Published,
+            let is_foreign = service.phase == Phase::Unmanaged || service.record.load_balancer_class.is_some();
+            self.occupy_published(service, service.status(), |port| match service.claim.ports.contains(&port) {
+                _ if is_foreign => PortPriority::Foreign,
+                true => PortPriority::Established,
+                false => PortPriority::Published,
             });
+            for ip in service.record.external_ips.iter().filter_map(|ip| ip.parse().ok()) {
+                self.occupy(service, self.listener(ip), |_| PortPriority::Foreign);
+            }
             for status in service.sent_statuses() {
                 self.occupy_published(service, status, |_| PortPriority::Published);
             }
-            for instance in frontend.instances() {
-                self.holders.insert(instance);
-                self.occupy(service, Listener::Node(instance), |_| PortPriority::Attached);
-            }
+            frontend.instances().for_each(|instance| self.record_holder(service, instance));
             frontend.history.steps().for_each(|planned| self.reserve(frontend, &planned.step));
         }
+    }
+
+    pub fn record_holder(&mut self, service: &ServiceState<'a>, instance: Uuid) {
+        self.holders.insert(instance);
+        self.occupy(service, Listener::Node(instance), |_| PortPriority::Attached);
     }
 
     /// Keeps for a step what it is about to take.
@@ -177,6 +186,7 @@ impl<'a> NodeTable<'a> {
         if let Step::Stop { instance, .. } | Step::Start { instance } = step {
             self.recovering.insert(*instance);
         }
+        self.busy.extend(step.instances());
         let Some(instance) = step.destination() else { return };
         // The inventory can show an attach before its step has ended, and has counted that address already.
         let has_arrived = frontend
@@ -202,8 +212,9 @@ impl<'a> NodeTable<'a> {
     }
 
     fn occupy(&mut self, service: &ServiceState<'a>, listener: Listener, priority: impl Fn(Port) -> PortPriority) {
+        let ports = self.ports.entry(listener).or_default();
         for &port in &service.record.ports {
-            let users = self.ports.entry((listener, port)).or_default();
+            let users = ports.entry(port).or_default();
             match users.iter_mut().find(|user| user.rank == service.rank) {
                 Some(user) => user.priority = user.priority.min(priority(port)),
                 None => users.push(PortUser { priority: priority(port), rank: service.rank, key: &service.known.key }),
@@ -213,6 +224,16 @@ impl<'a> NodeTable<'a> {
 
     pub fn get(&self, instance: Uuid) -> Option<NodeState<'a>> {
         self.by_instance.get(&instance).map(|&index| self.all[index])
+    }
+
+    /// Its Node's name, or else its own.
+    pub fn name_of(&self, cx: &Context, instance: Uuid) -> String {
+        let name = self.get(instance).map(|node| node.name()).or(cx
+            .inventory
+            .instances
+            .get(instance)
+            .map(|known| &*known.name));
+        name.map_or_else(|| instance.to_string(), str::to_owned)
     }
 
     pub fn holder_of(&self, address: &Address) -> Option<NodeState<'a>> {
@@ -238,8 +259,9 @@ impl<'a> NodeTable<'a> {
 
     /// A port that another Service has a better right to there, and that Service.
     pub fn clash(&self, service: &ServiceState, listener: Listener) -> Option<(Port, &'a str)> {
+        let ports = self.ports.get(&listener)?;
         service.record.ports.iter().find_map(|&port| {
-            let users = self.ports.get(&(listener, port))?;
+            let users = ports.get(&port)?;
             let own = users.iter().find(|user| user.rank == service.rank);
             let own = own.map_or(PortPriority::None, |user| user.priority);
             let first = users.iter().min_by_key(|user| (user.priority, user.rank))?;
@@ -252,15 +274,31 @@ impl<'a> NodeTable<'a> {
     }
 
     pub fn room(&self, cx: &Context, node: NodeState) -> usize {
-        let snat = node.nic.map_or(1, |nic| nic.ips.len());
         let ephemeral = cx.inventory.ephemeral_ips.get(&node.id).copied().unwrap_or(0);
-        MAX_EXTERNAL_IPS.saturating_sub(snat + ephemeral + self.load(node.id))
+        MAX_EXTERNAL_IPS.saturating_sub(ephemeral + self.load(node.id))
     }
 
     /// Whether the instance has an address of this one's family from another pool.
     pub fn has_other_pool(&self, instance: Uuid, address: &Address) -> bool {
         let is_other = |&(family, pool): &(Family, Uuid)| family == address.family() && pool != address.pool;
         self.pools.get(&instance).is_some_and(|pools| pools.iter().any(is_other))
+    }
+
+    /// Unless the instance or its Node has shown life since.
+    pub fn silence(&self, cx: &Context, instance: Uuid) -> Option<Silence> {
+        let silence = cx.memory.silences.get(instance)?;
+        let changed = cx.inventory.instances.get(instance).and_then(|known| known.state_change_seen);
+        let ready = self.get(instance).map(|node| node.known).filter(|node| node.record.ready == Readiness::True);
+        (changed.max(ready.map(|node| node.readiness_since)) < Some(silence.sent)).then_some(silence)
+    }
+
+    /// Whether a silent instance is resting, or already has the one call that tries it again.
+    pub fn wait_for_sled(&self, cx: &Context, instance: Uuid) -> bool {
+        self.silence(cx, instance).is_some_and(|silence| cx.wait_until(silence.rest_until) || self.is_busy(instance))
+    }
+
+    pub fn is_busy(&self, instance: Uuid) -> bool {
+        self.busy.contains(&instance)
     }
 
     pub fn is_holder(&self, instance: Uuid) -> bool {

@@ -1,5 +1,7 @@
 //! What can be done and said while no Oxide step can be planned at all.
 
+use std::time::Duration;
+
 use super::context::{Context, explain_list_failure};
 use super::frontend::Frontend;
 use super::nodes::NodeTable;
@@ -7,6 +9,9 @@ use super::service::{Decision, Phase, Problem, ServiceState};
 use super::status;
 use crate::balancer::model::output::{Read, Verdict};
 use crate::cluster::events::Reason;
+
+/// How long the first lists may take before that is a problem.
+const LOADING_PATIENCE: Duration = Duration::from_secs(10);
 
 pub enum Offline {
     Loading,
@@ -21,7 +26,11 @@ pub fn cause(cx: &Context, services: &[ServiceState]) -> Option<Offline> {
     }
     if inventory.instances.listed.is_none() || inventory.addresses.listed.is_none() {
         let error = inventory.instances.error.as_ref().or(inventory.addresses.error.as_ref());
-        return Some(error.map(explain_list_failure).map_or(Offline::Loading, unavailable));
+        let is_late = !cx.wait_until(cx.started().plus(LOADING_PATIENCE));
+        let cause = error
+            .map(explain_list_failure)
+            .or(is_late.then(|| "Oxide has not answered yet; run the check subcommand".to_owned()));
+        return Some(cause.map_or(Offline::Loading, unavailable));
     }
     if inventory.confirmed {
         return None;
@@ -54,18 +63,14 @@ impl Offline {
     fn decide(&self, cx: &Context, nodes: &NodeTable, service: &ServiceState) -> Decision {
         // A port clash can be seen and undone from Kubernetes alone.
         if service.phase == Phase::Active
-            && let Some(withdrawal) = status::withdrawal(cx, nodes, service)
+            && let Some(write) = status::urgent_write(cx, nodes, service)
         {
-            return Decision::working().with_steps([withdrawal]);
+            return Decision::working().with_steps([write]);
         }
         match (self, service.phase) {
             (_, Phase::Leaving | Phase::Unmanaged) => Decision::new(Verdict::Leaving),
             (Self::Loading, _) => Decision::working(),
-            // A published address goes on serving without us, so its status stays as it is.
-            (Self::Because(problem), Phase::Active) if service.listed.is_empty() => {
-                let write = service.publish(cx, status::unserved(service.status().clone(), problem));
-                Decision::blocked(problem.clone()).with_steps(write)
-            }
+            (Self::Because(problem), Phase::Active) => status::without_oxide(cx, nodes, service, problem.clone()),
             (Self::Because(problem), _) => Decision::blocked(problem.clone()),
         }
     }

@@ -1,5 +1,7 @@
 //! Counts the cluster's addresses, and deals with those whose Service is gone.
 
+use std::collections::HashSet;
+
 use super::context::Context;
 use super::frontend::Frontend;
 use super::nodes::NodeTable;
@@ -31,10 +33,23 @@ pub fn review(cx: &Context, nodes: &NodeTable, owners: &AddressOwners, frontends
             is_borrowed,
         });
     }
+    // A Service that has yet to get an address may take back its namesake's.
+    let is_undecided = |frontend: &&Frontend| {
+        frontend.service.record.is_ours() && !frontend.service.record.deleting && frontend.held.is_empty()
+    };
+    let undecided: HashSet<_> =
+        frontends.iter().filter(is_undecided).map(|frontend| frontend.service.key.as_str()).collect();
     for address in cx.inventory.addresses.values().filter(|address| owners.user(address).is_none()) {
-        let Some(mark) = address.mark.as_ref().filter(|mark| mark.is_from(&cx.view.cluster_id)) else { continue };
-        let is_wanted = cx.view.service(&mark.uid).is_some() || owners.other_lister(address, "").is_some();
-        let state = match (mark.retain, is_wanted) {
+        let Some(mark) = &address.mark else { continue };
+        // One of a former cluster's waits for its Service, like a retained one.
+        let is_inherited = owners.clusters.former.contains(&mark.cluster);
+        if !is_inherited && !mark.is_from(&cx.view.cluster_id) {
+            continue;
+        }
+        let is_wanted = cx.view.service(&mark.uid).is_some_and(|service| service.record.is_ours())
+            || owners.other_lister(address, "").is_some()
+            || undecided.contains(mark.service.as_str());
+        let state = match (mark.retain || is_inherited, is_wanted) {
             (true, _) => AddressState::Retained,
             (false, true) => continue,
             (false, false) => AddressState::Orphaned,
@@ -44,7 +59,7 @@ pub fn review(cx: &Context, nodes: &NodeTable, owners: &AddressOwners, frontends
             handle_orphan(cx, nodes, address, mark, plan);
         }
     }
-    plan.addresses = Some(addresses);
+    plan.addresses = Ok(addresses);
 }
 
 fn handle_orphan(cx: &Context, nodes: &NodeTable, address: &Address, mark: &Mark, plan: &mut Plan) {
@@ -71,6 +86,7 @@ fn handle_orphan(cx: &Context, nodes: &NodeTable, address: &Address, mark: &Mark
     let period = cx.settings.resync_period;
     let first_seen = cx.memory.orphans.get(&address.id).copied().unwrap_or(cx.now);
     let is_busy = history.steps().any(|planned| planned.step.subject() == Subject::Address(address.id))
+        || address.instance.is_some_and(|id| nodes.silence(cx, id).is_some())
         || cx.wait_for_retry(history.failures.get(&Operation::Release(address.id)), Retry::NextResync);
     if is_releasable && !cx.wait_until(first_seen.plus(period * GRACE_PERIODS)) && !is_busy {
         let (namespace, name) = mark.service.split_once('/').unwrap_or_default();

@@ -5,39 +5,54 @@ use std::net::IpAddr;
 
 use uuid::Uuid;
 
+use super::clusters::OtherClusters;
 use super::context::Context;
 use super::frontend::{Frontend, Held, Ownership};
 use super::nodes::NodeTable;
 use super::service::Phase;
 use crate::balancer::model::step::{Step, Subject};
 use crate::base::clock::Moment;
-use crate::base::naming;
+use crate::base::{naming, text};
 use crate::cluster::annotations::Choice;
-use crate::cluster::{Claim, Service};
+use crate::cluster::{Claim, Readiness, Service};
 use crate::inventory::Address;
 
 #[derive(Default)]
 pub struct AddressOwners<'a> {
+    pub clusters: OtherClusters,
     /// By address ID.
     users: HashMap<Uuid, &'a Service>,
     /// The Services whose status has an IP, apart from those on their way out.
     listers: HashMap<IpAddr, Vec<&'a Service>>,
     by_ip: HashMap<IpAddr, &'a Address>,
     by_name: HashMap<&'a str, &'a Address>,
+    /// By the `namespace/name` in their mark: those that no live Service of ours has by its UID.
+    namesakes: HashMap<&'a str, Vec<&'a Address>>,
     /// Names that steps in flight are about to take.
     reserved_names: HashSet<String>,
 }
 
 impl<'a> AddressOwners<'a> {
     /// Hands each frontend the addresses that are its own.
-    pub fn assign_all(cx: &Context<'a>, nodes: &NodeTable, frontends: &mut [Frontend<'a>]) -> Self {
-        let mut owners = Self::default();
+    pub fn assign_all(
+        cx: &Context<'a>,
+        nodes: &NodeTable,
+        clusters: OtherClusters,
+        frontends: &mut [Frontend<'a>],
+    ) -> Self {
+        let mut owners = Self { clusters, ..Self::default() };
         let mut marked: HashMap<&str, Vec<&Address>> = HashMap::new();
         for address in cx.inventory.addresses.values() {
             owners.by_ip.insert(address.ip, address);
             owners.by_name.insert(&address.name, address);
             if let Some(mark) = &address.mark {
-                marked.entry(&mark.uid).or_default().push(address);
+                let is_ours = owners.clusters.may_be_ours(cx, &mark.cluster);
+                if is_ours {
+                    marked.entry(&mark.uid).or_default().push(address);
+                }
+                if !is_ours || cx.view.service(&mark.uid).is_none() {
+                    owners.namesakes.entry(&mark.service).or_default().push(address);
+                }
             }
         }
         for frontend in frontends.iter() {
@@ -63,7 +78,8 @@ impl<'a> AddressOwners<'a> {
             }
             owners.grant_erased(cx, nodes, frontend);
         }
-        for frontend in &mut claimants {
+        // What another class's controller has published is none of upstream's.
+        for frontend in claimants.iter_mut().filter(|frontend| frontend.service.record.load_balancer_class.is_none()) {
             owners.grant_adopted(cx, nodes, frontend);
         }
         for frontend in frontends.iter() {
@@ -84,9 +100,13 @@ impl<'a> AddressOwners<'a> {
         let service = frontend.service.known;
         for &id in std::iter::once(&service.claim).chain(&sent).flat_map(|claim| &claim.borrowed) {
             let Some(address) = cx.inventory.addresses.get(id) else { continue };
-            let is_own = address.mark.as_ref().is_some_and(|mark| mark.uid == service.record.uid);
-            if !is_own && !is_outside(nodes, service, address) {
-                self.grant(frontend, address, Ownership::Borrowed);
+            let is_own = address
+                .mark
+                .as_ref()
+                .is_some_and(|mark| mark.uid == service.record.uid && self.clusters.may_be_ours(cx, &mark.cluster));
+            if !is_own && !self.is_outside(nodes, service, address) {
+                let is_kept = std::iter::once(&service.claim).chain(&sent).any(|claim| claim.kept.contains(&id));
+                self.grant(frontend, address, if is_kept { Ownership::Kept } else { Ownership::Borrowed });
             }
         }
     }
@@ -94,7 +114,9 @@ impl<'a> AddressOwners<'a> {
     fn grant_erased(&mut self, cx: &Context<'a>, nodes: &NodeTable, frontend: &mut Frontend<'a>) {
         let service = frontend.service.known;
         let owned = service.claim.owned.iter().filter_map(|&id| cx.inventory.addresses.get(id));
-        for address in owned.filter(|address| address.mark.is_none() && !is_outside(nodes, service, address)) {
+        let erased: Vec<_> =
+            owned.filter(|address| address.mark.is_none() && !self.is_outside(nodes, service, address)).collect();
+        for address in erased {
             // Whoever rewrites the description and then asks for the address by name has taken it over.
             self.grant(
                 frontend,
@@ -106,11 +128,39 @@ impl<'a> AddressOwners<'a> {
 
     fn grant_adopted(&mut self, cx: &Context<'a>, nodes: &NodeTable, frontend: &mut Frontend<'a>) {
         let service = frontend.service.known;
-        let listed =
-            service.listed.iter().filter_map(|&ip| self.with_ip(ip)).filter(|a| !is_outside(nodes, service, a));
-        let namesake = self.with_name(&plain_name(cx, service)).filter(|address| nodes.holder_of(address).is_some());
-        let evident: Vec<_> = listed.chain(namesake).filter(|address| address.is_bare()).collect();
-        evident.into_iter().for_each(|address| self.grant(frontend, address, Ownership::Adopted));
+        let plain = plain_name(cx, service);
+        let listed = service.listed.iter().filter_map(|&ip| self.with_ip(ip));
+        let namesake = self.with_name(&plain).filter(|address| address.is_bare() && nodes.holder_of(address).is_some());
+        let evident: Vec<_> =
+            listed.chain(namesake).filter(|address| !self.is_outside(nodes, service, address)).collect();
+        for address in evident {
+            // Upstream serves whatever has the name, even if it did not make it.
+            let was_served = service.claim == Claim::default()
+                && address.mark.is_none()
+                && (address.name == plain || address.instance.is_some());
+            if address.is_bare() {
+                self.grant(frontend, address, Ownership::Adopted);
+            } else if was_served && !names(service, address) {
+                self.grant(frontend, address, Ownership::Kept);
+            }
+        }
+    }
+
+    /// Whether an address is on an instance that is neither a node nor one that this Service put it on.
+    pub fn is_outside(&self, nodes: &NodeTable, service: &Service, address: &Address) -> bool {
+        let Some(instance) = address.instance else { return false };
+        // A copy has its original's Node objects and claims.
+        let is_copy = !self.clusters.copied_from.is_empty();
+        let is_node = nodes
+            .get(instance)
+            .is_some_and(|node| !is_copy || node.known.has_reported || node.known.record.ready != Readiness::Unknown);
+        let is_own_claim = !is_copy
+            || !(service.claim.cluster.is_empty() || self.clusters.copied_from.contains(&service.claim.cluster));
+        !(is_node || (is_own_claim && service.claim.instances.contains(&instance)))
+    }
+
+    pub fn namesakes(&self, service: &Service) -> impl Iterator<Item = &'a Address> {
+        self.namesakes.get(service.key.as_str()).into_iter().flatten().copied()
     }
 
     /// How new the address list must be before a Service gives up upstream's address as being outside the cluster.
@@ -118,7 +168,7 @@ impl<'a> AddressOwners<'a> {
     pub fn adoption_reread(&self, cx: &Context, service: &Service) -> Option<Moment> {
         let mut listed = service.listed.iter().filter_map(|&ip| self.with_ip(ip));
         listed
-            .any(|address| address.is_bare() && self.user(address).is_none())
+            .any(|address| address.mark.is_none() && self.user(address).is_none())
             .then(|| cx.view.node_left_at.map_or(cx.started(), |left| left.max(cx.started())))
     }
 
@@ -171,9 +221,11 @@ pub fn plain_name(cx: &Context, service: &Service) -> String {
     naming::plain(&cx.config.cluster_name, &service.record.namespace, &service.record.name)
 }
 
-/// Whether an address is on an instance that is neither a node nor one that this Service put it on.
-pub fn is_outside(nodes: &NodeTable, service: &Service, address: &Address) -> bool {
-    address.instance.is_some_and(|id| nodes.get(id).is_none() && !service.claim.instances.contains(&id))
+/// Whether the Service asks for this very address, in any way.
+pub fn asks_for(service: &Service, address: &Address) -> bool {
+    names(service, address)
+        || matches!(&service.request.choice, Ok(Choice::Addresses(ips)) if ips.contains(&address.ip))
+        || text::tidy(&service.record.load_balancer_ip).parse() == Ok(address.ip)
 }
 
 /// Whether the Service asks for this address by name or ID. Such an address is never deleted.

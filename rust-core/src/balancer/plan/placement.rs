@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::eligibility::{Requirements, port_conflict, reserved_port};
+use super::eligibility::Requirements;
 use super::nodes::{Listener, NodeState};
+use super::ports::{port_conflict, reserved_port};
 use crate::balancer::model::node_problem::{Impact, NodeProblem};
 use crate::balancer::model::output::Read;
 use crate::base::clock::Moment;
@@ -14,6 +15,8 @@ use crate::base::text;
 
 /// How old the instance list may be when a new holder is chosen from it.
 const CHOICE_FRESHNESS: Duration = Duration::from_secs(3);
+/// How long a node that has been down is the last choice.
+const TROUBLE_LASTS: Duration = Duration::from_secs(300);
 /// How many users of a port a message names.
 const MAX_NAMED: usize = 5;
 
@@ -110,6 +113,8 @@ struct Search<'a, 'p> {
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Drawbacks {
     is_cordoned: bool,
+    /// When it was last down or silent, if lately. The longer ago the better.
+    last_trouble: Option<Moment>,
     lacks_a_family: bool,
     is_not_the_last_holder: bool,
     has_another_pool: bool,
@@ -163,16 +168,18 @@ impl<'a, 'p> Search<'a, 'p> {
             || known.back_from_unknown && cx.wait_until(known.readiness_since.plus(cx.settings.settle_time));
         self.required.why_not_take(node).or_else(|| match self.leaving {
             Some(NodeProblem::NodeUnreachable) if is_settling() => Some(NodeProblem::NodeSettling),
-            Some(NodeProblem::NodeCordoned) if known.record.unschedulable => Some(NodeProblem::NodeCordoned),
+            Some(NodeProblem::NodeCordoned) if known.record.is_cordoned() => Some(NodeProblem::NodeCordoned),
             _ => None,
         })
     }
 
     fn drawbacks(&self, node: NodeState, families: &[Family]) -> Drawbacks {
         let Requirements { cx, nodes, addresses, .. } = self.required;
+        let last_trouble = node.known.went_down.max(cx.memory.silences.get(node.id).map(|silence| silence.sent));
         let endpoints = self.required.endpoints_on(node).filter(|_| !self.is_new);
         Drawbacks {
-            is_cordoned: node.known.record.unschedulable,
+            is_cordoned: node.known.record.is_cordoned(),
+            last_trouble: last_trouble.filter(|&at| !self.is_new && at.plus(TROUBLE_LASTS) > cx.now),
             lacks_a_family: families.iter().any(|&family| node.ip(family).is_none()),
             is_not_the_last_holder: self.last_holder.is_some_and(|last| last.id != node.id),
             has_another_pool: addresses.iter().any(|held| nodes.has_other_pool(node.id, held.address)),
@@ -204,7 +211,9 @@ impl<'a, 'p> Search<'a, 'p> {
                     NodeProblem::PortInUse => {
                         nodes.clash(service, Listener::Node(node.id)).map(|(port, user)| format!("{port} by {user}"))
                     }
-                    NodeProblem::ReservedPort => reserved_port(service, node).map(|port| port.to_string()),
+                    NodeProblem::ReservedPort => {
+                        reserved_port(self.required.cx, service, node).map(|port| port.to_string())
+                    }
                     NodeProblem::AttachRefused => {
                         self.required.wait_after_refusal(node).map(|failure| failure.error.message.clone())
                     }
@@ -226,6 +235,6 @@ impl<'a, 'p> Search<'a, 'p> {
 /// What is wrong with the holder, to go before the count of the other nodes.
 fn explain(required: &Requirements, holder: Option<Holder>) -> String {
     let Some(Holder { node, problem: Some(problem) }) = holder else { return String::new() };
-    let conflict = port_conflict(required.nodes, required.frontend.service, node);
+    let conflict = port_conflict(required.cx, required.nodes, required.frontend.service, node);
     conflict.unwrap_or_else(|| format!("holder {}: {}", node.name(), problem.phrase())) + "; "
 }

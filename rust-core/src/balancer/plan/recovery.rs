@@ -8,14 +8,18 @@ use super::context::Context;
 use super::frontend::{Frontend, NextSteps};
 use super::nodes::NodeTable;
 use super::service::Problem;
+use crate::balancer::model::history::Failure;
 use crate::balancer::model::retry::Retry;
 use crate::balancer::model::step::{Operation, Step, Subject};
 use crate::cluster::events::Reason;
-use crate::inventory::{Address, Instance, InstanceState};
-use crate::rack::Fault;
+use crate::inventory::{Address, Attachment, Instance, InstanceState};
+use crate::rack::{Fault, RackError};
 
 /// How long an instance that we stopped waits for its other addresses to leave.
 const EVACUATION: Duration = Duration::from_secs(15);
+
+/// Fewer may be no more than an attach that takes its time.
+const MAX_REFUSALS: u32 = 4;
 
 pub enum Detachable {
     Now,
@@ -33,24 +37,87 @@ pub fn prepare_detach(
     operation: Operation,
     next: &mut NextSteps,
 ) -> Detachable {
-    let stuck = |message| Detachable::Stuck(Problem::new(Reason::OxideWriteFailed, message));
-    match address.instance.and_then(|id| cx.inventory.instances.get(id)) {
+    let Some(holder) = address.instance else {
+        let failure = frontend.failure(operation).filter(|_| !matches!(operation, Operation::Detach(_)));
+        return wait_after(cx, failure);
+    };
+    let failure = frontend.failure(operation);
+    match cx.inventory.instances.get(holder) {
         Some(instance) if instance.state == InstanceState::Failed => {
-            return recover(cx, nodes, frontend, address, instance, next);
+            if let Some(refusal) = failure.filter(|failure| failure.error.fault == Fault::Invalid) {
+                // An instance whose start was undone is `failed` too. It allows the detach, and refuses a stop.
+                let refused_stop =
+                    frontend.failure(Operation::Recover(holder)).filter(|stop| stop.error.fault == Fault::Invalid);
+                let has_news = instance.state_change_seen.max(refused_stop.map(|stop| stop.at)) > Some(refusal.at);
+                return match has_news || !cx.wait_for_retry(failure, Retry::FailedHolder) {
+                    true => Detachable::Now,
+                    false => recover(cx, nodes, frontend, address, instance, next),
+                };
+            }
         }
         Some(instance) if !instance.allows_address_changes() => {
             let (name, state, ip) = (&instance.name, instance.state, address.ip);
-            return stuck(format!("instance {name} is {state}; {ip} leaves it as soon as Oxide allows"));
+            let message = format!("instance {name} is {state}; {ip} leaves it as soon as Oxide allows");
+            return Detachable::Stuck(Problem::new(Reason::OxideWriteFailed, message));
         }
-        None if address.instance.is_none() && matches!(operation, Operation::Detach(_)) => return Detachable::Now,
         _ => {}
     }
-    let Some(failure) = frontend.failure(operation) else { return Detachable::Now };
-    let needs_a_person = matches!(failure.error.fault, Fault::Unauthorized | Fault::Forbidden);
-    match cx.wait_for_retry(Some(failure), if needs_a_person { Retry::Routine } else { Retry::Detach }) {
-        true => stuck(format!("{}. It will be tried again", failure.error)),
+    let is_probed = nodes.silence(cx, holder).is_some() && next.involves(holder);
+    if nodes.wait_for_sled(cx, holder) || is_probed {
+        return Detachable::Stuck(silent_sled(cx, nodes, holder, address));
+    }
+    // Oxide refuses a detach for as long as an attach is unfinished, which is for good if its Nexus has died.
+    let is_refused =
+        failure.is_some_and(|failure| failure.error.fault == Fault::Unavailable && failure.count >= MAX_REFUSALS);
+    if is_refused && address.attachment.0 == Attachment::Unfinished && finish_attach(cx, nodes, frontend, address, next)
+    {
+        return Detachable::Soon;
+    }
+    wait_after(cx, failure)
+}
+
+fn wait_after(cx: &Context, failure: Option<&Failure>) -> Detachable {
+    let Some(Failure { error, .. }) = failure else { return Detachable::Now };
+    let needs_a_person = matches!(error.fault, Fault::Unauthorized | Fault::Forbidden);
+    match cx.wait_for_retry(failure, if needs_a_person { Retry::Routine } else { Retry::Detach }) {
+        true => Detachable::Stuck(will_retry(error)),
         false => Detachable::Now,
     }
+}
+
+fn will_retry(error: &RackError) -> Problem {
+    Problem::new(error.reason(Reason::OxideWriteFailed), format!("{error}. It will be tried again"))
+}
+
+/// Attaches an address again to the instance that it shows, which finishes an unfinished attach. Returns whether that is due.
+pub fn finish_attach(
+    cx: &Context,
+    nodes: &NodeTable,
+    frontend: &Frontend,
+    address: &Address,
+    next: &mut NextSteps,
+) -> bool {
+    let Some(to) = address.instance else { return false };
+    let failure = frontend.failure(Operation::Attach { address: address.id, instance: to });
+    let obstacle = match failure.filter(|_| cx.wait_for_retry(failure, Retry::AttachUnattached)) {
+        _ if nodes.wait_for_sled(cx, to) => silent_sled(cx, nodes, to, address),
+        Some(failure) => will_retry(&failure.error),
+        None => {
+            let step = Step::Move { address: address.clone(), to, node: nodes.name_of(cx, to), departure: None };
+            next.steps.push(frontend.service.step(step));
+            return true;
+        }
+    };
+    next.stuck.get_or_insert(obstacle);
+    false
+}
+
+pub fn silent_sled(cx: &Context, nodes: &NodeTable, instance: Uuid, address: &Address) -> Problem {
+    let (node, ip) = (nodes.name_of(cx, instance), address.ip);
+    let message = format!(
+        "Oxide does not finish attaching or detaching {ip} on node {node}, so that node's sled may be down; it goes on when the sled returns or Oxide gives up on it, so if this lasts, ask the rack's operator to bring the sled back or expunge it"
+    );
+    Problem::new(Reason::SledNotAnswering, message)
 }
 
 fn recover(
@@ -70,7 +137,9 @@ fn recover(
     // An instance that is no node of ours is not ours to stop.
     let is_ours = nodes.get(id).is_some() || service.claim.instances.contains(&id);
     if !cx.settings.recover_failed_holders || !is_ours || !service.exists {
-        return stuck(&format!("run `oxide instance stop --instance {id}`, or set loadBalancers.recoverFailedHolders"));
+        return stuck(&format!(
+            "run `oxide instance stop --instance {id}` and start it again once the address has moved, or set loadBalancers.recoverFailedHolders"
+        ));
     }
     if instance.auto_restart && !next.require_claim(service, |claim| claim.restart.extend([id])) {
         return Detachable::Soon;
@@ -92,24 +161,29 @@ fn may_recover(cx: &Context, nodes: &NodeTable, frontend: &Frontend, instance: U
 
 /// The instances that this frontend's Service has undertaken to start again and that still need it.
 pub fn owed_restarts(cx: &Context, frontend: &Frontend) -> impl Iterator<Item = Uuid> {
-    frontend.service.claim.restart.iter().copied().filter(|&id| {
-        match cx.inventory.instances.get(id).map(|instance| instance.state) {
-            Some(InstanceState::Stopped | InstanceState::Stopping) => true,
-            // A stop whose reply was lost leaves it looking failed.
-            Some(InstanceState::Failed) => frontend.instances().any(|holder| holder == id),
-            _ => false,
-        }
-    })
+    // A stop ends auto-restart even if it is refused, or its reply is lost.
+    let is_down = |instance: &Instance| {
+        matches!(instance.state, InstanceState::Stopped | InstanceState::Stopping | InstanceState::Failed)
+    };
+    frontend
+        .service
+        .claim
+        .restart
+        .iter()
+        .copied()
+        .filter(move |&id| cx.inventory.instances.get(id).is_some_and(is_down))
 }
 
 /// Starts the instances that we stopped, once their addresses have left.
 pub fn add_restarts(cx: &Context, nodes: &NodeTable, frontend: &Frontend, next: &mut NextSteps) {
     let owed = frontend.service.claim.restart.iter().filter_map(|&id| cx.inventory.instances.get(id));
-    for instance in owed.filter(|instance| instance.state == InstanceState::Stopped) {
+    for instance in owed.filter(|instance| matches!(instance.state, InstanceState::Stopped | InstanceState::Failed)) {
         // A new leader must have its turn at moving the addresses.
         let stopped_at = instance.state_change_seen.unwrap_or(cx.started());
         let is_evacuating = nodes.is_holder(instance.id) && cx.wait_until(stopped_at.plus(EVACUATION));
-        if !is_evacuating && may_recover(cx, nodes, frontend, instance.id, next) {
+        // A start fails while an address is in transition.
+        let is_busy = nodes.is_busy(instance.id) || next.involves(instance.id);
+        if !is_evacuating && !is_busy && may_recover(cx, nodes, frontend, instance.id, next) {
             let start = frontend.service.step(Step::Start { instance: instance.id });
             next.steps
                 .push(start.announcing(Reason::HolderRecovery, format!("Started instance {} again", instance.name)));

@@ -22,6 +22,7 @@ const LATE_CREATE: Duration = Duration::from_secs(10);
 pub fn decide(cx: &Context, nodes: &NodeTable, owners: &AddressOwners, frontend: &Frontend, since: Moment) -> Decision {
     let (service, history) = (frontend.service, frontend.history);
     let late_create = history.unanswered_create.map(|at| at.plus(LATE_CREATE));
+
     if service.is_publishing() || !history.running.is_empty() || late_create.is_some_and(|until| cx.wait_until(until)) {
         return Decision::working();
     }
@@ -33,12 +34,14 @@ pub fn decide(cx: &Context, nodes: &NodeTable, owners: &AddressOwners, frontend:
     }
 
     let mut next = NextSteps::default();
-    recovery::add_restarts(cx, nodes, frontend, &mut next);
+
     let mut obstruction = None;
     for &held in &frontend.held {
+        frontend.watch_attachment(cx, held);
         let retain = retains(service, held.address);
         obstruction = give_up(cx, nodes, owners, frontend, held, retain, &mut next).err().or(obstruction);
     }
+    recovery::add_restarts(cx, nodes, frontend, &mut next);
     if !next.steps.is_empty() || next.claim_first.is_some() {
         let claim = next.claim_first.and_then(|claim| service.publish_claim(cx, &claim));
         return Decision::working().with_steps(next.steps).with_steps(claim);
@@ -53,9 +56,14 @@ pub fn decide(cx: &Context, nodes: &NodeTable, owners: &AddressOwners, frontend:
         let error = cx.firewall.error.as_ref().filter(|_| cx.firewall.began > Some(since));
         return blocked_by(Reason::FirewallFailed, "cannot remove the Service's firewall rules", error);
     }
-    // The conditions would outlive a change of type.
-    match service.exists && *service.status() != Status::default() {
-        true => Decision::working().with_steps(service.publish(cx, Status::default())),
+    // The conditions would outlive a change of type. With a class, the ingress is another controller's.
+    let is_foreign = service.record.load_balancer_class.is_some();
+    let status = Status {
+        ingress: if is_foreign { service.status().ingress.clone() } else { Vec::new() },
+        conditions: Vec::new(),
+    };
+    match service.exists && *service.status() != status {
+        true => Decision::working().with_steps(service.publish(cx, status)),
         false => Decision::new(Verdict::Released),
     }
 }
@@ -101,7 +109,9 @@ pub fn give_up(
     }
     match recovery::prepare_detach(cx, nodes, frontend, address, Operation::Release(address.id), next) {
         Detachable::Soon => {}
-        Detachable::Stuck(problem) if problem.reason == Reason::HolderFailed => return Err(problem),
+        Detachable::Stuck(problem) if matches!(problem.reason, Reason::HolderFailed | Reason::SledNotAnswering) => {
+            return Err(problem);
+        }
         Detachable::Stuck(problem) => return blocked(problem.message),
         Detachable::Now => {
             let message = match (delete, held.is_borrowed()) {

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use uuid::Uuid;
 
 use super::context::Context;
-use super::frontend::{Frontend, Ownership};
+use super::frontend::Frontend;
 use super::ownership::AddressOwners;
 use super::service::{Findings, Problem};
 use crate::balancer::model::output::Read;
@@ -17,6 +17,7 @@ use crate::cluster::access::Purpose;
 use crate::cluster::annotations::{self, Choice};
 use crate::cluster::events::Reason;
 use crate::inventory::{Address, Pool};
+use crate::rack::Fault;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -80,7 +81,7 @@ pub enum Unresolved {
 
 impl Unresolved {
     pub fn problem(reason: Reason, message: String) -> Self {
-        Self::Problem(Problem { reason, message })
+        Self::Problem(Problem::new(reason, message))
     }
 }
 
@@ -97,10 +98,7 @@ pub fn of<'a>(
     let mut families = record.ip_families.clone();
 
     // Upstream ignores the families and loadBalancerIP, and so do we until one of them is edited.
-    let adopted = frontend.held.iter().find(|held| {
-        held.ownership == Ownership::Adopted
-            || held.address.mark.as_ref().is_some_and(|mark| mark.adopted == request.spec_digest)
-    });
+    let adopted = frontend.held.iter().find(|held| held.is_as_adopted(frontend.service));
     match adopted {
         Some(held) => {
             families = vec![held.address.family()];
@@ -196,11 +194,13 @@ fn pools(cx: &Context, references: &[String], origin: &str) -> Result<Vec<Pool>,
             _ => cx.settings.resync_period,
         };
         cx.keep_fresh(known.map(|(read, _)| *read), lasts, || Read::Pool(reference.clone()));
-        known.ok_or(Unresolved::Waiting)?.1.clone().map_err(|error| {
-            Unresolved::problem(
-                Reason::AllocationFailed,
-                format!("{origin}: cannot use pool {reference}, which must be linked to the silo: {error}"),
-            )
+        known.ok_or(Unresolved::Waiting)?.1.clone().map_err(|error| match error.fault {
+            Fault::NotFound | Fault::Invalid => {
+                let message =
+                    format!("{origin}: cannot use pool {reference}, which must be linked to the silo: {error}");
+                Unresolved::problem(Reason::AllocationFailed, message)
+            }
+            _ => Unresolved::problem(Reason::OxideUnavailable, error.to_string()),
         })
     };
     references.iter().map(look_up).collect()

@@ -4,20 +4,21 @@ use super::addresses::AddressSet;
 use super::context::Context;
 use super::eligibility::Requirements;
 use super::frontend::{Activity, Frontend, Held, NextSteps};
+use super::inheritance::Inheritance;
 use super::locations::{self, Location};
 use super::nodes::{NodeState, NodeTable};
 use super::ownership::AddressOwners;
 use super::service::{Decision, Problem};
 use super::status::{self, Located, Outcome};
 use super::targets::Targets;
-use super::{marks, moves, recovery, release};
+use super::{acquire, marks, moves, ports, recovery, release};
 use crate::balancer::model::step::{Operation, Step, Subject};
-use crate::base::net::Port;
+
 use crate::cluster::events::Reason;
 
 pub fn next_steps<'a>(
     cx: &Context<'a>,
-    nodes: &NodeTable<'a>,
+    nodes: &mut NodeTable<'a>,
     owners: &mut AddressOwners<'a>,
     frontend: &Frontend<'a>,
 ) -> Outcome<'a> {
@@ -27,6 +28,11 @@ pub fn next_steps<'a>(
     let service = frontend.service;
     let mut next = NextSteps::default();
     let addresses = AddressSet::of(cx, nodes, owners, frontend, &mut next.findings);
+    for held in addresses.kept().filter(|held| !held.is_among(&frontend.held)) {
+        owners.assign(held.address.id, service.known);
+        held.address.instance.into_iter().for_each(|instance| nodes.record_holder(service, instance));
+    }
+    acquire::warn_of_lookalikes(&Inheritance { cx, nodes, owners, service }, &mut next.findings);
     let endpoints = (service.record.is_local() && cx.view.follows_endpoints).then(|| cx.view.endpoints(service.known));
     let (none, unallocated) = Default::default();
     let rules = Requirements { cx, nodes, frontend, addresses: none, unallocated, endpoints: endpoints.as_ref() };
@@ -36,8 +42,8 @@ pub fn next_steps<'a>(
 
 fn before_any_step(cx: &Context, nodes: &NodeTable, owners: &AddressOwners, frontend: &Frontend) -> Option<Decision> {
     let service = frontend.service;
-    if let Some(withdrawal) = status::withdrawal(cx, nodes, service) {
-        return Some(Decision::working().with_steps([withdrawal]));
+    if let Some(write) = status::urgent_write(cx, nodes, service) {
+        return Some(Decision::working().with_steps([write]));
     }
     // A shortcut for bursts: with every address in the middle of a step, a pass would conclude nothing.
     let is_all_busy = !frontend.history.running.is_empty()
@@ -47,10 +53,9 @@ fn before_any_step(cx: &Context, nodes: &NodeTable, owners: &AddressOwners, fron
         return Some(Decision::working());
     }
     owners.adoption_reread(cx, service).filter(|&after| !cx.require_addresses_after(after))?;
-    Some(
-        cx.outage()
-            .map_or(Decision::working(), |cause| Decision::blocked(Problem::new(Reason::OxideUnavailable, cause))),
-    )
+    Some(cx.outage().map_or(Decision::working(), |cause| {
+        status::without_oxide(cx, nodes, service, Problem::new(Reason::OxideUnavailable, cause))
+    }))
 }
 
 struct ServePass<'a, 'p> {
@@ -66,7 +71,7 @@ struct ServePass<'a, 'p> {
 impl<'a> ServePass<'a, '_> {
     fn run(mut self) -> Outcome<'a> {
         let (cx, frontend) = (self.cx, self.frontend);
-        recovery::add_restarts(cx, self.rules.nodes, frontend, &mut self.next);
+
         self.update_marks(Held::needs_mark);
         self.allocate();
         // A new frontend's addresses are all made before any is attached, so that they are placed together.
@@ -76,6 +81,7 @@ impl<'a> ServePass<'a, '_> {
             moves::add_moves(&self.rules, &self.addresses, &self.targets, &mut self.next);
         }
         self.release_surplus();
+        recovery::add_restarts(cx, self.rules.nodes, frontend, &mut self.next);
         if !self.targets.is_waiting && self.next.claim_first.is_none() && !self.is_under_way(|_| true) {
             self.update_marks(|held| !held.needs_mark());
         }
@@ -112,7 +118,7 @@ impl<'a> ServePass<'a, '_> {
             };
             let has_a_place = match missing.optional {
                 true => has_an_address && (missing.restoring || target.is_some_and(fits)),
-                false => has_an_address || missing.restoring || target.is_some(),
+                false => has_an_address || missing.restoring || target.is_some() || self.rules.has_no_pod(),
             };
             let subject = Subject::NewAddress(missing.family);
             if missing.is_due && has_a_place && self.next.may_change(cx, frontend, subject) {
@@ -137,7 +143,7 @@ impl<'a> ServePass<'a, '_> {
     /// Gives up what is no longer published, once what replaces it is.
     fn release_surplus(&mut self) {
         let (nodes, service) = (self.rules.nodes, self.frontend.service);
-        let is_published = |held: &Held| service.lists(held.address.ip) && nodes.holder_of(held.address).is_some();
+        let is_published = |held: &Held| service.lists(held.address.ip) && self.rules.finished_holder(*held).is_some();
         for &held in &self.addresses.surplus {
             let ip = held.address.ip;
             let may_be_listed =
@@ -162,20 +168,37 @@ impl<'a> ServePass<'a, '_> {
             );
             let decision = match is_under_way || node.wait_for_loading(cx) {
                 true => Decision::working(),
-                false => Decision::blocked(Problem::new(Reason::OxideUnavailable, message)),
+                false => status::without_oxide(
+                    cx,
+                    self.rules.nodes,
+                    service,
+                    Problem::new(Reason::OxideUnavailable, message),
+                ),
             };
             let claim = self.next.claim_first.and_then(|claim| service.publish_claim(cx, &claim));
             return Outcome::Decided(decision.with_steps(self.next.steps).with_steps(claim));
         }
         let locations = locations::locate(&self.rules, self.owners, &self.addresses, &self.targets);
-        let claim = locations::claim(&self.rules, &self.addresses, &self.targets);
-        let is_unsettled = is_under_way || self.targets.is_waiting || self.addresses.is_waiting;
+        let claim = locations::claim(&self.rules, self.owners, &self.addresses, &self.targets);
+        let is_unread = self.addresses.all().filter(|&held| self.frontend.watch_attachment(cx, held)).count() > 0;
+        let is_main_changing = self.addresses.all().any(|held| {
+            locations.first().is_some_and(|main| main.ip == held.address.ip)
+                && self.is_under_way(|subject| subject == held.subject())
+        });
+        let is_unsettled = is_under_way || is_unread || self.targets.is_waiting || self.addresses.is_waiting;
         let shortage = self.targets.shortage.take().map(|shortage| Problem::new(Reason::NoEligibleNode, shortage));
-        let hindrance = self.next.stuck.take().or(shortage);
+        let hindrance = self.next.stuck.take().map(|stuck| with_holders_problem(stuck, &locations)).or(shortage);
         if !is_unsettled {
             self.warn_of(hindrance.clone(), &locations);
         }
-        Outcome::Located(Box::new(Located { next: self.next, locations, claim, hindrance, is_unsettled }))
+        Outcome::Located(Box::new(Located {
+            next: self.next,
+            locations,
+            claim,
+            hindrance,
+            is_unsettled,
+            is_main_changing,
+        }))
     }
 
     fn warn_of(&mut self, hindrance: Option<Problem>, locations: &[Location<'a>]) {
@@ -187,10 +210,7 @@ impl<'a> ServePass<'a, '_> {
         }
         let Some(holder) = locations.first().and_then(Location::served_by) else { return };
         let node = holder.name();
-        if self.frontend.service.record.ports.contains(&Port::tcp(22)) {
-            let message = format!("SSH to node {node} now reaches this Service; use another port to keep it");
-            findings.warn(Reason::SSHPortTaken, message);
-        }
+        ports::warn_of_takeovers(self.cx, self.frontend.service, holder, findings);
         if self.addresses.surplus.is_empty()
             && self.addresses.kept().any(|held| self.rules.nodes.has_other_pool(holder.id, held.address))
         {
@@ -207,5 +227,14 @@ impl<'a> ServePass<'a, '_> {
             );
             findings.warn(Reason::IPFamilyUnavailable, message);
         }
+    }
+}
+
+/// Oxide's trouble is only half of why a Service is down.
+fn with_holders_problem(stuck: Problem, locations: &[Location]) -> Problem {
+    let main = locations.first().and_then(|main| main.node.zip(main.problem));
+    match main.filter(|(node, problem)| problem.stops_traffic() && node.is_up()) {
+        Some((node, problem)) => status::holder_problem(node, problem, stuck),
+        None => stuck,
     }
 }

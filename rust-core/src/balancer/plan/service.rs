@@ -4,18 +4,19 @@ use std::net::IpAddr;
 use std::ops::Deref;
 
 use super::context::{Context, Input};
-use crate::balancer::model::memory::PendingStatus;
+use crate::balancer::model::memory::{PendingStatus, WrittenStatus};
 use crate::balancer::model::output::Verdict;
 use crate::balancer::model::retry::Retry;
 use crate::balancer::model::step::{PlannedStep, Step};
 use crate::base::clock::Moment;
+use crate::base::text;
 use crate::cluster::events::Reason;
 use crate::cluster::{Claim, SERVED, Service, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     Active,
-    /// The framework asked for its release then.
+    /// The framework asked for its release then, or we saw that it never will.
     Releasing(Moment),
     /// It keeps what it has until the framework asks.
     Leaving,
@@ -62,14 +63,21 @@ fn phase(input: &Input, service: &Service) -> Phase {
     if let Some((since, _)) = input.memory.releasing.get(&record.uid) {
         return Phase::Releasing(*since);
     }
+    let is_wanted = record.is_ours() && !record.deleting;
+    let has_our_conditions = !record.status.conditions.is_empty();
     // Without the finalizer a deletion would pass us by, so nothing new is made before it is there.
-    let is_guarded = record.has_finalizer() || (record.is_ours() && !service.listed.is_empty());
-    if !is_guarded || record.load_balancer_class.is_some() || input.memory.released.contains(&record.uid) {
+    let is_guarded = record.has_finalizer() || has_our_conditions || !service.listed.is_empty();
+    let framework_will_ask = record.has_finalizer() && (record.deleting || record.kind != "LoadBalancer");
+    if input.memory.released.contains(&record.uid) {
         Phase::Unmanaged
-    } else if record.is_ours() && !record.deleting {
-        Phase::Active
+    } else if is_wanted {
+        if is_guarded { Phase::Active } else { Phase::Unmanaged }
+    } else if framework_will_ask {
+        if record.load_balancer_class.is_none() || has_our_conditions { Phase::Leaving } else { Phase::Unmanaged }
+    } else if has_our_conditions {
+        Phase::Releasing(service.requested)
     } else {
-        Phase::Leaving
+        Phase::Unmanaged
     }
 }
 
@@ -104,12 +112,40 @@ impl<'a> ServiceState<'a> {
         let must_wait = |pending: &PendingStatus| {
             pending.failed.is_none_or(|failed| cx.wait_until(failed.plus(cx.rest(Retry::Status, pending.failures))))
         };
-        (self.exists && status != *self.status() && !self.pending.is_some_and(must_wait))
-            .then(|| self.step(Step::Publish { resource_version: self.record.resource_version.clone(), status }))
+        // `kubectl replace` drops it, and the framework adds it only when the spec changes.
+        let restores_finalizer = self.phase == Phase::Active && !self.record.has_finalizer();
+        if !self.exists || (status == *self.status() && !restores_finalizer) || self.pending.is_some_and(must_wait) {
+            return None;
+        }
+        let status = signed(cx, status);
+        let resource_version = self.record.resource_version.clone();
+        (restores_finalizer || !self.wait_after_overwrite(cx, &status))
+            .then(|| self.step(Step::Publish { resource_version, status, restores_finalizer }))
+    }
+
+    /// Whether we have written this very status again and again, and the next time is not due.
+    pub fn wait_after_overwrite(&self, cx: &Context, status: &Status) -> bool {
+        const TOLERATED: u32 = 2;
+        let is_resting = |last: &WrittenStatus| {
+            cx.wait_until(last.at.plus(cx.rest(Retry::Overwritten, last.repeats + 1 - TOLERATED)))
+        };
+        cx.memory
+            .written
+            .get(&self.record.uid)
+            .is_some_and(|last| last.repeats >= TOLERATED && last.status == *status && is_resting(last))
     }
 
     pub fn publish_claim(&self, cx: &Context, claim: &Claim) -> Option<PlannedStep> {
         self.publish(cx, claim.stored_in(self.status().clone()))
+    }
+}
+
+/// Names our cluster in a claim that borrows. It is no reason for a write by itself, since earlier releases lack it.
+pub fn signed(cx: &Context, status: Status) -> Status {
+    let claim = Claim::of(&status);
+    match claim.borrowed.is_empty() || cx.view.cluster_id.is_empty() {
+        true => status,
+        false => Claim { cluster: cx.view.cluster_id.clone(), ..claim }.stored_in(status),
     }
 }
 
@@ -122,7 +158,7 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
+        Self { reason, message: text::message(message.into()) }
     }
 }
 
@@ -136,7 +172,7 @@ pub struct Findings {
 
 impl Findings {
     pub fn warn(&mut self, reason: Reason, message: String) {
-        self.warnings.push(Problem { reason, message });
+        self.warnings.push(Problem::new(reason, message));
     }
 
     pub fn fail(&mut self, problem: Problem) {

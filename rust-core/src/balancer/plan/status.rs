@@ -3,11 +3,13 @@
 use std::net::IpAddr;
 
 use super::context::Context;
-use super::eligibility::port_conflict;
+use super::eligibility::holder_trouble;
 use super::frontend::{Frontend, NextSteps};
 use super::locations::Location;
 use super::nodes::{NodeState, NodeTable};
-use super::service::{Decision, Findings, Problem, ServiceState};
+use super::ports::port_conflict;
+use super::service::{Decision, Findings, Problem, ServiceState, signed};
+use crate::balancer::model::node_problem::NodeProblem;
 use crate::balancer::model::output::Verdict;
 use crate::balancer::model::step::PlannedStep;
 use crate::base::text;
@@ -28,6 +30,8 @@ pub struct Located<'a> {
     pub hindrance: Option<Problem>,
     /// A step or a read is about to change the picture.
     pub is_unsettled: bool,
+    /// One of them is a step for the main address.
+    pub is_main_changing: bool,
 }
 
 impl Outcome<'_> {
@@ -40,7 +44,7 @@ impl Outcome<'_> {
 }
 
 pub fn decide(cx: &Context, nodes: &NodeTable, frontend: &Frontend, outcome: Outcome) -> Decision {
-    let Located { next, locations, claim, hindrance, is_unsettled } = match outcome {
+    let Located { mut next, locations, claim, hindrance, is_unsettled, is_main_changing } = match outcome {
         Outcome::Decided(decision) => return decision,
         Outcome::Located(located) => *located,
     };
@@ -51,10 +55,21 @@ pub fn decide(cx: &Context, nodes: &NodeTable, frontend: &Frontend, outcome: Out
         let entry = location.served_by().and_then(|node| node.ip(location.family()));
         service.lists(location.ip) && entry.is_some_and(|entry| !service.lists(entry))
     };
+    let is_down = locations.first().is_some_and(|main| main.problem.is_some_and(NodeProblem::stops_traffic));
+    let is_urgent = locations.iter().any(awaits_entry)
+        || (is_down && service.is_served() && !is_main_changing && next.claim_first.is_none());
     let is_published = status == *service.status();
+    if !is_published && service.wait_after_overwrite(cx, &signed(cx, status.clone())) {
+        let manager =
+            Some(&*service.record.status_manager).filter(|name| !name.is_empty()).unwrap_or("of unknown name");
+        let message = format!(
+            "field manager {manager} keeps overwriting this Service's status, so it is put right less and less often; stop that controller, or give the Service its loadBalancerClass"
+        );
+        next.findings.warn(Reason::StatusOverwritten, message);
+    }
     let write = match &next.claim_first {
         Some(claim) => service.publish_claim(cx, claim),
-        None if is_unsettled && !locations.iter().any(awaits_entry) => None,
+        None if is_unsettled && !is_urgent => None,
         None => service.publish(cx, status).map(|write| announce_repair(nodes, frontend, &locations, write)),
     };
     let is_done = is_published && !is_unsettled && next.claim_first.is_none();
@@ -78,11 +93,19 @@ fn desired_status(
     let entry = |ip: IpAddr, mode: &str| Ingress { ip: ip.to_string(), ip_mode: mode.to_owned() };
     let floating = locations.iter().map(|location| entry(location.ip, "Proxy"));
     let ingress = floating.chain(node_ips.iter().map(|&ip| entry(ip, "VIP"))).collect();
-    let ports = service.record.ports.iter().copied().filter(|_| !node_ips.is_empty()).collect();
+    let ports = service.record.ports.iter().copied().filter(|_| !node_ips.is_empty()).take(Claim::MAX_PORTS).collect();
     let status = Claim { ports, ..claim }.stored_in(Status { ingress, conditions: Vec::new() });
 
     let Some(main) = locations.first().and_then(Location::served_by) else {
-        let pending = || Problem::new(Reason::OxideWriteFailed, "waiting to try Oxide again; see the Service's Events");
+        let pending = || match locations.first().map(|main| (main, main.node.zip(main.problem))) {
+            Some((main, Some((node, problem)))) if main.is_finished => {
+                holder_problem(node, problem, Problem::new(Reason::NoEligibleNode, "looking for another node"))
+            }
+            _ => Problem::new(
+                Reason::OxideWriteFailed,
+                "waiting for Oxide to attach the address; see the Service's Events",
+            ),
+        };
         let problem = hindrance.or(findings.unmet.clone()).unwrap_or_else(pending);
         return (unserved(status, &problem), Verdict::Blocked(problem.message));
     };
@@ -109,12 +132,12 @@ fn with_condition(mut status: Status, is_served: bool, reason: &str, message: St
         kind: SERVED.to_owned(),
         status: if is_served { "True" } else { "False" }.to_owned(),
         reason: reason.to_owned(),
-        message,
+        message: text::message(message),
     });
     status
 }
 
-pub fn unserved(status: Status, problem: &Problem) -> Status {
+fn unserved(status: Status, problem: &Problem) -> Status {
     with_condition(status, false, problem.reason.into(), problem.message.clone())
 }
 
@@ -130,10 +153,33 @@ fn announce_repair(nodes: &NodeTable, frontend: &Frontend, locations: &[Location
     write.announcing(Reason::FloatingIPRepaired, message)
 }
 
-/// A step to take back each node entry whose port is someone else's. It needs nothing from Oxide.
-pub fn withdrawal(cx: &Context, nodes: &NodeTable, service: &ServiceState) -> Option<PlannedStep> {
+pub fn holder_problem(node: NodeState, problem: NodeProblem, then: Problem) -> Problem {
+    Problem::new(then.reason, format!("holder {}: {}; {}", node.name(), problem.phrase(), then.message))
+}
+
+/// A published address goes on serving without us, so its status stays unless Kubernetes shows that its holder is down.
+pub fn without_oxide(cx: &Context, nodes: &NodeTable, service: &ServiceState, problem: Problem) -> Decision {
+    let holder = service.status().node_ips().next().and_then(|ip| nodes.with_ip(ip));
+    let is_about_oxide =
+        service.status().condition(SERVED).is_some_and(|served| served.reason == problem.reason.to_string());
+    let (problem, is_unserved) = match holder.and_then(|node| Some((node, holder_trouble(cx, service, node)?))) {
+        Some((node, trouble)) => (holder_problem(node, trouble, problem), true),
+        None => (problem, service.listed.is_empty() || is_about_oxide),
+    };
+    let write = is_unserved.then(|| service.publish(cx, unserved(service.status().clone(), &problem)));
+    Decision::blocked(problem).with_steps(write.flatten())
+}
+
+/// A write that goes before everything, and needs nothing from Oxide.
+pub fn urgent_write(cx: &Context, nodes: &NodeTable, service: &ServiceState) -> Option<PlannedStep> {
+    let lacks_finalizer = !service.record.has_finalizer();
+    withdrawal(cx, nodes, service).or_else(|| lacks_finalizer.then(|| service.publish(cx, service.status().clone()))?)
+}
+
+/// A step to take back each node entry whose port is someone else's.
+fn withdrawal(cx: &Context, nodes: &NodeTable, service: &ServiceState) -> Option<PlannedStep> {
     let conflict = |ip| match nodes.with_ip(ip) {
-        Some(node) => port_conflict(nodes, service, node),
+        Some(node) => port_conflict(cx, nodes, service, node),
         None => nodes
             .clash(service, nodes.listener(ip))
             .map(|(port, user)| format!("{port} on {ip} belongs to Service {user}")),

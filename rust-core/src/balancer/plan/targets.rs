@@ -53,7 +53,7 @@ impl<'a> Targets<'a> {
             shortage: alone.shortage.or(together.shortage),
             is_waiting: together.is_waiting,
         };
-        let has_arrived = |held: &Held| together.target.is_some_and(|node| held.address.instance == Some(node.id));
+        let has_arrived = |held: &Held| is_on(rules, *held, together.target);
         let (leading, node) = if first.is_empty() || (!others.is_empty() && others.iter().all(has_arrived)) {
             (asked_for, together.target)
         } else {
@@ -83,7 +83,11 @@ impl<'a> Targets<'a> {
         self.each.iter().find(|(other, _)| other.address.id == held.address.id).map(|&(_, node)| node)
     }
 
-    pub fn has_arrived(&self, held: Held) -> bool {
-        self.get(held).is_some_and(|node| held.address.instance == Some(node.id))
+    pub fn has_arrived(&self, rules: &Requirements, held: Held) -> bool {
+        is_on(rules, held, self.get(held))
     }
+}
+
+fn is_on(rules: &Requirements, held: Held, node: Option<NodeState>) -> bool {
+    rules.finished_holder(held).zip(node).is_some_and(|(holder, node)| holder.id == node.id)
 }

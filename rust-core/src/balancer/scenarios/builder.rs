@@ -17,7 +17,7 @@ use crate::cluster::{
     View,
 };
 use crate::config::{Config, Settings};
-use crate::inventory::{Address, Instance, Inventory, Nic, Pool};
+use crate::inventory::{Address, Attachment, Instance, Inventory, Nic, Pool};
 use crate::rack::Fault;
 
 pub const CLUSTER: &str = "this-cluster";
@@ -39,6 +39,8 @@ pub struct Scenario {
     pub memory: Memory,
     /// By the start of the call's line in a transcript.
     pub troubles: Vec<(String, Trouble)>,
+    /// The IPs of addresses that show an instance while their attach has not finished.
+    pub unfinished: Vec<String>,
     serial: u32,
     clock: &'static Runtime,
     _on_clock: EnterGuard<'static>,
@@ -64,6 +66,7 @@ impl Scenario {
             inventory: Inventory::new("demo"),
             memory: Memory::default(),
             troubles: Vec::new(),
+            unfinished: Vec::new(),
             serial: 0,
             clock,
             _on_clock: on_clock,
@@ -254,6 +257,7 @@ impl Scenario {
             ip: ip.parse().unwrap(),
             pool: id(pool),
             instance: holder.map(id),
+            attachment: (Attachment::Unread, Moment::now()),
         };
         self.inventory.addresses.update(address.id, Some(address), Moment::now());
         self
@@ -269,7 +273,9 @@ impl Scenario {
     }
 
     pub fn attach(&mut self, ip: &str, holder: Option<&str>) -> &mut Self {
-        self.address(ip, |address| Some(Address { instance: holder.map(id), ..address }))
+        self.address(ip, |address| {
+            Some(Address { instance: holder.map(id), attachment: (Attachment::Finished, Moment::now()), ..address })
+        })
     }
 
     /// Gives a Service the status that upstream writes.

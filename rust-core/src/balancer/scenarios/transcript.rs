@@ -13,7 +13,7 @@ use crate::base::clock::Moment;
 
 use crate::base::net::Family;
 use crate::cluster::events::{Event, Reason};
-use crate::cluster::{SERVED, Status};
+use crate::cluster::{CLEANUP_FINALIZER, SERVED, Status};
 use crate::inventory::Address;
 use crate::rack::{Fault, RackError};
 
@@ -80,6 +80,12 @@ impl Scenario {
             Read::Addresses => {
                 inventory.addresses.replace(inventory.addresses.values().map(|a| (a.id, a.clone())).collect(), now)
             }
+            Read::Attachments(instance) => {
+                let finished =
+                    inventory.addresses.values().filter(|address| !self.unfinished.contains(&address.ip.to_string()));
+                let finished: Vec<_> = finished.map(|address| address.id).collect();
+                inventory.set_attachments(*instance, Some(&finished), now)
+            }
             Read::Nics => {
                 for instance in inventory.instances.values().map(|instance| instance.id).collect::<Vec<_>>() {
                     inventory.set_nics(instance, inventory.nics(instance).unwrap().to_vec(), now);
@@ -96,10 +102,16 @@ impl Scenario {
 
     fn carry_out(&mut self, planned: &PlannedStep) -> Vec<String> {
         let (mut lines, step) = (Vec::new(), &planned.step);
-        if let Step::Publish { status, .. } = step {
+        if let Step::Publish { status, restores_finalizer, .. } = step {
+            if *restores_finalizer {
+                self.service(&planned.service.name, |service| service.finalizers.push(CLEANUP_FINALIZER.into()));
+                lines.push("restore the finalizer".to_owned());
+            }
+            self.memory.note_written(&planned.service.uid, status);
             let before = self.record(&planned.service.name).status;
             self.service(&planned.service.name, |service| service.status = status.clone());
-            return vec![self.describe_status(&before, status)];
+            lines.extend((before != *status).then(|| self.describe_status(&before, status)));
+            return lines;
         }
         for (operation, line) in self.calls(step) {
             let trouble = self.trouble(&line);
@@ -136,7 +148,9 @@ impl Scenario {
             Step::Move { address, to, node, departure } => {
                 let cause = departure.as_ref().map(|departure| format!(" ({})", departure.cause)).unwrap_or_default();
                 let attach = Operation::Attach { address: address.id, instance: *to };
-                let detach = detach(address).map(|line| (Operation::Detach(address.id), line));
+                let detach = detach(address)
+                    .filter(|_| address.instance != Some(*to))
+                    .map(|line| (Operation::Detach(address.id), line));
                 return detach
                     .into_iter()
                     .chain([(attach, format!("attach {} to {node}{cause}", address.ip))])
@@ -170,6 +184,7 @@ impl Scenario {
                 })
             }),
             Step::Move { address, to, .. } if matches!(operation, Operation::Attach { .. }) => {
+                self.unfinished.retain(|unfinished| *unfinished != ip(address));
                 self.attach(&ip(address), Some(&self.name(*to)))
             }
             Step::Move { address, .. } | Step::Release { address, delete: false } => self.attach(&ip(address), None),

@@ -1,0 +1,111 @@
+//! Sees an attach or a detach through. Oxide runs each as a saga, which outlives its request and may be rolled back.
+
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use super::state::Balancer;
+use crate::base::clock::{Moment, backoff};
+use crate::inventory::{Address, Progress, Session};
+use crate::rack::{Fault, RackError, RackResult, SAGA_PATIENCE};
+use crate::shared::Shared;
+
+/// A saga that has run for this long is waiting for a sled.
+const SILENT_AFTER: Duration = Duration::from_secs(4);
+/// Oxide gives up on a sled after 60 s, so a saga older than this has lost its Nexus.
+const ABANDONED_AFTER: Duration = Duration::from_secs(70);
+const FIRST_LOOK_GAP: Duration = Duration::from_millis(100);
+const LONGEST_LOOK_GAP: Duration = Duration::from_millis(500);
+
+pub struct Saga<'a> {
+    pub shared: &'a Shared,
+    pub balancer: &'a Balancer,
+    pub session: &'a Session,
+    pub address: &'a Address,
+    pub instance: Uuid,
+    /// `Attached` or `Detached`.
+    pub goal: Progress,
+}
+
+impl Saga<'_> {
+    /// Succeeds only once the saga is known to have finished.
+    pub async fn run(&self) -> RackResult<()> {
+        let began = Moment::now();
+        let Some(error) = self.send().await? else { return Ok(()) };
+        let was_cut_off = began.elapsed() < SAGA_PATIENCE;
+        let mut progress = self.look(Moment::now(), true, began).await?;
+        // A second request stands in for one that never arrived, and finishes a saga whose Nexus has died.
+        // A detach that merely takes long gets none: on a dead sled each would get in the way of the auto-restart.
+        let may_help = progress != Progress::UnderWay || was_cut_off || self.goal == Progress::Attached;
+        if progress != self.goal && may_help && error.fault == Fault::NoReply {
+            if self.send().await?.is_none() {
+                return Ok(());
+            }
+            progress = self.look(Moment::now(), true, began).await?;
+        }
+        if progress != self.goal && progress != Progress::UnderWay {
+            if error.fault == Fault::NoReply {
+                self.balancer.memory.lock().silences.note_unanswered(self.instance, began);
+            }
+            return Err(error);
+        }
+        self.follow(progress, began).await
+    }
+
+    /// `Ok(Some(_))` is an error that leaves open whether the request took effect.
+    async fn send(&self) -> RackResult<Option<RackError>> {
+        let (rack, id) = (self.shared.writer(self.session)?, self.address.id);
+        let holder = (self.goal == Progress::Attached).then_some(self.instance);
+        let reply = match holder {
+            Some(instance) => rack.attach_floating_ip(id, instance).await.map(drop),
+            None => rack.detach_floating_ip(id).await,
+        };
+        match reply {
+            Ok(()) => {
+                self.session.inventory.lock().finish_attachment(self.address, holder);
+                self.balancer.memory.lock().silences.end(self.instance);
+                Ok(None)
+            }
+            Err(error) if error.fault.is_ambiguous() => {
+                self.session.inventory.lock().doubt_attachment(id);
+                Ok(Some(error))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn follow(&self, mut progress: Progress, began: Moment) -> RackResult<()> {
+        for looks in 1.. {
+            if progress != Progress::UnderWay || began.elapsed() > ABANDONED_AFTER {
+                break;
+            }
+            if began.elapsed() > SILENT_AFTER {
+                self.balancer.memory.lock().silences.note_waiting(self.instance, began);
+                self.shared.note_change();
+            }
+            let since = Moment::now();
+            tokio::time::sleep(backoff(looks, FIRST_LOOK_GAP, LONGEST_LOOK_GAP)).await;
+            progress = self.look(since, false, began).await?;
+        }
+        if progress == self.goal || progress == Progress::UnderWay {
+            self.balancer.memory.lock().silences.end(self.instance);
+        }
+        let outcome = match progress {
+            _ if progress == self.goal => return Ok(()),
+            Progress::UnderWay => "did not finish",
+            _ => "gave up on",
+        };
+        let what = if self.goal == Progress::Attached { "attaching" } else { "detaching" };
+        Err(RackError::new(Fault::NoReply, format!("Oxide {outcome} {what} {}", self.address.ip)))
+    }
+
+    /// Tries until Oxide answers, since no other step for the address is safe before that.
+    async fn look(&self, since: Moment, by_id: bool, began: Moment) -> RackResult<Progress> {
+        let mut result = self.session.progress(self.address.id, self.instance, since, by_id).await;
+        while result.as_ref().is_err_and(|error| error.fault.is_transient()) && began.elapsed() < ABANDONED_AFTER {
+            tokio::time::sleep(LONGEST_LOOK_GAP).await;
+            result = self.session.progress(self.address.id, self.instance, since, false).await;
+        }
+        result
+    }
+}
