@@ -43,7 +43,7 @@ fn of_two_services_that_upstream_gave_one_address_the_older_keeps_it() {
     s.add_address("k8s-web-app", "203.0.113.9", UPSTREAM, Some("a"));
     s.add_service("app", plain).list("app", "203.0.113.9", "a");
     assert_snapshot!(s.add_service("mail", port(25)).list("mail", "203.0.113.9", "a").plan(), @r"
-    mail: Warning FloatingIPShared: 203.0.113.9 belongs to Service web/app, so this Service needs another address
+    mail: Warning FloatingIPShared: 203.0.113.9 belongs to Service web/app, so this Service needs another address; to keep it, free it and set oxide.computer/floating-ip: 203.0.113.9
     app: mark 203.0.113.9 uid=app service=web/app cluster=this-cluster adopted=48bc13cbce
     mail: allocate 203.0.113.1 as k8s-web-mail
     app: publish [203.0.113.9, a] Served by node a

@@ -106,6 +106,10 @@ pub fn calm(world: &mut World) {
     world.log("calm".to_owned());
     world.disturb();
     (world.faults, world.crash_after) = (Faults::default(), None);
+    // A Service that vanished earlier has mostly been made again, and has taken its orphan back.
+    if world.scenarios.contains(&Scenario::Vanish) && world.rng.random() {
+        scenarios::vanish(world);
+    }
     sleds::end_outages(world);
     let passing =
         world.rack.all_instances().filter(|i| matches!(i.run_state, Stopping | Starting | Migrating | Rebooting));

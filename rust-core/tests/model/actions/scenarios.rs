@@ -15,7 +15,7 @@ use crate::world::{BORROWABLE, SharedWorld, World};
 use crate::{invariants, process};
 
 /// A history has only some of these, so that one kind of trouble does not hide the rest.
-#[derive(Clone, Copy, Debug, strum::EnumIter)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumIter)]
 pub enum Scenario {
     OneAddressRefused,
     OneAddressHangs,
@@ -138,7 +138,7 @@ fn borrow_from_failed_node(world: &mut World) {
     services::borrow(world, &name, &address.name);
 }
 
-fn vanish(world: &mut World) {
+pub fn vanish(world: &mut World) {
     if let Some((name, ..)) = serving(world) {
         services::vanish(world, &name);
         world.saw(Seen::ServiceVanished);
