@@ -15,7 +15,7 @@ use super::refresh::{Pace, Refresh, RefreshByInstance};
 use super::store::Inventory;
 use crate::base::clock::Moment;
 use crate::cluster::View;
-use crate::rack::{Rack, RackResult, found};
+use crate::rack::{Rack, RackError, RackResult, found};
 
 /// More NIC reads than this within the window make listing by subnet cheaper.
 const CROWD: usize = 4;
@@ -39,6 +39,7 @@ pub struct Session {
     instances_by_ip: Refresh<InstancesByIp>,
     instance_looks: RefreshByInstance,
     attachments: RefreshByInstance,
+    instances_by_ip_error: Mutex<Option<RackError>>,
     single_nic_reads: Mutex<VecDeque<Moment>>,
 }
 
@@ -54,6 +55,7 @@ impl Session {
             instances_by_ip: Refresh::default(),
             instance_looks: RefreshByInstance::default(),
             attachments: RefreshByInstance::default(),
+            instances_by_ip_error: Mutex::default(),
             single_nic_reads: Mutex::default(),
         }
     }
@@ -233,8 +235,12 @@ impl Session {
     /// Who has each private address in the project. It is complete as of `since`, or an error.
     pub async fn instances_by_ip(&self, since: Moment) -> RackResult<InstancesByIp> {
         let read = async |began| {
+            let result = self.read_all_nics(began).await;
+            let mut last_error = self.instances_by_ip_error.lock();
+            let earlier = last_error.take();
+            let by_instance = result.map_err(|error| last_error.insert(error.or_earlier(earlier)).clone())?;
             let mut by_ip: HashMap<IpAddr, Vec<Uuid>> = HashMap::new();
-            for (instance, nics) in self.read_all_nics(began).await? {
+            for (instance, nics) in by_instance {
                 nics.iter().flat_map(|nic| &nic.ips).for_each(|&ip| by_ip.entry(ip).or_default().push(instance));
             }
             Ok(Arc::new(by_ip))

@@ -43,6 +43,13 @@ async fn listed_session(shared: &Shared, node: &NodeRecord) -> Result<(Arc<Sessi
     Ok((session, since))
 }
 
+/// These calls carry only the Node's identity, so its IPs come from the view.
+fn with_ips(shared: &Shared, node: NodeRecord) -> NodeRecord {
+    let view = shared.view.lock();
+    let Some(known) = view.node(&node.name).filter(|known| known.record.uid == node.uid) else { return node };
+    NodeRecord { node_ip: known.record.node_ip.clone(), addresses: known.record.addresses.clone(), ..node }
+}
+
 pub async fn is_shut_down(shared: &Shared, node: NodeRecord) -> Result<bool> {
     let id = match node.identity() {
         Identity::Instance(id) => Some(id),
@@ -52,7 +59,7 @@ pub async fn is_shut_down(shared: &Shared, node: NodeRecord) -> Result<bool> {
     let (session, since) = listed_session(shared, &node).await?;
     let state = match id {
         Some(id) => session.inventory.lock().instances.get(id).map(|instance| instance.state),
-        None => match find(&session, &node, since).await? {
+        None => match find(&session, &with_ips(shared, node), since).await? {
             Match::One(instance) => Some(instance.state),
             _ => None,
         },
@@ -68,6 +75,7 @@ pub async fn exists(shared: &Shared, node: NodeRecord) -> Result<bool> {
         _ => return Ok(true),
     };
     let (session, since) = listed_session(shared, &node).await?;
+    let node = with_ips(shared, node);
     if !is_missing(shared, &session, &node, id, since).await? {
         return Ok(true);
     }

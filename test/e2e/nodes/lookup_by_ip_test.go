@@ -51,8 +51,7 @@ func TestAnIPThatTwoVPCsHaveSettlesNothing(t *testing.T) {
 	first := addInstance(env, simctl.InstanceSpec{Name: "first"})
 	ip := first.PrimaryNIC().IPv4
 	fixture.Must(env.Sim.AddVPC("lab"))(t)
-	fixture.Must(env.Sim.AddSubnet(simctl.SubnetSpec{Name: "alike", VPC: "lab", IPv4Block: "172.30.0.0/21"}))(t)
-	addInstance(env, simctl.InstanceSpec{Name: "second", NICs: []simctl.NICSpec{{VPC: "lab", Subnet: "alike", IPv4: ip}}})
+	addInstance(env, simctl.InstanceSpec{Name: "second", NICs: []simctl.NICSpec{{VPC: "lab", IPv4: ip}}})
 	env.CreateNode("worker", testbed.NodeIP(ip))
 
 	env.AwaitEvent("worker", "AmbiguousInstance", "first, second", "IP")
@@ -80,6 +79,7 @@ func TestANodeIsKeptWhileItsIPMatchesOrCannotBeLookedUp(t *testing.T) {
 		func() (*corev1.Node, error) { return env.Cluster.Node(t.Context(), "no-ip") }, isWaiting)
 	env.AwaitNodeGone("no-ip")
 	holdNodes(env, "wait", isWaiting, "matched", "unmatched")
+	require.Len(t, env.Events(testbed.EventFilter{Object: "unmatched", Reason: "OxideUnavailable"}), 1)
 
 	env.OK(env.Sim.RemoveFault(unreadable))
 	env.AwaitNodeGone("unmatched")
