@@ -46,7 +46,8 @@ func TestRulesThatASledRefusedAreWrittenUntilItHasThem(t *testing.T) {
 
 func TestADeadSledHoldsUpNoRuleAndNoMove(t *testing.T) {
 	t.Parallel()
-	env := opened(t)
+	env := fixture.Served(t, firewallOn, fixture.SecurePort())
+	awaitOpenings(env, appOnW1)
 	killBystander(env)
 	awaitApplied(env, "w1", openPort(env, 80))
 	awaitApplied(env, "w1", openPort(env, 81))
@@ -54,7 +55,11 @@ func TestADeadSledHoldsUpNoRuleAndNoMove(t *testing.T) {
 	env.EditNode("w1", testbed.Cordoned(true))
 	env.AwaitServed(app, "w2")
 	awaitApplied(env, "w2", "web/app tcp 81 on w2 from anywhere")
-	requireNoWriteGivenUp(env)
+	metrics := fixture.Must(env.Controller.Metrics(t.Context()))(t)
+	_, hasRequests := metrics.Sum("oxide_ccm_api_requests_total")
+	require.True(t, hasRequests)
+	timedOut, _ := metrics.Sum("oxide_ccm_api_requests_total", `outcome="no_reply"`)
+	require.Zero(t, timedOut, "a rule waited for an earlier write to time out")
 }
 
 func TestADeletionDoesNotWaitForADeadSled(t *testing.T) {
