@@ -28,7 +28,7 @@ macro_rules! reasons {
 
 reasons! {
     Warning InstanceNotFound "No instance matches the Node. Make the Node's name match an instance's name or hostname, or give kubelet `--provider-id=oxide://<instance ID>`.",
-    Warning AmbiguousInstance "Several instances could be the Node. Make hostnames unique, or give kubelet `--provider-id`.",
+    Warning AmbiguousInstance "Several instances could be the Node. Make hostnames unique, or give kubelet `--node-ip` or `--provider-id`.",
     Warning InvalidProviderID "The Node's provider ID is not `oxide://<instance ID>`. Correct kubelet's `--provider-id` and register the Node again.",
     Warning InvalidNodeIP "kubelet's `--node-ip` is not an address of the instance. Use one of those that the Event lists.",
     Warning ProjectMismatch "The project holds none of this cluster's instances, so nothing is deleted, moved or released. Check the host, token and project.",
@@ -55,7 +55,7 @@ reasons! {
     Warning StatusOverwritten "Another controller keeps writing the Service's status, so it is put right ever more seldom. Stop that controller, or give the Service its `loadBalancerClass`.",
     Warning ReleaseBlocked "The address cannot be released yet, so the Service keeps its finalizer.",
     Warning FloatingIPOrphaned "An address of this cluster has no Service. Delete it, or set `loadBalancers.orphans: release`. Recorded on the `kube-system` Namespace.",
-    Warning FirewallFailed "The VPC's firewall rules could not be read or written. Managing them needs the project's `collaborator` role.",
+    Warning FirewallFailed "The VPC's firewall rules could not be read or written, or are stored while a sled may lack them. Managing them needs the project's `collaborator` role.",
     Warning FirewallIncomplete "Some of the Service's ports or source ranges are not in the firewall: SCTP, another Service's node port, a malformed range, or one of Oxide's limits.",
     Normal FloatingIPAllocated "An address was made for the Service.",
     Normal FloatingIPAdopted "An address left by upstream, or by an earlier Service of this name, now belongs to the Service.",

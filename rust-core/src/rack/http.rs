@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use oxide::types::{self as sdk, NameOrId};
+use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use uuid::Uuid;
 
@@ -11,7 +12,7 @@ use super::api::{Rack, SAGA_PATIENCE, checked, floating_ids};
 use super::decode::{self, Listed};
 use super::error::RackResult;
 use super::gate::Gate;
-use super::pages;
+use super::pages::{self, PageLengths};
 use super::request::Request;
 use super::rules::{self, Originals};
 use super::transport::Transport;
@@ -22,6 +23,7 @@ use crate::telemetry::metrics::Metrics;
 pub struct HttpRack {
     transport: Transport,
     original_rules: Originals,
+    page_lengths: Mutex<PageLengths>,
     host: String,
     project: NameOrId,
     project_name: String,
@@ -32,6 +34,7 @@ impl HttpRack {
         Ok(Self {
             transport: Transport::new(credentials, version, gate, metrics)?,
             original_rules: Originals::default(),
+            page_lengths: Mutex::default(),
             host: credentials.host.clone(),
             project: checked(&credentials.project)?,
             project_name: credentials.project.clone(),
@@ -58,7 +61,7 @@ impl HttpRack {
     }
 
     async fn list<T: Listed>(&self, request: Request) -> RackResult<Vec<T>> {
-        pages::list(&self.transport, request).await
+        pages::list(&self.transport, &self.page_lengths, request).await
     }
 }
 

@@ -1,29 +1,65 @@
 //! Reads every page of a list, within limits.
 
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
 use super::decode::{self, Listed};
 use super::error::{Fault, RackError, RackResult};
 use super::request::Request;
 use super::transport::Transport;
+use crate::base::clock::Moment;
 
 const PAGE_SIZE: usize = 5_000;
 const MAX_PAGES: usize = 1_000;
 const MAX_ITEMS: usize = 100_000;
 const MAX_MIB: usize = 128;
 
+const PROOF_LASTS: Duration = Duration::from_secs(60);
+
+/// Oxide gives even the last page a token, and a page shorter than the limit is the last. But a server caps
+/// the limit without saying so, and a lost item would look deleted, so we go by what this one has shown.
+#[derive(Default)]
+pub struct PageLengths {
+    longest: usize,
+    /// A page shorter than the limit was not the last.
+    is_capped: bool,
+    /// When a page as long as the longest was last seen to have nothing after it.
+    longest_was_last: Option<Moment>,
+}
+
+impl PageLengths {
+    /// `previous` is the length of the page before it in the same list.
+    fn is_last(&mut self, length: usize, previous: Option<usize>) -> bool {
+        if length > self.longest {
+            (self.longest, self.longest_was_last) = (length, None);
+        }
+        match previous.filter(|&previous| previous == self.longest && previous < PAGE_SIZE) {
+            Some(_) if length == 0 => self.longest_was_last = Some(Moment::now()),
+            Some(_) => self.is_capped = true,
+            None => {}
+        }
+        let is_proven = !self.is_capped && self.longest_was_last.is_some_and(|at| at.elapsed() < PROOF_LASTS);
+        length > 0 && (length < self.longest || is_proven)
+    }
+}
+
 /// In order of ID, so that a rename in between cannot hide an item.
-pub async fn list<T: Listed>(transport: &Transport, request: Request) -> RackResult<Vec<T>> {
+pub async fn list<T: Listed>(
+    transport: &Transport,
+    lengths: &Mutex<PageLengths>,
+    request: Request,
+) -> RackResult<Vec<T>> {
     let operation = request.operation;
     // A page token stands for the rest of the query.
     let later = Request { query: Vec::new(), ..request.clone() };
     let mut next = request.query("sort_by", "id_ascending");
-    let (mut all, mut bytes, mut longest, mut previous_token) = (Vec::new(), 0, 0, None);
+    let (mut all, mut bytes, mut previous_length, mut previous_token) = (Vec::new(), 0, None, None);
     for _ in 0..MAX_PAGES {
         let sized = |body: &[u8]| Ok((decode::page::<T>(body)?, body.len()));
         let (page, size) = transport.send(&next.query("limit", PAGE_SIZE), sized).await?;
-        // Oxide gives even the last page a token, and may cap pages below our limit without saying so.
-        // Only a longer page before it proves that a short one is the last.
-        let is_short = (1..longest).contains(&page.items.len());
-        longest = longest.max(page.items.len());
+        let is_short = lengths.lock().is_last(page.items.len(), previous_length);
+        previous_length = Some(page.items.len());
         all.extend(page.items);
         bytes += size;
         if all.len() > MAX_ITEMS || bytes > MAX_MIB << 20 {
@@ -38,4 +74,23 @@ pub async fn list<T: Listed>(transport: &Transport, request: Request) -> RackRes
     }
     let limits = format!("{MAX_PAGES} pages, {MAX_ITEMS} items or {MAX_MIB} MiB");
     Err(RackError::new(Fault::BadReply, format!("Oxide {operation}: the list is over the limit of {limits}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn the_empty_page_is_read_only_to_rule_out_a_cap() {
+        let mut lengths = PageLengths::default();
+        assert!(!lengths.is_last(40, None));
+        lengths.is_last(0, Some(40));
+        assert!(lengths.is_last(40, None) && lengths.is_last(7, None));
+        tokio::time::advance(PROOF_LASTS).await;
+        assert!(!lengths.is_last(40, None));
+
+        assert!(lengths.is_last(1, Some(40)));
+        lengths.is_last(0, Some(40));
+        assert!(!lengths.is_last(40, None), "this server has shown a cap");
+    }
 }

@@ -30,14 +30,12 @@ impl OtherClusters {
             let holder = |address: &Address| {
                 cx.view.nodes().find(|node| node.instance.is_some() && node.instance == address.instance)
             };
-            let holders: Vec<(_, &Node)> = addresses.iter().filter_map(|&a| Some((a, holder(a)?))).collect();
-            if holders.iter().any(|(_, node)| node.has_reported) {
+            let holders: Vec<&Node> = addresses.into_iter().filter_map(holder).collect();
+            if holders.iter().any(|node| node.has_reported) {
                 clusters.former.insert(id.to_owned());
-            } else if let Some((address, _)) = holders.iter().find(|(_, node)| node.record.ready != Readiness::Unknown)
-            {
+            } else if holders.iter().any(|node| node.record.ready != Readiness::Unknown) {
                 let message = format!(
-                    "{} is cluster {id}'s, and this may be a copy of that cluster, so nothing is changed until its Nodes report here or turn Unknown; if you only changed clusterID, add {id} to previousClusterIDs",
-                    address.ip
+                    "this may be a copy of cluster {id}, whose addresses its Services have, so nothing is changed until their holders report here or turn Unknown; if you only changed clusterID, add {id} to previousClusterIDs"
                 );
                 return Err(Problem::new(Reason::ClusterIDMismatch, message));
             } else {

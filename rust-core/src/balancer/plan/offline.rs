@@ -70,7 +70,12 @@ impl Offline {
         match (self, service.phase) {
             (_, Phase::Leaving | Phase::Unmanaged) => Decision::new(Verdict::Leaving),
             (Self::Loading, _) => Decision::working(),
-            (Self::Because(problem), Phase::Active) => status::without_oxide(cx, nodes, service, problem.clone()),
+            (Self::Because(problem), Phase::Active) => {
+                let at_stake =
+                    service.status().proxy_ips().next().filter(|_| problem.reason == Reason::ClusterIDMismatch);
+                let prefix = at_stake.map(|ip| format!("{ip} is left as it is: ")).unwrap_or_default();
+                status::without_oxide(cx, nodes, service, Problem::new(problem.reason, prefix + &problem.message))
+            }
             (Self::Because(problem), _) => Decision::blocked(problem.clone()),
         }
     }

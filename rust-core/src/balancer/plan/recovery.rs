@@ -41,14 +41,17 @@ pub fn prepare_detach(
         let failure = frontend.failure(operation).filter(|_| !matches!(operation, Operation::Detach(_)));
         return wait_after(cx, failure);
     };
-    let failure = frontend.failure(operation);
-    match cx.inventory.instances.get(holder) {
+    let instance = cx.inventory.instances.get(holder);
+    // A failure says nothing about the instance's next state.
+    let changed = instance.and_then(|instance| instance.state_change_seen);
+    let failure = frontend.failure(operation).filter(|failure| Some(failure.at) > changed);
+    match instance {
         Some(instance) if instance.state == InstanceState::Failed => {
             if let Some(refusal) = failure.filter(|failure| failure.error.fault == Fault::Invalid) {
                 // An instance whose start was undone is `failed` too. It allows the detach, and refuses a stop.
                 let refused_stop =
                     frontend.failure(Operation::Recover(holder)).filter(|stop| stop.error.fault == Fault::Invalid);
-                let has_news = instance.state_change_seen.max(refused_stop.map(|stop| stop.at)) > Some(refusal.at);
+                let has_news = refused_stop.is_some_and(|stop| stop.at > refusal.at);
                 return match has_news || !cx.wait_for_retry(failure, Retry::FailedHolder) {
                     true => Detachable::Now,
                     false => recover(cx, nodes, frontend, address, instance, next),

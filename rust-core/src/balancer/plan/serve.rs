@@ -181,10 +181,12 @@ impl<'a> ServePass<'a, '_> {
         let locations = locations::locate(&self.rules, self.owners, &self.addresses, &self.targets);
         let claim = locations::claim(&self.rules, self.owners, &self.addresses, &self.targets);
         let is_unread = self.addresses.all().filter(|&held| self.frontend.watch_attachment(cx, held)).count() > 0;
-        let is_main_changing = self.addresses.all().any(|held| {
-            locations.first().is_some_and(|main| main.ip == held.address.ip)
-                && self.is_under_way(|subject| subject == held.subject())
-        });
+        let is_recovering = self.is_under_way(|subject| matches!(subject, Subject::Instance(_)));
+        let is_main_changing = is_recovering
+            || self.addresses.all().any(|held| {
+                locations.first().is_some_and(|main| main.ip == held.address.ip)
+                    && self.is_under_way(|subject| subject == held.subject())
+            });
         let is_unsettled = is_under_way || is_unread || self.targets.is_waiting || self.addresses.is_waiting;
         let shortage = self.targets.shortage.take().map(|shortage| Problem::new(Reason::NoEligibleNode, shortage));
         let hindrance = self.next.stuck.take().map(|stuck| with_holders_problem(stuck, &locations)).or(shortage);

@@ -30,7 +30,7 @@ pub struct Located<'a> {
     pub hindrance: Option<Problem>,
     /// A step or a read is about to change the picture.
     pub is_unsettled: bool,
-    /// One of them is a step for the main address.
+    /// One of them is a step for the main address, or for an instance.
     pub is_main_changing: bool,
 }
 

@@ -8,8 +8,9 @@ use tokio::runtime::{Builder, EnterGuard, Runtime};
 use uuid::Uuid;
 
 use crate::balancer::model::memory::Memory;
+use crate::balancer::model::step::FrontendId;
 use crate::base::clock::Moment;
-use crate::base::mark::Mark;
+use crate::base::mark::{Mark, UPSTREAM};
 use crate::base::naming;
 use crate::base::net::{Family, Port};
 use crate::cluster::{
@@ -29,6 +30,7 @@ pub const POOLS: [(&str, &str); 3] = [("default", "203.0.113."), ("internal", "1
 #[derive(Clone, Copy)]
 pub enum Trouble {
     Fails(Fault),
+    FailsOnce(Fault),
     Hangs,
 }
 
@@ -105,6 +107,7 @@ impl Scenario {
     pub fn restart(&mut self) -> &mut Self {
         self.memory = Memory::default();
         (self.inventory.instances.listed, self.inventory.addresses.listed) = (None, None);
+        self.inventory.opened = Moment::now();
         self
     }
 
@@ -113,8 +116,21 @@ impl Scenario {
         self
     }
 
+    pub fn fail_once(&mut self, call: &str, fault: Fault) -> &mut Self {
+        self.troubles.push((call.into(), Trouble::FailsOnce(fault)));
+        self
+    }
+
     pub fn hang(&mut self, call: &str) -> &mut Self {
         self.troubles.push((call.into(), Trouble::Hangs));
+        self
+    }
+
+    /// The steps that were hanging end, as if Oxide had rolled them back.
+    pub fn give_up_calls(&mut self) -> &mut Self {
+        for service in self.view.services() {
+            self.memory.history_mut(FrontendId::of_service(&service.record.uid)).running.clear();
+        }
         self
     }
 
@@ -276,6 +292,31 @@ impl Scenario {
         self.address(ip, |address| {
             Some(Address { instance: holder.map(id), attachment: (Attachment::Finished, Moment::now()), ..address })
         })
+    }
+
+    /// An address with the mark of Service `app` under another UID or cluster ID.
+    pub fn add_marked(&mut self, ip: &str, fields: &str, holder: Option<&str>) -> &mut Self {
+        self.add_address("k8s-web-app", ip, &format!("{UPSTREAM} v=1 service=web/app {fields}"), holder)
+    }
+
+    pub fn cluster_id(&mut self, id: &str) -> &mut Self {
+        self.view.cluster_id = id.into();
+        self.restart()
+    }
+
+    /// Oxide shows the instance, though the attach has not finished.
+    pub fn begin_attach(&mut self, ip: &str, holder: &str) -> &mut Self {
+        self.unfinished.push(ip.into());
+        self.address(ip, |address| {
+            Some(Address { instance: Some(id(holder)), attachment: (Attachment::Unread, Moment::now()), ..address })
+        })
+    }
+
+    /// An attach or a detach for this node has waited a minute for its sled, and has been rolled back.
+    pub fn silence(&mut self, node: &str) -> &mut Self {
+        let sent = Moment::now();
+        self.wait(60).memory.silences.note_waiting(id(node), sent);
+        self
     }
 
     /// Gives a Service the status that upstream writes.

@@ -10,7 +10,7 @@ use crate::rack::Fault;
 #[test]
 fn a_converged_cluster_needs_no_step_even_after_a_restart() {
     let mut s = Scenario::served();
-    assert_snapshot!(s.restart().wait(60).plan(), @"app: Warning OxideUnavailable: Oxide has not answered yet; run the check subcommand");
+    assert_snapshot!(s.wait(60).restart().plan(), @"nothing");
 }
 
 #[test]
@@ -153,10 +153,15 @@ fn a_failed_holder_is_reported() {
 #[test]
 fn recovery_stops_a_failed_holder_and_starts_it_again() {
     let mut s = Scenario::served();
-    assert_snapshot!(s.settings("loadBalancers: {recoverFailedHolders: true}").instance("a", InstanceState::Failed).plan(), @r"
+    assert_snapshot!(s.settings("loadBalancers: {recoverFailedHolders: true}").fail_once("detach", Fault::Invalid).instance("a", InstanceState::Failed).plan(), @r"
+    app: detach 203.0.113.1 from a - fails
+    app: record the claim
+    app: stop a
     app: detach 203.0.113.1 from a
-    app: attach 203.0.113.1 to b (InstanceFailed)
+    app: attach 203.0.113.1 to b (InstanceStopped)
+    app: start a
     app: publish [203.0.113.1, b] Served by node b
+    app: record the claim
     ");
 }
 
@@ -246,5 +251,47 @@ fn a_working_address_does_not_follow_a_partner_that_is_still_on_its_way() {
     app: attach 2001:db8::1 to b (NodeNotReady) - fails
     app: publish [203.0.113.1, 2001:db8::1, b] Served by node b
     app: attach 2001:db8::1 to c (NodeNotReady) - hangs
+    ");
+}
+
+#[test]
+fn a_holder_whose_network_is_unavailable_gets_the_settle_time() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.node("a", |node| node.network_unavailable = true).node("b", |node| node.network_unavailable = true).plan(), @"nothing");
+    assert_snapshot!(s.wait(16).plan(), @r"
+    app: detach 203.0.113.1 from a
+    app: attach 203.0.113.1 to c (NetworkUnavailable)
+    app: publish [203.0.113.1, c] Served by node c
+    ");
+}
+
+#[test]
+fn karpenters_taint_counts_as_a_cordon() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.node("b", |node| node.taints.push("karpenter.sh/disrupted".into())).ready("a", Readiness::False).plan(), @r"
+    app: detach 203.0.113.1 from a
+    app: attach 203.0.113.1 to c (NodeNotReady)
+    app: publish [203.0.113.1, c] Served by node c
+    ");
+}
+
+#[test]
+fn an_out_of_service_holder_gets_no_settle_time() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.ready("a", Readiness::Unknown).node("a", |node| node.taints.push("node.kubernetes.io/out-of-service".into())).plan(), @r"
+    app: detach 203.0.113.1 from a
+    app: attach 203.0.113.1 to b (NodeOutOfService)
+    app: publish [203.0.113.1, b] Served by node b
+    ");
+}
+
+#[test]
+fn a_node_that_has_just_been_down_is_the_last_choice() {
+    let mut s = Scenario::served();
+    s.ready("a", Readiness::False).plan();
+    assert_snapshot!(s.wait(1).ready("a", Readiness::True).ready("b", Readiness::False).plan(), @r"
+    app: detach 203.0.113.1 from b
+    app: attach 203.0.113.1 to c (NodeNotReady)
+    app: publish [203.0.113.1, c] Served by node c
     ");
 }

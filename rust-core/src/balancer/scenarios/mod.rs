@@ -6,6 +6,9 @@
 mod placement;
 mod failover;
 mod ownership;
+mod restore;
+mod outages;
+mod limits;
 mod replacement;
 mod release;
 mod transcript;

@@ -108,3 +108,53 @@ fn an_address_deleted_in_the_console_is_allocated_again() {
     app: attach 203.0.113.1 to a (Drift)
     ");
 }
+
+#[test]
+fn a_users_address_that_upstream_served_is_borrowed_where_it_is() {
+    let mut s = Scenario::new();
+    s.add_address("k8s-web-app", "203.0.113.9", "made by hand", Some("b"));
+    assert_snapshot!(s.add_service("app", |service| service.load_balancer_ip = "203.0.113.50".into()).list("app", "203.0.113.9", "b").plan(), @r"
+    app: Warning RequestNotHonoured: spec.loadBalancerIP is not the adopted address 203.0.113.9, which keeps serving; to change the address, set oxide.computer/floating-ip
+    app: publish [203.0.113.9, b] Served by node b
+    ");
+    s.service("app", |service| service.load_balancer_ip.clear());
+    assert_snapshot!(s.restart().ready("b", crate::cluster::Readiness::False).plan(), @r"
+    app: record the claim
+    app: detach 203.0.113.9 from b
+    app: attach 203.0.113.9 to a (NodeNotReady)
+    app: publish [203.0.113.9, a] Served by node a
+    ");
+    assert_snapshot!(s.delete_service("app").plan(), @r"
+    app: detach 203.0.113.9 from a
+    app: publish []
+    ");
+}
+
+#[test]
+fn a_listed_address_outside_the_cluster_is_named_before_it_is_given_up() {
+    let mut s = Scenario::new();
+    s.add_instance("database", &[Family::V4]);
+    s.add_address("k8s-web-app", "203.0.113.9", UPSTREAM, Some("database"));
+    assert_snapshot!(s.add_service("app", plain).list("app", "203.0.113.9", "a").plan(), @r"
+    app: Warning FloatingIPShared: 203.0.113.9 is attached to instance database, outside this cluster, so this Service needs another address; to keep it, free it and set oxide.computer/floating-ip: 203.0.113.9
+    app: allocate 203.0.113.1 as k8s-web-app-3f84c6b7c6
+    app: attach 203.0.113.1 to a
+    app: publish [203.0.113.1, a] Served by node a
+    ");
+}
+
+#[test]
+fn two_services_that_exchange_addresses_keep_serving_and_are_told_the_steps() {
+    let mut s = Scenario::served();
+    s.add_service("shop", plain).plan();
+    s.service("app", annotated("floating-ip", "203.0.113.2"));
+    assert_snapshot!(s.service("shop", annotated("floating-ip", "203.0.113.1")).plan(), @r"
+    app: Warning FloatingIPUnavailable: floating IP k8s-web-shop (203.0.113.2) serves Service web/shop, which asks for this Service's 203.0.113.1, so both keep serving as they are; to exchange them, ask by IP with oxide.computer/floating-ip, give one Service a third address, wait until the other has its new one, then ask again
+    shop: Warning FloatingIPUnavailable: floating IP k8s-web-app (203.0.113.1) serves Service web/app, which asks for this Service's 203.0.113.2, so both keep serving as they are; to exchange them, ask by IP with oxide.computer/floating-ip, give one Service a third address, wait until the other has its new one, then ask again
+    app: publish [203.0.113.1, a] Served by node a, but
+    shop: publish [203.0.113.2, b] Served by node b, but
+    ");
+    s.service("shop", annotated("floating-ip", "203.0.113.99")).plan();
+    s.service("shop", annotated("floating-ip", "203.0.113.1")).plan();
+    assert_eq!(["app", "shop"].map(|name| s.record(name).status.ingress[0].ip.clone()), ["203.0.113.2", "203.0.113.1"]);
+}

@@ -3,7 +3,7 @@
 use insta::assert_snapshot;
 
 use super::builder::*;
-use crate::base::net::Family;
+use crate::base::net::{Family, Port};
 use crate::cluster::Readiness;
 
 #[test]
@@ -158,4 +158,78 @@ fn a_clash_is_undone_while_a_new_leader_still_waits_for_oxide() {
     let mut s = Scenario::served();
     s.add_service("mail", port(25)).plan();
     assert_snapshot!(s.restart().hang("read").service("app", port(25)).plan(), @"app: publish [203.0.113.1] not served: TCP/25 on node a belongs to Service web/mail, so this Service is no longer published there; change the port or add a node");
+}
+
+#[test]
+fn a_local_service_with_no_pod_gets_its_address_and_takes_no_port() {
+    let mut s = Scenario::new();
+    assert_snapshot!(s.add_service("app", local).plan(), @r"
+    app: allocate 203.0.113.1 as k8s-web-app
+    app: Warning NoEligibleNode: 0 of 3 nodes can take the address: 3 no ready endpoint; add a node or lift one of these
+    app: publish [203.0.113.1] not served: NoEligibleNode
+    ");
+    assert_snapshot!(s.add_service("shop", plain).plan(), @r"
+    app: Warning NoEligibleNode: 0 of 3 nodes can take the address: 3 no ready endpoint; add a node or lift one of these
+    shop: allocate 203.0.113.2 as k8s-web-shop
+    shop: attach 203.0.113.2 to a
+    shop: publish [203.0.113.2, a] Served by node a
+    ");
+    assert_snapshot!(s.endpoints("app", &["b"]).plan(), @r"
+    app: attach 203.0.113.1 to b
+    app: publish [203.0.113.1, b] Served by node b
+    ");
+}
+
+#[test]
+fn a_node_whose_network_is_unavailable_is_not_eligible() {
+    let mut s = Scenario::new();
+    assert_snapshot!(s.node("a", |node| node.network_unavailable = true).add_service("app", plain).plan(), @r"
+    app: allocate 203.0.113.1 as k8s-web-app
+    app: attach 203.0.113.1 to b
+    app: publish [203.0.113.1, b] Served by node b
+    ");
+}
+
+#[test]
+fn a_port_on_an_external_ip_is_taken() {
+    let mut s = Scenario::new();
+    let ip = s.view.node("a").unwrap().internal_ips[0].to_string();
+    s.add_service("legacy", |service| {
+        (service.kind, service.finalizers, service.external_ips) = ("ClusterIP".into(), vec![], vec![ip])
+    });
+    assert_snapshot!(s.add_service("app", plain).plan(), @r"
+    app: allocate 203.0.113.1 as k8s-web-app
+    app: attach 203.0.113.1 to b
+    app: publish [203.0.113.1, b] Served by node b
+    ");
+}
+
+#[test]
+fn another_services_node_port_gets_a_warning() {
+    let mut s = Scenario::new();
+    s.add_service("other", |service| {
+        (service.kind, service.finalizers, service.node_ports) = ("NodePort".into(), vec![], vec![Port::tcp(30443)])
+    });
+    assert_snapshot!(s.add_service("app", port(30443)).plan(), @r"
+    app: allocate 203.0.113.1 as k8s-web-app
+    app: attach 203.0.113.1 to a
+    app: Warning NodePortTaken: on node a this Service takes over TCP/30443 (another Service's node port); if the node needs that, use another port, and refuse it with loadBalancers.reservedPorts
+    app: publish [203.0.113.1, a] Served by node a
+    ");
+}
+
+#[test]
+fn a_port_with_a_usual_owner_gets_a_warning_unless_it_is_reserved() {
+    let mut s = Scenario::new();
+    assert_snapshot!(s.add_service("app", port(50000)).plan(), @r"
+    app: allocate 203.0.113.1 as k8s-web-app
+    app: attach 203.0.113.1 to a
+    app: Warning NodePortTaken: on node a this Service takes over TCP/50000 (usually the Talos API); if the node needs that, use another port, and refuse it with loadBalancers.reservedPorts
+    app: publish [203.0.113.1, a] Served by node a
+    ");
+    assert_snapshot!(s.settings("loadBalancers: {reservedPorts: [TCP/179]}").add_service("bgp", port(179)).plan(), @r"
+    app: Warning NodePortTaken: on node a this Service takes over TCP/50000 (usually the Talos API); if the node needs that, use another port, and refuse it with loadBalancers.reservedPorts
+    bgp: Warning NoEligibleNode: 0 of 3 nodes can take the address: 3 port needed by the node itself (TCP/179); add a node or lift one of these
+    bgp: publish [] not served: NoEligibleNode
+    ");
 }

@@ -80,3 +80,32 @@ fn another_clusters_address_is_no_orphan() {
     s.add_address("theirs", "203.0.113.9", &theirs, None).settings("loadBalancers: {orphans: release}").plan();
     assert_snapshot!(s.wait(3600).plan(), @"nothing");
 }
+
+#[test]
+fn a_finalizer_that_was_dropped_is_put_back() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.service("app", |service| service.finalizers.clear()).plan(), @"app: restore the finalizer");
+}
+
+#[test]
+fn a_service_that_has_gone_to_another_class_is_released_unasked() {
+    let mut s = Scenario::served();
+    s.restart().service("app", |service| {
+        service.load_balancer_class = Some("example.com/other".into());
+        service.status.ingress.truncate(1);
+        service.status.ingress[0].ip = "198.51.100.1".into();
+    });
+    assert_snapshot!(s.plan(), @r"
+    app: delete 203.0.113.1
+    app: publish [198.51.100.1]
+    ");
+}
+
+#[test]
+fn so_is_one_that_lost_its_type_and_its_finalizer_together() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.service("app", |service| (service.kind, service.finalizers, service.status.ingress) = ("ClusterIP".into(), vec![], vec![])).plan(), @r"
+    app: delete 203.0.113.1
+    app: publish []
+    ");
+}

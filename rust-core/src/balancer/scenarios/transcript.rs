@@ -14,7 +14,7 @@ use crate::base::clock::Moment;
 use crate::base::net::Family;
 use crate::cluster::events::{Event, Reason};
 use crate::cluster::{CLEANUP_FINALIZER, SERVED, Status};
-use crate::inventory::Address;
+use crate::inventory::{Address, Table};
 use crate::rack::{Fault, RackError};
 
 const MAX_ROUNDS: usize = 50;
@@ -69,12 +69,20 @@ impl Scenario {
 
     /// The inventory is the truth here, so a read only makes it newer. Returns whether there is news.
     fn read(&mut self, read: &Read) -> bool {
-        if let Some(Trouble::Hangs) = self.trouble("read") {
-            return false;
+        match (self.trouble(&format!("read {read:?}")), read) {
+            (None, _) => {}
+            (Some(Trouble::Fails(fault)), Read::Instances) => return fail(&mut self.inventory.instances, fault),
+            (Some(Trouble::Fails(fault)), Read::Addresses) => return fail(&mut self.inventory.addresses, fault),
+            (Some(Trouble::Fails(fault)), Read::Pool(name)) => {
+                let failed = (Moment::now(), Err(RackError::new(fault, "no answer")));
+                return self.inventory.pools.insert(name.clone(), failed).is_none();
+            }
+            _ => return false,
         }
         let (inventory, now) = (&mut self.inventory, Moment::now());
         match read {
-            Read::Instances | Read::NewInstances | Read::Instance(_) => {
+            Read::Instance(id) => inventory.update_instance(*id, inventory.instances.get(*id).cloned(), now),
+            Read::Instances | Read::NewInstances => {
                 inventory.instances.replace(inventory.instances.values().map(|i| (i.id, i.clone())).collect(), now)
             }
             Read::Addresses => {
@@ -122,7 +130,7 @@ impl Scenario {
             }
             match trouble {
                 Some(Trouble::Hangs) => return [lines, vec![format!("{line} - hangs")]].concat(),
-                Some(Trouble::Fails(fault)) => {
+                Some(Trouble::Fails(fault) | Trouble::FailsOnce(fault)) => {
                     history.fail(step.subject(), operation, RackError::new(fault, "refused"));
                     lines.push(format!("{line} - fails"));
                     break;
@@ -138,8 +146,12 @@ impl Scenario {
         lines
     }
 
-    fn trouble(&self, line: &str) -> Option<Trouble> {
-        self.troubles.iter().find(|(call, _)| line.starts_with(call)).map(|(_, trouble)| *trouble)
+    fn trouble(&mut self, line: &str) -> Option<Trouble> {
+        let index = self.troubles.iter().position(|(call, _)| line.starts_with(call))?;
+        match self.troubles[index].1 {
+            Trouble::FailsOnce(_) => Some(self.troubles.remove(index).1),
+            lasting => Some(lasting),
+        }
     }
 
     fn calls(&self, step: &Step) -> Vec<(Operation, String)> {
@@ -230,4 +242,11 @@ impl Scenario {
         });
         format!("publish [{}]{}", entries.collect::<Vec<_>>().join(", "), condition.unwrap_or_default())
     }
+}
+
+/// Returns whether the failure is news.
+fn fail<T>(table: &mut Table<T>, fault: Fault) -> bool {
+    let is_news = table.error.is_none();
+    table.fail(RackError::new(fault, "no answer"));
+    is_news
 }

@@ -1,0 +1,211 @@
+//! A Service keeps its address through a restore or a rebuild, and a copy of a cluster gets its own.
+
+use insta::assert_snapshot;
+use oxide::types::InstanceState;
+
+use super::builder::*;
+use crate::base::net::Family;
+use crate::cluster::Readiness;
+
+#[test]
+fn a_service_that_comes_back_with_a_new_uid_takes_its_address_back() {
+    let mut s = Scenario::served();
+    s.settings("loadBalancers: {orphans: release}").lose_service("app").restart();
+    assert_snapshot!(s.add_service("app", |service| service.uid = "app-2".into()).plan(), @r"
+    app: mark 203.0.113.1 uid=app-2 service=web/app cluster=this-cluster
+    app: publish [203.0.113.1, a] Served by node a
+    ");
+}
+
+#[test]
+fn so_it_does_with_its_saved_status() {
+    let mut s = Scenario::served();
+    let saved = s.record("app").status;
+    s.lose_service("app").restart();
+    assert_snapshot!(s.add_service("app", |service| (service.uid, service.status) = ("app-2".into(), saved)).plan(), @"app: mark 203.0.113.1 uid=app-2 service=web/app cluster=this-cluster");
+}
+
+#[test]
+fn an_earlier_address_that_does_not_meet_the_request_is_left_as_an_orphan() {
+    let mut s = Scenario::new();
+    s.add_marked("203.0.113.9", "uid=old cluster=this-cluster", None);
+    assert_snapshot!(s.add_service("app", annotated("floating-ip-pool", "internal")).plan(), @r"
+    app: allocate 192.0.2.1 as k8s-web-app-3f84c6b7c6
+    kube-system: Warning FloatingIPOrphaned: floating IP k8s-web-app (203.0.113.9) of the deleted Service web/app is an orphan; delete it, or set loadBalancers.orphans to release
+    app: attach 192.0.2.1 to a
+    app: publish [192.0.2.1, a] Served by node a
+    ");
+}
+
+#[test]
+fn a_restored_service_keeps_its_node_from_an_older_newcomer() {
+    let mut s = Scenario::new();
+    s.add_marked("203.0.113.9", "uid=old cluster=this-cluster", Some("a"));
+    assert_snapshot!(s.add_service("shop", plain).add_service("app", plain).plan(), @r"
+    app: mark 203.0.113.9 uid=app service=web/app cluster=this-cluster
+    shop: allocate 203.0.113.1 as k8s-web-shop
+    shop: attach 203.0.113.1 to b
+    app: publish [203.0.113.9, a] Served by node a
+    shop: publish [203.0.113.1, b] Served by node b
+    ");
+}
+
+#[test]
+fn a_new_control_plane_takes_over_what_is_on_its_nodes() {
+    let mut s = Scenario::new();
+    assert_snapshot!(s.add_marked("203.0.113.9", "uid=old cluster=old", Some("b")).add_service("app", plain).plan(), @r"
+    app: mark 203.0.113.9 uid=app service=web/app cluster=this-cluster
+    app: publish [203.0.113.9, b] Served by node b
+    ");
+}
+
+#[test]
+fn so_it_does_for_a_pinned_address() {
+    let mut s = Scenario::new();
+    s.add_marked("203.0.113.9", "uid=old cluster=old", Some("b"));
+    assert_snapshot!(s.add_service("app", annotated("floating-ip", "203.0.113.9")).plan(), @r"
+    app: mark 203.0.113.9 uid=app service=web/app cluster=this-cluster
+    app: publish [203.0.113.9, b] Served by node b
+    ");
+}
+
+#[test]
+fn a_node_that_joins_late_brings_the_address_back() {
+    let mut s = Scenario::new();
+    s.add_instance("d", &[Family::V4]);
+    assert_snapshot!(s.add_marked("203.0.113.9", "uid=old cluster=old", Some("d")).add_service("app", plain).plan(), @r"
+    app: allocate 203.0.113.1 as k8s-web-app-3f84c6b7c6
+    app: attach 203.0.113.1 to a
+    app: publish [203.0.113.1, a] Served by node a
+    ");
+    assert_snapshot!(s.add_node("d", &[Family::V4]).plan(), @r"
+    app: mark 203.0.113.9 uid=app service=web/app cluster=this-cluster
+    app: publish [203.0.113.9, d] Served by node d
+    app: delete 203.0.113.1
+    app: record the claim
+    ");
+}
+
+#[test]
+fn a_previous_clusters_address_waits_for_its_service() {
+    let mut s = Scenario::new();
+    s.settings("{previousClusterIDs: [old], loadBalancers: {orphans: release}}");
+    s.add_marked("203.0.113.9", "uid=old cluster=old", None).plan();
+    assert_snapshot!(s.wait(3600).plan(), @"nothing");
+    assert_snapshot!(s.add_service("app", plain).plan(), @r"
+    app: mark 203.0.113.9 uid=app service=web/app cluster=this-cluster
+    app: attach 203.0.113.9 to a
+    app: publish [203.0.113.9, a] Served by node a
+    ");
+}
+
+#[test]
+fn without_the_setting_it_is_named_and_comes_back_once_that_is_set() {
+    let mut s = Scenario::new();
+    assert_snapshot!(s.add_marked("203.0.113.9", "uid=old cluster=old", None).add_service("app", plain).plan(), @r"
+    app: Warning FloatingIPNotInherited: this Service does not get its earlier address 203.0.113.9 (k8s-web-app), but another: it is cluster old's; if that cluster is gone, or is this one under an earlier ID, add old to previousClusterIDs
+    app: allocate 203.0.113.1 as k8s-web-app-3f84c6b7c6
+    app: attach 203.0.113.1 to a
+    app: publish [203.0.113.1, a] Served by node a
+    ");
+    assert_snapshot!(s.settings("previousClusterIDs: [old]").restart().plan(), @r"
+    app: mark 203.0.113.9 uid=app service=web/app cluster=this-cluster
+    app: attach 203.0.113.9 to a
+    app: publish [203.0.113.9, a] Served by node a
+    app: delete 203.0.113.1
+    app: record the claim
+    ");
+}
+
+#[test]
+fn a_previous_clusters_address_is_not_taken_from_a_running_instance() {
+    let mut s = Scenario::new();
+    s.settings("previousClusterIDs: [old]").add_instance("d", &[Family::V4]);
+    assert_snapshot!(s.add_marked("203.0.113.9", "uid=old cluster=old", Some("d")).add_service("app", plain).plan(), @r"
+    app: Warning FloatingIPUnavailable: this Service inherits 203.0.113.9 from cluster old, but it is attached to instance d, which is running and is no Node here; detach it, or stop the instance
+    app: publish [] not served: FloatingIPUnavailable
+    ");
+    assert_snapshot!(s.instance("d", InstanceState::Stopped).plan(), @r"
+    app: mark 203.0.113.9 uid=app service=web/app cluster=this-cluster
+    app: detach 203.0.113.9 from d
+    app: attach 203.0.113.9 to a (NodeRemoved)
+    app: publish [203.0.113.9, a] Served by node a
+    ");
+}
+
+#[test]
+fn a_copy_never_touches_the_originals_address() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.settings("loadBalancers: {orphans: release}").cluster_id("drill").plan(), @"app: Warning ClusterIDMismatch: 203.0.113.1 is cluster this-cluster's, and this may be a copy of that cluster, so nothing is changed until its Nodes report here or turn Unknown; if you only changed clusterID, add this-cluster to previousClusterIDs");
+    s.ready("a", Readiness::Unknown).ready("b", Readiness::Unknown).ready("c", Readiness::Unknown);
+    assert_snapshot!(s.add_node("d", &[Family::V4]).plan(), @r"
+    app: Warning FloatingIPNotInherited: this Service does not get its earlier address 203.0.113.1 (k8s-web-app), but another: it is cluster this-cluster's, and this cluster looks like a copy of that one; if that cluster is gone, or is this one under an earlier ID, add this-cluster to previousClusterIDs
+    app: allocate 203.0.113.2 as k8s-web-app-3f84c6b7c6
+    app: attach 203.0.113.2 to d
+    app: publish [203.0.113.2, d] Served by node d
+    ");
+    assert_snapshot!(s.delete_node("a").delete_service("app").plan(), @r"
+    app: delete 203.0.113.2
+    app: publish []
+    ");
+    assert_snapshot!(s.wait(3600).plan(), @"nothing");
+}
+
+#[test]
+fn nor_one_that_the_original_borrowed() {
+    let mut s = Scenario::new();
+    s.add_address("shop", "203.0.113.9", "", None).add_service("app", annotated("floating-ip-name", "shop")).plan();
+    assert_snapshot!(s.cluster_id("drill").ready("a", Readiness::Unknown).plan(), @r"
+    app: Warning FloatingIPUnavailable: floating IP shop (203.0.113.9) is attached to an instance outside the cluster; free it there, or ask for another
+    app: Warning FloatingIPShared: 203.0.113.9 is attached to instance a, outside this cluster, so this Service needs another address; to keep it, free it and set oxide.computer/floating-ip: 203.0.113.9
+    app: publish [] not served: FloatingIPUnavailable
+    ");
+    assert_snapshot!(s.restart().plan(), @"app: Warning FloatingIPUnavailable: floating IP shop (203.0.113.9) is attached to an instance outside the cluster; free it there, or ask for another");
+    assert_snapshot!(s.delete_service("app").plan(), @"app: publish []");
+}
+
+#[test]
+fn the_original_ignores_its_copys_address() {
+    let mut s = Scenario::served();
+    s.add_instance("d", &[Family::V4]);
+    assert_snapshot!(s.add_marked("203.0.113.9", "uid=app cluster=drill", Some("d")).plan(), @"nothing");
+}
+
+#[test]
+fn a_changed_cluster_id_is_settled_by_the_holders_next_report() {
+    let mut s = Scenario::served();
+    s.cluster_id("renamed").plan();
+    assert_snapshot!(s.node("a", |node| node.heartbeat += 1).plan(), @"app: mark 203.0.113.1 uid=app service=web/app cluster=renamed");
+}
+
+#[test]
+fn a_holder_that_reports_its_own_failure_settles_it_too() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.cluster_id("renamed").ready("a", Readiness::False).plan(), @r"
+    app: detach 203.0.113.1 from a
+    app: attach 203.0.113.1 to b (NodeNotReady)
+    app: mark 203.0.113.1 uid=app service=web/app cluster=renamed
+    app: publish [203.0.113.1, b] Served by node b
+    ");
+}
+
+#[test]
+fn naming_the_earlier_id_settles_it_at_once() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.settings("previousClusterIDs: [this-cluster]").cluster_id("renamed").plan(), @"app: mark 203.0.113.1 uid=app service=web/app cluster=renamed");
+}
+
+#[test]
+fn a_retained_address_that_another_service_borrowed_is_named() {
+    let mut s = Scenario::new();
+    s.add_marked("203.0.113.9", "uid=old cluster=this-cluster retain=true", None);
+    s.add_service("shop", annotated("floating-ip", "203.0.113.9")).plan();
+    assert_snapshot!(s.add_service("app", plain).plan(), @r"
+    app: Warning FloatingIPNotInherited: this Service does not get its earlier address 203.0.113.9 (k8s-web-app), but another: Service web/shop has it; free it there, then set oxide.computer/floating-ip: 203.0.113.9
+    app: allocate 203.0.113.1 as k8s-web-app-3f84c6b7c6
+    app: attach 203.0.113.1 to b
+    app: publish [203.0.113.1, b] Served by node b
+    ");
+    s.delete_service("shop").plan();
+    assert_snapshot!(s.plan(), @"app: Warning FloatingIPNotInherited: this Service does not get its earlier address 203.0.113.9 (k8s-web-app), but another: it was not free at the time; to go back to it, set oxide.computer/floating-ip: 203.0.113.9");
+}
