@@ -97,7 +97,7 @@ func bootNode(lab *netlab.Lab, host machine, images ...image) *netlab.Node {
 		return testbed.NodeCondition(node, corev1.NodeReady) == corev1.ConditionTrue
 	}))(t)
 
-	// A controller that cannot reach the API exits, which would count as a restart.
+	// The controller reaches the API through kube-proxy.
 	node.StartProxy("nftables")
 	api := net.JoinHostPort(lab.Service("default/kubernetes").Spec.ClusterIP, "443")
 	lab.OK(testbed.Retry(ctx, "kube-proxy to serve "+api, func(ctx context.Context) error {

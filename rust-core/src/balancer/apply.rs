@@ -48,7 +48,9 @@ impl Executor<'_> {
             Step::Publish { resource_version, status, restores_finalizer } => {
                 return Ok(self.publish(resource_version, status, *restores_finalizer).await);
             }
-            Step::Move { address, to, node, departure } => return self.relocate(address, *to, node, departure).await,
+            Step::Move { address, to, node, departure, is_trial } => {
+                return self.relocate(address, *to, node, departure, *is_trial).await;
+            }
             Step::Allocate { name, description, allocator, restoring, .. } => {
                 (Operation::Allocate(*allocator), self.allocate(name, description, *allocator, *restoring).await)
             }
@@ -119,7 +121,14 @@ impl Executor<'_> {
         Ok(true)
     }
 
-    async fn relocate(&self, address: &Address, to: Uuid, node: &str, departure: &Option<Departure>) -> Applied {
+    async fn relocate(
+        &self,
+        address: &Address,
+        to: Uuid,
+        node: &str,
+        departure: &Option<Departure>,
+        is_trial: bool,
+    ) -> Applied {
         let began = Moment::now();
         self.firewall.opened().await;
         let note_departure = || {
@@ -139,7 +148,7 @@ impl Executor<'_> {
             }
             self.conclude(Operation::Detach(address.id), detached)?;
             // After so long, another node may be the better one.
-            if asked.elapsed() > SAGA_PATIENCE * 2 {
+            if is_trial || asked.elapsed() > SAGA_PATIENCE * 2 {
                 note_departure();
                 return Ok(false);
             }

@@ -64,14 +64,14 @@ pub fn join<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> 
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }
 
-/// The first few items and a count of the rest, so that no list makes a message long. `None` if there are none.
-pub fn first_few<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> Option<String> {
-    const NAMED: usize = 5;
+/// The first few items and a count of the rest, so that no list makes a message long.
+pub fn first_few<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    const NAMED: usize = 3;
     let mut items = items.into_iter();
-    let named = join(items.by_ref().take(NAMED), separator);
+    let named = join(items.by_ref().take(NAMED), ", ");
     match items.count() {
-        0 => Some(named).filter(|named| !named.is_empty()),
-        more => Some(format!("{named} and {more} more")),
+        0 => named,
+        more => format!("{named} and {more} more"),
     }
 }
 

@@ -83,7 +83,11 @@ impl Request {
             .unwrap_or_default();
         let families = text::join(&service.ip_families, ",");
         Self {
-            choice: text::first_few(&reader.problems, "; ").map_or(Ok(choice), |problems| Err(text::message(problems))),
+            choice: if reader.problems.is_empty() {
+                Ok(choice)
+            } else {
+                Err(text::message(reader.problems.join("; ")))
+            },
             retain,
             node_selector,
             manage_firewall,
@@ -131,7 +135,8 @@ impl<'a> Reader<'a> {
         };
         let mut unknown = self.service.annotations.keys().filter(is_unknown);
         if let Some(key) = unknown.next() {
-            let others = text::first_few(unknown, ", ").map(|others| format!(" (also {others})")).unwrap_or_default();
+            let others = text::first_few(unknown);
+            let others = if others.is_empty() { others } else { format!(" (also {others})") };
             self.problems.push(format!("unknown annotation {key}{others}; {}", text::suggest(key, &known)));
         }
         let set: Vec<_> = EXCLUSIVE.into_iter().filter(|key| self.value(key).is_some()).collect();

@@ -143,7 +143,7 @@ impl Forecast<'_> {
                 put(address.id, Some(Address { name, mark: Mark::parse(&description), description, ..address }));
                 (action, detail)
             }
-            Step::Move { address, to, node, departure } => {
+            Step::Move { address, to, node, departure, .. } => {
                 let ip = address.ip;
                 put(address.id, Some(Address { instance: Some(to), attachment, ..address }));
                 match departure {

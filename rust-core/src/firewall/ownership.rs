@@ -36,7 +36,12 @@ impl<'a> Ownership<'a> {
         }
         let copied_uid = mark.unknown.iter().find_map(|field| field.strip_prefix(COPIED_UID));
         let uid = copied_uid.filter(|_| is_our_clusters).unwrap_or(&mark.uid);
-        if desired.services.contains_key(uid) {
+        // A UID under an ID that is not known to be ours may be the original's, of which we are a copy.
+        let may_be_ours = is_our_clusters
+            || mark.cluster.is_empty()
+            || desired.cluster.is_empty()
+            || desired.former_clusters.contains(&mark.cluster);
+        if may_be_ours && desired.services.contains_key(uid) {
             return Some(uid.to_owned());
         }
         if !desired.names.contains(&mark.service) {

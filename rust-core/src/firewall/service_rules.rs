@@ -1,7 +1,6 @@
 //! One Service's rules.
 
 use std::collections::BTreeSet;
-use std::fmt::Display;
 
 use ipnet::IpNet;
 use oxide::types as sdk;
@@ -19,8 +18,6 @@ const RANGES_ANNOTATION: &str = "service.beta.kubernetes.io/load-balancer-source
 const MAX_ENTRIES: usize = 256;
 /// That of Oxide's default rules. A deny rule wins a tie, so the user's own can overrule ours.
 const PRIORITY: u16 = 65534;
-/// How many entries a message names, and how many characters of each it quotes.
-const MAX_NAMED: usize = 3;
 const MAX_QUOTED: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,13 +41,13 @@ impl ServiceRules {
         if !node_ports.is_empty() {
             omissions.push(format!(
                 "another Service's node port is not opened, so use another port for {}",
-                first_few(node_ports.iter())
+                text::first_few(&node_ports)
             ));
         }
         let sctp: Vec<_> = ports.iter().filter(|port| port.protocol == Protocol::Sctp).collect();
         if !sctp.is_empty() {
             omissions
-                .push(format!("Oxide's firewall rules cannot name SCTP, so they leave out {}", first_few(sctp.iter())));
+                .push(format!("Oxide's firewall rules cannot name SCTP, so they leave out {}", text::first_few(&sctp)));
         }
         let sources = source_ranges(&service.record, &mut omissions)
             .map(|ranges| capped(ranges, "source ranges", &mut omissions));
@@ -117,16 +114,10 @@ pub(super) fn source_ranges(service: &ServiceRecord, omissions: &mut Vec<String>
         }
     }
     if !malformed.is_empty() {
-        let named = first_few(malformed.into_iter().map(quoted));
+        let named = text::first_few(malformed.into_iter().map(quoted));
         omissions.push(format!("a source range that is not a CIDR such as 192.0.2.0/24 is not let in: {named}"));
     }
     Some(ranges.into_iter().collect())
-}
-
-fn first_few(entries: impl ExactSizeIterator<Item: Display>) -> String {
-    let rest = entries.len().saturating_sub(MAX_NAMED);
-    let named = text::join(entries.take(MAX_NAMED), ", ");
-    if rest == 0 { named } else { format!("{named} and {rest} more") }
 }
 
 /// It cuts after escaping, which can make text ten times longer.

@@ -58,6 +58,8 @@ pub enum Step {
         to: Uuid,
         node: String,
         departure: Option<Departure>,
+        /// The detach is likely to fail, so the step ends after it, and no port is opened for it.
+        is_trial: bool,
     },
     /// Detach it if it is attached, and perhaps delete it.
     Release {

@@ -10,6 +10,7 @@ use super::ownership::AddressOwners;
 use super::ports::port_conflict;
 use super::service::{Decision, Phase, Problem};
 
+use crate::balancer::model::step::Step;
 use crate::cluster::Readiness;
 use crate::cluster::events::Reason;
 use crate::firewall::{Desired, RuleIntent, ServiceRules};
@@ -63,7 +64,8 @@ pub fn add_rules(
 fn open(cx: &Context, nodes: &NodeTable, frontend: &Frontend, decision: &mut Decision) -> RuleIntent {
     // During a move both nodes are open: the new one before the attach, the old one until after it.
     let steps = decision.steps.iter().chain(frontend.history.steps()).map(|planned| &planned.step);
-    let moving = steps.filter(|step| step.destination().is_some()).flat_map(|step| step.instances());
+    let moving =
+        steps.filter(|step| matches!(step, Step::Move { is_trial: false, .. })).flat_map(|step| step.instances());
     let mut targets = BTreeSet::new();
     for node in frontend.instances().chain(moving).filter_map(|id| nodes.get(id)) {
         if node.is_loading {

@@ -13,7 +13,7 @@ use super::targets::Targets;
 use crate::balancer::model::node_problem::NodeProblem;
 use crate::balancer::model::step::{Departure, Operation, Step};
 use crate::cluster::events::Reason;
-use crate::inventory::Attachment;
+use crate::inventory::{Attachment, InstanceState};
 
 /// After this many nodes have refused within the window, the fault is hardly theirs.
 const MAX_QUICK_REFUSALS: usize = 3;
@@ -37,7 +37,7 @@ pub fn add_moves<'a>(
             continue;
         }
         if held.address.instance == Some(target.id) {
-            if held.address.attachment.0 != Attachment::Unread {
+            if held.address.attachment.0 != Attachment::Unread && require_record(frontend, held, target, next) {
                 recovery::finish_attach(cx, rules.nodes, frontend, held.address, next);
             }
         } else if !wait_after_refusals(cx, frontend, held) {
@@ -65,16 +65,28 @@ fn next_move<'a>(
             return;
         }
     }
-    // A borrowed address bears no mark, so the status must say that it is in use, and where, before it gets there.
-    let is_on_record = !held.is_borrowed()
+    if require_record(frontend, held, target, next) {
+        let (node, departure) = (target.name().to_owned(), departure(rules, addresses, held));
+        let has_failed =
+            |id| cx.inventory.instances.get(id).is_some_and(|instance| instance.state == InstanceState::Failed);
+        let is_trial = address.instance.is_some_and(|id| has_failed(id) || nodes.silence(cx, id).is_some());
+        next.steps.push(frontend.service.step(Step::Move {
+            address: address.clone(),
+            to: target.id,
+            node,
+            departure,
+            is_trial,
+        }));
+    }
+}
+
+/// A borrowed address bears no mark, so the status must say that it is in use, and where, before it gets there.
+fn require_record(frontend: &Frontend, held: Held, target: NodeState, next: &mut NextSteps) -> bool {
+    !held.is_borrowed()
         || next.require_claim(frontend.service, |claim| {
             held.record_in(claim, frontend.service);
             claim.instances.insert(target.id);
-        });
-    if is_on_record {
-        let (node, departure) = (target.name().to_owned(), departure(rules, addresses, held));
-        next.steps.push(frontend.service.step(Step::Move { address: address.clone(), to: target.id, node, departure }));
-    }
+        })
 }
 
 fn wait_after_refusals(cx: &Context, frontend: &Frontend, held: Held) -> bool {

@@ -1,7 +1,5 @@
 //! What can be done and said while no Oxide step can be planned at all.
 
-use std::time::Duration;
-
 use super::context::{Context, explain_list_failure};
 use super::frontend::Frontend;
 use super::nodes::NodeTable;
@@ -9,9 +7,6 @@ use super::service::{Decision, Phase, Problem, ServiceState};
 use super::status;
 use crate::balancer::model::output::{Read, Verdict};
 use crate::cluster::events::Reason;
-
-/// How long the first lists may take before that is a problem.
-const LOADING_PATIENCE: Duration = Duration::from_secs(10);
 
 pub enum Offline {
     Loading,
@@ -26,7 +21,7 @@ pub fn cause(cx: &Context, services: &[ServiceState]) -> Option<Offline> {
     }
     if inventory.instances.listed.is_none() || inventory.addresses.listed.is_none() {
         let error = inventory.instances.error.as_ref().or(inventory.addresses.error.as_ref());
-        let is_late = !cx.wait_until(cx.started().plus(LOADING_PATIENCE));
+        let is_late = !cx.wait_for_start_up();
         let cause = error
             .map(explain_list_failure)
             .or(is_late.then(|| "Oxide has not answered yet; run the check subcommand".to_owned()));

@@ -236,5 +236,10 @@ impl<'a, 'p> Search<'a, 'p> {
 fn explain(required: &Requirements, holder: Option<Holder>) -> String {
     let Some(Holder { node, problem: Some(problem) }) = holder else { return String::new() };
     let conflict = port_conflict(required.cx, required.nodes, required.frontend.service, node);
-    conflict.unwrap_or_else(|| format!("holder {}: {}", node.name(), problem.phrase())) + "; "
+    conflict.map_or_else(|| describe(node, problem), |conflict| conflict + "; ")
+}
+
+/// The start of a message about why a Service is down.
+pub fn describe(holder: NodeState, problem: NodeProblem) -> String {
+    format!("holder {}: {}; ", holder.name(), problem.phrase())
 }

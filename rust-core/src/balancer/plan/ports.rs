@@ -60,7 +60,8 @@ pub fn warn_of_takeovers(cx: &Context, service: &ServiceState, holder: NodeState
             true => Some(format!("{port} (another Service's node port)")),
             false => usual_owner(port).map(|owner| format!("{port} (usually {owner})")),
         });
-    if let Some(taken) = text::first_few(taken, ", ") {
+    let taken = text::first_few(taken);
+    if !taken.is_empty() {
         let message = format!(
             "on node {node} this Service takes over {taken}; if the node needs that, use another port, and refuse it with loadBalancers.reservedPorts"
         );

@@ -106,7 +106,13 @@ pub fn finish_attach(
         _ if nodes.wait_for_sled(cx, to) => silent_sled(cx, nodes, to, address),
         Some(failure) => will_retry(&failure.error),
         None => {
-            let step = Step::Move { address: address.clone(), to, node: nodes.name_of(cx, to), departure: None };
+            let step = Step::Move {
+                address: address.clone(),
+                to,
+                node: nodes.name_of(cx, to),
+                departure: None,
+                is_trial: false,
+            };
             next.steps.push(frontend.service.step(step));
             return true;
         }

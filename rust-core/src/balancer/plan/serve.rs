@@ -2,7 +2,7 @@
 
 use super::addresses::AddressSet;
 use super::context::Context;
-use super::eligibility::Requirements;
+use super::eligibility::{Requirements, holder_trouble};
 use super::frontend::{Activity, Frontend, Held, NextSteps};
 use super::inheritance::Inheritance;
 use super::locations::{self, Location};
@@ -46,9 +46,16 @@ fn before_any_step(cx: &Context, nodes: &NodeTable, owners: &AddressOwners, fron
         return Some(Decision::working().with_steps([write]));
     }
     // A shortcut for bursts: with every address in the middle of a step, a pass would conclude nothing.
-    let is_all_busy = !frontend.history.running.is_empty()
-        && frontend.held.iter().all(|held| frontend.watch(cx, held.subject()) == Activity::Busy)
-        && (!frontend.held.is_empty() || service.listed.is_empty());
+    let is_all_busy = match frontend.held.is_empty() {
+        true => {
+            service.listed.is_empty()
+                && frontend.history.steps().any(|planned| matches!(planned.step, Step::Allocate { .. }))
+        }
+        false => {
+            !frontend.history.running.is_empty()
+                && frontend.held.iter().all(|held| frontend.watch(cx, held.subject()) == Activity::Busy)
+        }
+    };
     if service.is_publishing() || is_all_busy || nodes.is_incomplete {
         return Some(Decision::working());
     }
@@ -166,7 +173,8 @@ impl<'a> ServePass<'a, '_> {
                 "the instance or NICs of holder {} cannot be read from Oxide; run the check subcommand",
                 node.name()
             );
-            let decision = match is_under_way || node.wait_for_loading(cx) {
+            let is_down = holder_trouble(cx, service, node).is_some();
+            let decision = match is_under_way || (node.wait_for_loading(cx) && !is_down) {
                 true => Decision::working(),
                 false => status::without_oxide(
                     cx,

@@ -7,6 +7,7 @@ use super::eligibility::holder_trouble;
 use super::frontend::{Frontend, NextSteps};
 use super::locations::Location;
 use super::nodes::{NodeState, NodeTable};
+use super::placement::describe;
 use super::ports::port_conflict;
 use super::service::{Decision, Findings, Problem, ServiceState, signed};
 use crate::balancer::model::node_problem::NodeProblem;
@@ -56,8 +57,7 @@ pub fn decide(cx: &Context, nodes: &NodeTable, frontend: &Frontend, outcome: Out
         service.lists(location.ip) && entry.is_some_and(|entry| !service.lists(entry))
     };
     let is_down = locations.first().is_some_and(|main| main.problem.is_some_and(NodeProblem::stops_traffic));
-    let is_urgent = locations.iter().any(awaits_entry)
-        || (is_down && service.is_served() && !is_main_changing && next.claim_first.is_none());
+    let is_urgent = locations.iter().any(awaits_entry) || (is_down && service.is_served() && !is_main_changing);
     let is_published = status == *service.status();
     if !is_published && service.wait_after_overwrite(cx, &signed(cx, status.clone())) {
         let manager =
@@ -68,6 +68,10 @@ pub fn decide(cx: &Context, nodes: &NodeTable, frontend: &Frontend, outcome: Out
         next.findings.warn(Reason::StatusOverwritten, message);
     }
     let write = match &next.claim_first {
+        // The write must not repeat a `Served` that no longer holds.
+        Some(claim) if service.is_served() && locations.first().and_then(Location::served_by).is_none() => {
+            service.publish(cx, Claim { ports: Claim::of(&status).ports, ..claim.clone() }.stored_in(status))
+        }
         Some(claim) => service.publish_claim(cx, claim),
         None if is_unsettled && !is_urgent => None,
         None => service.publish(cx, status).map(|write| announce_repair(nodes, frontend, &locations, write)),
@@ -97,16 +101,12 @@ fn desired_status(
     let status = Claim { ports, ..claim }.stored_in(Status { ingress, conditions: Vec::new() });
 
     let Some(main) = locations.first().and_then(Location::served_by) else {
-        let pending = || match locations.first().map(|main| (main, main.node.zip(main.problem))) {
-            Some((main, Some((node, problem)))) if main.is_finished => {
-                holder_problem(node, problem, Problem::new(Reason::NoEligibleNode, "looking for another node"))
-            }
-            _ => Problem::new(
-                Reason::OxideWriteFailed,
-                "waiting for Oxide to attach the address; see the Service's Events",
-            ),
+        let Some(problem) = hindrance.or(findings.unmet.clone()) else {
+            let holder = locations.first().and_then(|main| main.node.zip(main.problem));
+            let cause = holder.map(|(node, problem)| describe(node, problem)).unwrap_or_default();
+            let message = format!("{cause}the address is on its way to a node");
+            return (with_condition(status, false, "Moving", message.clone()), Verdict::Blocked(message));
         };
-        let problem = hindrance.or(findings.unmet.clone()).unwrap_or_else(pending);
         return (unserved(status, &problem), Verdict::Blocked(problem.message));
     };
     let message = format!("Served by {}", holders(main, locations));
@@ -154,7 +154,7 @@ fn announce_repair(nodes: &NodeTable, frontend: &Frontend, locations: &[Location
 }
 
 pub fn holder_problem(node: NodeState, problem: NodeProblem, then: Problem) -> Problem {
-    Problem::new(then.reason, format!("holder {}: {}; {}", node.name(), problem.phrase(), then.message))
+    Problem::new(then.reason, describe(node, problem) + &then.message)
 }
 
 /// A published address goes on serving without us, so its status stays unless Kubernetes shows that its holder is down.

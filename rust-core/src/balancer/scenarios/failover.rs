@@ -155,7 +155,7 @@ fn recovery_stops_a_failed_holder_and_starts_it_again() {
     let mut s = Scenario::served();
     assert_snapshot!(s.settings("loadBalancers: {recoverFailedHolders: true}").fail_once("detach", Fault::Invalid).instance("a", InstanceState::Failed).plan(), @r"
     app: detach 203.0.113.1 from a - fails
-    app: record the claim
+    app: publish [203.0.113.1, a] not served: Moving
     app: stop a
     app: detach 203.0.113.1 from a
     app: attach 203.0.113.1 to b (InstanceStopped)

@@ -102,7 +102,7 @@ fn an_instance_that_refuses_the_stop_is_started() {
         .fail("stop", Fault::Invalid);
     assert_snapshot!(s.instance("a", InstanceState::Failed).plan(), @r"
     app: detach 203.0.113.1 from a - fails
-    app: record the claim
+    app: publish [203.0.113.1, a] not served: Moving
     app: stop a - fails
     app: detach 203.0.113.1 from a
     app: attach 203.0.113.1 to b (InstanceFailed)

@@ -136,7 +136,7 @@ fn a_previous_clusters_address_is_not_taken_from_a_running_instance() {
 #[test]
 fn a_copy_never_touches_the_originals_address() {
     let mut s = Scenario::served();
-    assert_snapshot!(s.settings("loadBalancers: {orphans: release}").cluster_id("drill").plan(), @"app: Warning ClusterIDMismatch: 203.0.113.1 is cluster this-cluster's, and this may be a copy of that cluster, so nothing is changed until its Nodes report here or turn Unknown; if you only changed clusterID, add this-cluster to previousClusterIDs");
+    assert_snapshot!(s.settings("loadBalancers: {orphans: release}").cluster_id("drill").plan(), @"app: Warning ClusterIDMismatch: 203.0.113.1 is left as it is: this may be a copy of cluster this-cluster, whose addresses its Services have, so nothing is changed until their holders report here or turn Unknown; if you only changed clusterID, add this-cluster to previousClusterIDs");
     s.ready("a", Readiness::Unknown).ready("b", Readiness::Unknown).ready("c", Readiness::Unknown);
     assert_snapshot!(s.add_node("d", &[Family::V4]).plan(), @r"
     app: Warning FloatingIPNotInherited: this Service does not get its earlier address 203.0.113.1 (k8s-web-app), but another: it is cluster this-cluster's, and this cluster looks like a copy of that one; if that cluster is gone, or is this one under an earlier ID, add this-cluster to previousClusterIDs

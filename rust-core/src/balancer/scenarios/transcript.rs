@@ -157,7 +157,7 @@ impl Scenario {
     fn calls(&self, step: &Step) -> Vec<(Operation, String)> {
         let detach = |address: &Address| Some(format!("detach {} from {}", address.ip, self.name(address.instance?)));
         let line = match step {
-            Step::Move { address, to, node, departure } => {
+            Step::Move { address, to, node, departure, .. } => {
                 let cause = departure.as_ref().map(|departure| format!(" ({})", departure.cause)).unwrap_or_default();
                 let attach = Operation::Attach { address: address.id, instance: *to };
                 let detach = detach(address)

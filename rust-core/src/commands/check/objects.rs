@@ -102,7 +102,7 @@ impl Checks {
                         if is_planned { Status::Warn } else { Status::Fail },
                         format!(
                             "the VPC firewall closes {} on {instance} to some of its {family} clients; {remedy}",
-                            text::join(closed, ", ")
+                            text::first_few(closed)
                         ),
                     ),
                 };
