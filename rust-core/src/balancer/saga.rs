@@ -36,8 +36,8 @@ impl Saga<'_> {
         let mut progress = self.look(Moment::now(), true, began).await?;
         // A second request stands in for one that never arrived, and finishes a saga whose Nexus has died.
         // A detach that merely takes long gets none: on a dead sled each would get in the way of the auto-restart.
-        let may_help = progress != Progress::UnderWay || was_cut_off || self.goal == Progress::Attached;
-        if progress != self.goal && may_help && error.fault == Fault::NoReply {
+        let is_worth_repeating = progress != Progress::UnderWay || was_cut_off || self.goal == Progress::Attached;
+        if progress != self.goal && is_worth_repeating && error.fault == Fault::NoReply {
             if self.send().await?.is_none() {
                 return Ok(());
             }

@@ -28,8 +28,8 @@ pub struct Claim {
     /// Failed instances that we stop, and must start again.
     pub restart: BTreeSet<Uuid>,
     /// Borrowed addresses that upstream served unasked, which the Service keeps like its own.
-    pub kept: BTreeSet<Uuid>,
-    /// As in the mark, for those.
+    pub unasked: BTreeSet<Uuid>,
+    /// The digest of the spec fields that upstream ignored for those addresses, as in the mark.
     pub adopted: String,
     /// The cluster that borrowed, so that a copy of it does not take the addresses.
     pub cluster: String,
@@ -52,13 +52,25 @@ impl Claim {
                 "instances" => claim.instances = set_of(value),
                 "ports" => claim.ports = set_of(value),
                 "restart" => claim.restart = set_of(value),
-                "kept" => claim.kept = set_of(value),
+                "unasked" => claim.unasked = set_of(value),
                 "adopted" => claim.adopted = value.to_owned(),
                 "cluster" => claim.cluster = mark::unescape(value),
                 _ => claim.unknown.push(field.to_owned()),
             }
         }
         claim
+    }
+
+    /// This claim with the addresses and instances of another.
+    pub fn with(mut self, additions: &Self) -> Self {
+        self.borrowed.extend(&additions.borrowed);
+        self.unasked.extend(&additions.unasked);
+        self.instances.extend(&additions.instances);
+        self.restart.extend(&additions.restart);
+        if self.adopted.is_empty() {
+            self.adopted = additions.adopted.clone();
+        }
+        self
     }
 
     fn condition(&self) -> Option<Condition> {
@@ -68,7 +80,7 @@ impl Claim {
             ("instances", text::join(&self.instances, ",")),
             ("ports", text::join(&self.ports, ",")),
             ("restart", text::join(&self.restart, ",")),
-            ("kept", text::join(&self.kept, ",")),
+            ("unasked", text::join(&self.unasked, ",")),
             ("adopted", self.adopted.clone()),
             ("cluster", mark::escape(&self.cluster)),
         ];

@@ -98,6 +98,7 @@ pub struct View {
     slices: HashMap<String, BTreeMap<String, Slice>>,
     /// The UID of the Service that has each, whatever its type.
     node_ports: HashMap<Port, String>,
+    node_ports_by_uid: HashMap<String, Vec<Port>>,
     /// The UIDs of Services that have just left, and when.
     departed: HashMap<String, Moment>,
     /// Empty while unknown.
@@ -235,11 +236,17 @@ impl View {
 
     /// Returns whether the Service has or had any.
     fn set_node_ports(&mut self, uid: &str, ports: &[Port]) -> bool {
-        let before = self.node_ports.len();
-        self.node_ports.retain(|_, owner| owner != uid);
-        let had_some = self.node_ports.len() < before;
+        let earlier = self.node_ports_by_uid.remove(uid).unwrap_or_default();
+        for port in &earlier {
+            if self.node_ports.get(port).is_some_and(|owner| owner == uid) {
+                self.node_ports.remove(port);
+            }
+        }
+        if !ports.is_empty() {
+            self.node_ports_by_uid.insert(uid.to_owned(), ports.to_vec());
+        }
         self.node_ports.extend(ports.iter().map(|&port| (port, uid.to_owned())));
-        had_some || !ports.is_empty()
+        !earlier.is_empty() || !ports.is_empty()
     }
 
     fn set_slice(&mut self, record: SliceRecord) -> bool {

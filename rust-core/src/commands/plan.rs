@@ -130,6 +130,8 @@ impl Forecast<'_> {
                         pool,
                         instance: None,
                         attachment,
+                        created: Moment::now(),
+                        modified: 0,
                     }),
                 );
                 ("create", detail)

@@ -103,6 +103,9 @@ pub struct Address {
     pub instance: Option<Uuid>,
     /// With when we learnt that. It says nothing while there is no instance.
     pub attachment: (Attachment, Moment),
+    pub created: Moment,
+    /// Unix seconds, to compare with the times of Kubernetes objects.
+    pub modified: i64,
 }
 
 /// Whether an address is completely attached to its instance.
@@ -142,6 +145,8 @@ impl From<sdk::FloatingIp> for Address {
             description: address.description,
             ip: address.ip,
             pool: address.ip_pool_id,
+            created: Moment::ago((Utc::now() - address.time_created).to_std().unwrap_or_default()),
+            modified: address.time_modified.timestamp(),
             instance: address.instance_id,
             attachment: (Attachment::Unread, Moment::now()),
         }

@@ -1,7 +1,7 @@
 //! Whether a Service may have the existing address that it asks for.
 
 use super::frontend::{Frontend, Held, Ownership};
-use super::inheritance::{Inheritance, Prospect};
+use super::inheritance::{Inheritance, Takeover};
 use super::ownership::{asks_for, names, plain_name};
 use super::requested::{AddressSpec, Source, Unresolved};
 use super::service::Findings;
@@ -22,11 +22,11 @@ pub fn existing<'a>(
         Source::Named(id) => cx.inventory.addresses.get(id),
     };
     let Some(address) = address else { return Ok(None) };
-    let ownership = match from.prospect(address) {
-        Prospect::Take if names(service, address) => Ownership::Borrowed,
-        Prospect::Take => Ownership::Reclaimed,
-        Prospect::Wait(cause) => return Err(cause),
-        Prospect::Leave(_) => match why_not_borrow(from, frontend, address) {
+    let ownership = match from.takeover(address) {
+        Takeover::Take if names(service, address) => Ownership::Borrowed,
+        Takeover::Take => Ownership::Reclaimed,
+        Takeover::Wait(cause) => return Err(cause),
+        Takeover::Leave(_) => match why_not_borrow(from, frontend, address) {
             None => Ownership::Borrowed,
             Some(refusal) => {
                 let message = format!("floating IP {} ({}) {refusal}", address.name, address.ip);
@@ -53,6 +53,16 @@ fn why_not_borrow(from: &Inheritance, frontend: &Frontend, address: &Address) ->
     }
     if owners.is_outside(nodes, service, address) {
         return Some(format!("is attached to an instance outside the cluster; {FREE_IT}"));
+    }
+    let originals = service.claim.borrowed.contains(&address.id).then_some(&service.claim.cluster);
+    if let Some(id) = originals
+        .into_iter()
+        .chain(address.mark.as_ref().map(|mark| &mark.cluster))
+        .find(|id| owners.clusters.copied_from.contains(*id))
+    {
+        return Some(format!(
+            "is cluster {id}'s, and this cluster looks like a copy of that one; if that one is gone, add {id} to previousClusterIDs, or else ask for another"
+        ));
     }
     // Any tenant can ask, and this may well be the API server's own address.
     if nodes.holder_of(address).is_some_and(|node| node.known.record.is_control_plane()) && !service.lists(address.ip) {

@@ -41,13 +41,21 @@ impl<'a> AddressSet<'a> {
     ) -> Self {
         let (service, mut set) = (frontend.service, Self::default());
         let mut rest = frontend.held.clone();
-        let stands_in = |held: &Held| {
-            let earlier = held.address.mark.as_ref().and_then(|mark| mark.instead_of);
-            frontend.held.iter().any(|other| Some(other.address.id) == earlier)
-        };
-        rest.sort_by_key(|held| (stands_in(held), !service.lists(held.address.ip), held.address.instance.is_none()));
+
+        rest.sort_by_key(|held| {
+            (
+                held.stands_in_for_one_of(&frontend.held),
+                !service.lists(held.address.ip),
+                held.address.instance.is_none(),
+            )
+        });
         let earlier = Inheritance { cx, nodes, owners, service };
-        let specs = requested::of(cx, owners, frontend, findings).map_err(|cause| set.note(cause, false, findings));
+        // A restored status says which earlier addresses are in use, even while the request is unclear.
+        let available: Vec<_> = earlier.available().filter(|_| frontend.held.is_empty()).collect();
+        rest.extend(available.iter().filter(|held| service.lists(held.address.ip)));
+        let adopted = frontend.held.iter().chain(&available).find(|held| held.is_as_adopted(service));
+        let specs =
+            requested::of(cx, owners, frontend, adopted, findings).map_err(|cause| set.note(cause, false, findings));
         set.is_clear = specs.is_ok();
         let specs = specs.unwrap_or_default();
 
@@ -58,9 +66,9 @@ impl<'a> AddressSet<'a> {
                 spec.accepts(held.address) && (held.ownership != Ownership::Borrowed || spec.is_specific())
             };
             let found = match rest.iter().position(fits) {
-                Some(index) => {
-                    Ok(Some(earlier.returning(rest[index], spec, findings).unwrap_or_else(|| rest.remove(index))))
-                }
+                Some(index) => Ok(Some(
+                    earlier.replacement_for_stand_in(rest[index], spec, findings).unwrap_or_else(|| rest.remove(index)),
+                )),
                 None => acquire::existing(&earlier, frontend, spec),
             };
             is_complete &= spec.optional || matches!(found, Ok(Some(_)));
@@ -70,11 +78,11 @@ impl<'a> AddressSet<'a> {
                     Ok(())
                 }
                 None => allocation::missing(cx, owners, frontend, spec, findings).map(|missing| {
-                    let left_behind = earlier.left_behind(spec).filter(|_| !missing.restoring);
-                    if let Some(address) = left_behind {
+                    let unavailable_one = earlier.unavailable_one(spec).filter(|_| !missing.restoring);
+                    if let Some(address) = unavailable_one {
                         earlier.warn_of(address, findings);
                     }
-                    set.missing.push(Missing { instead_of: left_behind.map(|address| address.id), ..missing })
+                    set.missing.push(Missing { instead_of: unavailable_one.map(|address| address.id), ..missing })
                 }),
             });
             outcome.unwrap_or_else(|cause| set.note(cause, spec.optional, findings));
@@ -115,7 +123,7 @@ impl<'a> AddressSet<'a> {
         self.keep.iter().map(|kept| kept.held)
     }
 
-    /// The kept addresses that the Service cannot do without. An only one is such.
+    /// The kept addresses that the Service cannot do without. If all are optional, it cannot do without those.
     pub fn required(&self) -> impl Iterator<Item = Held<'a>> {
         let has_no_other = self.keep.iter().all(|kept| kept.optional);
         self.keep.iter().filter(move |kept| has_no_other || !kept.optional).map(|kept| kept.held)

@@ -4,13 +4,17 @@
 //! other's etcd. The Node objects are the same in both cases. Only a kubelet that reports here tells them apart.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::time::Duration;
 
 use super::context::Context;
 use super::service::Problem;
 use crate::base::mark::Mark;
 use crate::cluster::events::Reason;
-use crate::cluster::{Node, Readiness};
+use crate::cluster::{Node, Readiness, Service};
 use crate::inventory::Address;
+
+/// How long the Node objects in a copy of etcd go on saying Ready.
+const STALE_READY_LASTS: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct OtherClusters {
@@ -20,20 +24,27 @@ pub struct OtherClusters {
     pub copied_from: BTreeSet<String>,
 }
 
+/// A cluster ID under which some of our Services got their addresses.
+#[derive(Default)]
+struct SameServices<'a> {
+    services: Vec<&'a Service>,
+    /// All that it has marked or borrowed.
+    addresses: Vec<&'a Address>,
+}
+
 impl OtherClusters {
     /// An error while we cannot tell whether our Nodes are our own.
     pub fn of(cx: &Context) -> Result<Self, Problem> {
         let inherited = cx.settings.previous_cluster_ids.iter().chain(&cx.memory.former_clusters);
         let former = inherited.filter(|id| **id != cx.view.cluster_id).cloned().collect();
         let mut clusters = Self { former, copied_from: BTreeSet::new() };
-        for (id, addresses) in clusters.with_our_services(cx) {
-            let holder = |address: &Address| {
-                cx.view.nodes().find(|node| node.instance.is_some() && node.instance == address.instance)
-            };
-            let holders: Vec<&Node> = addresses.into_iter().filter_map(holder).collect();
-            if holders.iter().any(|node| node.has_reported) {
+        for (id, other) in clusters.with_our_services(cx) {
+            let witnesses = other.nodes(cx);
+            if witnesses.iter().any(|node| node.has_reported) {
                 clusters.former.insert(id.to_owned());
-            } else if holders.iter().any(|node| node.record.ready != Readiness::Unknown) {
+            } else if witnesses.iter().any(|node| node.record.ready != Readiness::Unknown)
+                || other.wait_for_stale_nodes(cx, &witnesses)
+            {
                 let message = format!(
                     "this may be a copy of cluster {id}, whose addresses its Services have, so nothing is changed until their holders report here or turn Unknown; if you only changed clusterID, add {id} to previousClusterIDs"
                 );
@@ -50,27 +61,74 @@ impl OtherClusters {
         id.is_empty() || cx.view.cluster_id.is_empty() || id == cx.view.cluster_id || self.former.contains(id)
     }
 
-    /// The other IDs under which our Services got their addresses, each with all of its addresses.
-    fn with_our_services<'a>(&self, cx: &Context<'a>) -> BTreeMap<&'a str, Vec<&'a Address>> {
+    /// Whether the Service's claim came with the copy, and so is about the original's addresses.
+    pub fn is_originals_claim(&self, service: &Service) -> bool {
+        self.copied_from.contains(&service.claim.cluster)
+    }
+
+    fn with_our_services<'a>(&self, cx: &Context<'a>) -> BTreeMap<&'a str, SameServices<'a>> {
         let marked = cx.inventory.addresses.values().filter_map(|address| Some((address, address.mark.as_ref()?)));
         let theirs: Vec<_> = marked.clone().filter(|(_, mark)| !self.may_be_ours(cx, &mark.cluster)).collect();
-        // An original sees its copy's addresses in the same way, but has its own from before.
-        let is_own = |mark: &&Mark| mark.is_from(&cx.view.cluster_id) && mark.instead_of.is_none();
-        let marks = marked.take_while(|_| !theirs.is_empty()).map(|(_, mark)| mark);
-        let with_own: HashSet<_> = marks.filter(is_own).map(|mark| &mark.uid).collect();
-        let is_for_us = |mark: &Mark| cx.view.service(&mark.uid).is_some() && !with_own.contains(&mark.uid);
+        let mut found: BTreeMap<&str, SameServices> = BTreeMap::new();
+        for service in cx.view.services().filter(|service| !self.may_be_ours(cx, &service.claim.cluster)) {
+            let other = found.entry(&service.claim.cluster).or_default();
+            other.services.push(service);
+            other.addresses.extend(service.claim.borrowed.iter().filter_map(|&id| cx.inventory.addresses.get(id)));
+        }
+        if theirs.is_empty() {
+            return found;
+        }
+        // The original finds its UIDs in its copy's marks too. Its Services are those with an address that is no stand-in.
 
-        let mut found: BTreeMap<&str, Vec<&Address>> = BTreeMap::new();
-        found.extend(theirs.iter().filter(|(_, mark)| is_for_us(mark)).map(|(_, mark)| (&*mark.cluster, Vec::new())));
-        for claim in
-            cx.view.services().map(|service| &service.claim).filter(|claim| !self.may_be_ours(cx, &claim.cluster))
-        {
-            let borrowed = claim.borrowed.iter().filter_map(|&id| cx.inventory.addresses.get(id));
-            found.entry(&claim.cluster).or_default().extend(borrowed);
+        let own = marked
+            .map(|(_, mark)| mark)
+            .filter(|mark| mark.is_from(&cx.view.cluster_id) && !stands_in_for_same_uid(cx, mark));
+        let with_own_address: HashSet<_> = own.map(|mark| &mark.uid).collect();
+        for (_, mark) in theirs.iter().filter(|(_, mark)| !with_own_address.contains(&mark.uid)) {
+            if let Some(service) =
+                cx.view.service(&mark.uid).filter(|service| service.claim.cluster != cx.view.cluster_id)
+            {
+                found.entry(&mark.cluster).or_default().services.push(service);
+            }
         }
         for (address, mark) in theirs {
-            found.entry(&mark.cluster).and_modify(|addresses| addresses.push(address));
+            found.entry(&mark.cluster).and_modify(|other| other.addresses.push(address));
         }
         found
+    }
+}
+
+fn stands_in_for_same_uid(cx: &Context, mark: &Mark) -> bool {
+    let earlier = mark.instead_of.and_then(|id| cx.inventory.addresses.get(id)?.mark.as_ref());
+    earlier.is_some_and(|earlier| earlier.uid == mark.uid)
+}
+
+impl SameServices<'_> {
+    /// Our Nodes that were that cluster's for sure: its holders or, if it has none, those older than its Services.
+    fn nodes<'a>(&self, cx: &Context<'a>) -> Vec<&'a Node> {
+        let holders: HashSet<_> = self.addresses.iter().filter_map(|address| address.instance).collect();
+        let newest = self.services.iter().map(|service| service.record.created).max();
+        let is_theirs = |node: &&Node| match holders.is_empty() {
+            true => !self.addresses.is_empty() && Some(node.record.created) < newest,
+            false => node.instance.is_some_and(|id| holders.contains(&id)),
+        };
+        cx.view.nodes().filter(is_theirs).collect()
+    }
+
+    /// Whether other Nodes of the original's may still say Ready, so that our addresses would go to its instances.
+    fn wait_for_stale_nodes(&self, cx: &Context, witnesses: &[&Node]) -> bool {
+        let marks = cx.inventory.addresses.values().filter_map(|address| address.mark.as_ref());
+        let served_by_us: HashSet<_> =
+            marks.filter(|mark| mark.is_from(&cx.view.cluster_id)).map(|mark| &mark.uid).collect();
+        let was_decided = self.services.iter().any(|service| served_by_us.contains(&service.record.uid));
+        let last_touched = self.addresses.iter().map(|address| address.modified).max();
+        let may_be_stale = |node: &Node| {
+            node.record.ready == Readiness::True && !node.has_reported && Some(node.record.created) < last_touched
+        };
+        let until = match witnesses.iter().map(|node| node.readiness_since).max() {
+            Some(turned_unknown) => turned_unknown.plus(cx.settings.settle_time),
+            None => cx.started().plus(STALE_READY_LASTS),
+        };
+        !was_decided && cx.view.nodes().any(may_be_stale) && cx.wait_until(until)
     }
 }

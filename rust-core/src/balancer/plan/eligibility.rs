@@ -36,7 +36,7 @@ pub struct Requirements<'a, 'p> {
 
 impl<'a> Requirements<'a, '_> {
     /// The same frontend's, for other addresses.
-    pub fn of(&self, addresses: impl IntoIterator<Item = Held<'a>>) -> Self {
+    pub fn for_addresses(&self, addresses: impl IntoIterator<Item = Held<'a>>) -> Self {
         Self { addresses: addresses.into_iter().collect(), unallocated: Vec::new(), ..*self }
     }
 

@@ -32,7 +32,7 @@ pub enum Ownership {
     Erased,
     Borrowed,
     /// The user's own, which upstream served because of its name. It is borrowed, and kept though nothing asks for it.
-    Kept,
+    Unasked,
 }
 
 #[derive(Clone, Copy)]
@@ -47,15 +47,15 @@ impl Held<'_> {
     }
 
     pub fn is_borrowed(&self) -> bool {
-        matches!(self.ownership, Ownership::Borrowed | Ownership::Kept)
+        matches!(self.ownership, Ownership::Borrowed | Ownership::Unasked)
     }
 
     /// Enters a borrowed address, which bears no mark, in a claim.
     pub fn record_in(&self, claim: &mut Claim, service: &ServiceState) {
         claim.borrowed.insert(self.address.id);
         claim.instances.extend(self.address.instance);
-        if self.ownership == Ownership::Kept {
-            claim.kept.insert(self.address.id);
+        if self.ownership == Ownership::Unasked {
+            claim.unasked.insert(self.address.id);
             if self.is_as_adopted(service) {
                 claim.adopted = service.request.spec_digest.clone();
             }
@@ -67,13 +67,18 @@ impl Held<'_> {
         let digest = &service.request.spec_digest;
         match self.ownership {
             Ownership::Adopted => true,
-            Ownership::Kept => service.claim.kept.is_empty() || service.claim.adopted == *digest,
+            Ownership::Unasked => service.claim.unasked.is_empty() || service.claim.adopted == *digest,
             _ => self.address.mark.as_ref().is_some_and(|mark| mark.adopted == *digest),
         }
     }
 
     pub fn subject(&self) -> Subject {
         Subject::Address(self.address.id)
+    }
+
+    pub fn stands_in_for_one_of(&self, others: &[Held]) -> bool {
+        let earlier = self.address.mark.as_ref().and_then(|mark| mark.instead_of);
+        others.iter().any(|other| Some(other.address.id) == earlier)
     }
 
     pub fn is_among(&self, others: &[Held]) -> bool {
@@ -174,7 +179,7 @@ impl<'a> Frontend<'a> {
 #[derive(Default)]
 pub struct NextSteps {
     pub steps: Vec<PlannedStep>,
-    /// A step waits until the Service's status holds this claim.
+    /// A step waits until the Service's claim has these additions.
     pub claim_first: Option<Claim>,
     pub findings: Findings,
     /// Why an address that should move cannot.
@@ -197,7 +202,7 @@ impl NextSteps {
         let mut claim = service.claim.clone();
         add(&mut claim);
         if claim != service.claim {
-            add(self.claim_first.get_or_insert_with(|| service.claim.clone()));
+            add(self.claim_first.get_or_insert_default());
         }
         claim == service.claim
     }

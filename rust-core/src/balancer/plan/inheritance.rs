@@ -5,17 +5,19 @@ use std::time::Duration;
 use super::context::Context;
 use super::frontend::{Held, Ownership};
 use super::nodes::NodeTable;
-use super::ownership::AddressOwners;
+use super::ownership::{AddressOwners, names};
 use super::requested::{AddressSpec, Unresolved};
 use super::service::{Findings, ServiceState};
 use crate::cluster::events::Reason;
-use crate::cluster::{Identity, Readiness, annotations};
+use crate::cluster::{Readiness, annotations};
 use crate::inventory::Address;
 
 /// How long a Service waits for a new Node to be initialised, in case that one has its address.
 const INITIALISATION_PATIENCE: Duration = Duration::from_secs(15);
-/// A Node that brings a Service's address along this soon after the Service belongs to the same rebuild.
-const REBUILD_SECONDS: i64 = 3600;
+/// A Node that brings an address along this soon after its stand-in was made belongs to the same rebuild.
+const REBUILD_LASTS: Duration = Duration::from_secs(3600);
+/// Between the rack's clock and the API server's.
+const CLOCK_SKEW_SECONDS: i64 = 60;
 
 pub struct Inheritance<'a, 'p> {
     pub cx: &'p Context<'a>,
@@ -24,7 +26,7 @@ pub struct Inheritance<'a, 'p> {
     pub service: &'p ServiceState<'a>,
 }
 
-pub enum Prospect {
+pub enum Takeover {
     Take,
     /// It is the Service's, and not free yet.
     Wait(Unresolved),
@@ -37,18 +39,28 @@ impl<'a> Inheritance<'a, '_> {
     pub fn find(&self, spec: &AddressSpec) -> Result<Option<Held<'a>>, Unresolved> {
         let mut found = Ok(None);
         for address in self.candidates(spec) {
-            match self.prospect(address) {
-                Prospect::Take => return Ok(Some(Held { address, ownership: Ownership::Reclaimed })),
-                Prospect::Wait(cause) => found = Err(cause),
-                Prospect::Leave(_) => {}
+            match self.takeover(address) {
+                Takeover::Take => return Ok(Some(Held { address, ownership: Ownership::Reclaimed })),
+                Takeover::Wait(cause) => found = Err(cause),
+                Takeover::Leave(_) => {}
             }
         }
         found
     }
 
+    /// Those that the Service can have, whatever it asks for. One that it names is borrowed instead.
+    pub fn available(&self) -> impl Iterator<Item = Held<'a>> {
+        let is_available =
+            |address: &&Address| !names(self.service, address) && matches!(self.takeover(address), Takeover::Take);
+        self.owners
+            .namesakes(self.service)
+            .filter(is_available)
+            .map(|address| Held { address, ownership: Ownership::Reclaimed })
+    }
+
     /// The earlier address that a new one would stand in for.
-    pub fn left_behind(&self, spec: &AddressSpec) -> Option<&'a Address> {
-        self.candidates(spec).into_iter().min_by_key(|address| matches!(self.prospect(address), Prospect::Leave(None)))
+    pub fn unavailable_one(&self, spec: &AddressSpec) -> Option<&'a Address> {
+        self.candidates(spec).into_iter().min_by_key(|address| matches!(self.takeover(address), Takeover::Leave(None)))
     }
 
     /// Those that meet the request, the likeliest first.
@@ -60,46 +72,60 @@ impl<'a> Inheritance<'a, '_> {
         // One that a step in flight is marking has been chosen already.
         found.sort_by_key(|address| {
             let is_ours = address.mark.as_ref().is_some_and(|mark| mark.is_from(&self.cx.view.cluster_id));
-            (!is_own(address), !self.service.lists(address.ip), !is_ours, address.instance.is_none())
+            let is_stand_in = address.mark.as_ref().is_some_and(|mark| mark.instead_of.is_some());
+            (!is_own(address), !self.service.lists(address.ip), !is_ours, address.instance.is_none(), is_stand_in)
         });
         found
     }
 
-    pub fn prospect(&self, address: &Address) -> Prospect {
+    pub fn takeover(&self, address: &Address) -> Takeover {
         let Self { cx, nodes, owners, service } = *self;
         let Some(mark) = address.mark.as_ref().filter(|mark| mark.service == service.key) else {
-            return Prospect::Leave(None);
+            return Takeover::Leave(None);
         };
         let (id, is_outside) = (&mark.cluster, owners.is_outside(nodes, service, address));
-        let leave = |why: String| Prospect::Leave(Some(why));
+        let leave = |why: String| Takeover::Leave(Some(why));
         let inherit =
             format!("if that cluster is gone, or is this one under an earlier ID, add {id} to previousClusterIDs");
         match owners.rival(address, service) {
             // The earlier Service is still being released.
-            Some(rival) if rival.key == service.key => Prospect::Wait(Unresolved::Waiting),
+            Some(rival) if rival.key == service.key => Takeover::Wait(Unresolved::Waiting),
             Some(rival) => leave(format!("Service {} has it; free it there, then {}", rival.key, ask_for(address))),
+            None if is_outside && self.wait_for_new_nodes() => Takeover::Wait(Unresolved::Waiting),
             None if mark.is_from(&cx.view.cluster_id) && is_outside => {
                 leave(format!("it is attached outside the cluster; detach it, then {}", ask_for(address)))
             }
-            None if mark.is_from(&cx.view.cluster_id) => Prospect::Take,
+            None if mark.is_from(&cx.view.cluster_id) => Takeover::Take,
             None if owners.clusters.former.contains(id) => {
                 let running =
                     address.instance.and_then(|id| cx.inventory.instances.get(id)).filter(|i| is_outside && i.is_up());
-                running.map_or(Prospect::Take, |instance| {
+                running.map_or(Takeover::Take, |instance| {
                     let (ip, name) = (address.ip, &instance.name);
                     let message = format!("this Service inherits {ip} from cluster {id}, but it is attached to instance {name}, which is running and is no Node here; detach it, or stop the instance");
-                    Prospect::Wait(Unresolved::problem(Reason::FloatingIPUnavailable, message))
+                    Takeover::Wait(Unresolved::problem(Reason::FloatingIPUnavailable, message))
                 })
             }
             None if owners.clusters.copied_from.contains(id) => {
                 leave(format!("it is cluster {id}'s, and this cluster looks like a copy of that one; {inherit}"))
             }
-            None => match nodes.holder_of(address).map(|node| node.known.record.ready) {
-                Some(Readiness::True | Readiness::False) => Prospect::Take,
+            None => match nodes.holder_of(address).map(|node| node.known) {
+                Some(node) if node.record.ready != Readiness::Unknown => {
+                    // A cluster that used the address after this Service was made may be the original of which we are a copy.
+                    match node.has_reported || address.modified <= service.record.created + CLOCK_SKEW_SECONDS {
+                        true => Takeover::Take,
+                        false => {
+                            let message = format!(
+                                "{} is cluster {id}'s, and is taken over once node {} reports here; {inherit}",
+                                address.ip, node.record.name
+                            );
+                            Takeover::Wait(Unresolved::problem(Reason::ClusterIDMismatch, message))
+                        }
+                    }
+                }
                 // Without a cluster ID, a restored status is the only evidence that there can be.
-                _ if id.is_empty() && address.instance.is_none() && service.lists(address.ip) => Prospect::Take,
-                None if address.instance.is_some() && self.wait_for_new_nodes() => Prospect::Wait(Unresolved::Waiting),
-                None if address.instance.is_some() && !service.lists(address.ip) => Prospect::Leave(None),
+                _ if id.is_empty() && address.instance.is_none() && service.lists(address.ip) => Takeover::Take,
+
+                None if address.instance.is_some() && !service.lists(address.ip) => Takeover::Leave(None),
                 _ if id.is_empty() => leave(format!(
                     "its mark names no cluster; if it is this one's, erase its description and {}",
                     ask_for(address)
@@ -111,24 +137,25 @@ impl<'a> Inheritance<'a, '_> {
 
     fn wait_for_new_nodes(&self) -> bool {
         let cx = self.cx;
-        let new = cx.view.nodes().filter(|node| node.record.identity() == Identity::Unknown);
-        let newest = new.map(|node| node.first_seen).max();
+        let newest = self.nodes.newest_uninitialised;
         // Nodes that keep joining must not hold the Service up for ever.
         let since = newest.map(|seen| seen.min(self.service.requested.plus(INITIALISATION_PATIENCE)).max(cx.started()));
         since.is_some_and(|since| cx.wait_until(since.plus(INITIALISATION_PATIENCE)))
     }
 
-    /// The address that `held` stands in for, once another cluster's claim on it has turned out to be ours.
+    /// The address that `held` stands in for, if a rebuild or `previousClusterIDs` has brought it back.
     /// Otherwise the Service keeps what it has, and is told of the other.
-    pub fn returning(&self, held: Held, spec: &AddressSpec, findings: &mut Findings) -> Option<Held<'a>> {
+    pub fn replacement_for_stand_in(
+        &self,
+        held: Held,
+        spec: &AddressSpec,
+        findings: &mut Findings,
+    ) -> Option<Held<'a>> {
         let address = self.cx.inventory.addresses.get(held.address.mark.as_ref()?.instead_of?)?;
         let mark = address.mark.as_ref().filter(|_| spec.accepts(address) && !spec.is_specific())?;
-        let is_rebuild = !mark.is_from(&self.cx.view.cluster_id)
-            && self
-                .nodes
-                .holder_of(address)
-                .is_some_and(|node| node.known.record.created - self.service.record.created < REBUILD_SECONDS);
-        if matches!(self.prospect(address), Prospect::Take)
+        let is_rebuild =
+            self.nodes.holder_of(address).is_some() && held.address.created.plus(REBUILD_LASTS) > self.cx.now;
+        if matches!(self.takeover(address), Takeover::Take)
             && (is_rebuild || self.owners.clusters.former.contains(&mark.cluster))
         {
             return Some(Held { address, ownership: Ownership::Reclaimed });
@@ -138,11 +165,11 @@ impl<'a> Inheritance<'a, '_> {
     }
 
     pub fn warn_of(&self, address: &Address, findings: &mut Findings) {
-        let why = match self.prospect(address) {
-            Prospect::Leave(None) | Prospect::Wait(Unresolved::Waiting) => return,
-            Prospect::Wait(Unresolved::Problem(problem)) => return findings.warnings.push(problem),
-            Prospect::Leave(Some(why)) => why,
-            Prospect::Take => format!("it was not free at the time; to go back to it, {}", ask_for(address)),
+        let why = match self.takeover(address) {
+            Takeover::Leave(None) | Takeover::Wait(Unresolved::Waiting) => return,
+            Takeover::Wait(Unresolved::Problem(problem)) => return findings.warnings.push(problem),
+            Takeover::Leave(Some(why)) => why,
+            Takeover::Take => format!("it was not free at the time; to go back to it, {}", ask_for(address)),
         };
         let message = format!(
             "this Service does not get its earlier address {} ({}), but another: {why}",

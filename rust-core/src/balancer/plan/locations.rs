@@ -41,31 +41,31 @@ impl<'a> Location<'a> {
 
 /// The main address comes first, since people and tools read it as that.
 pub fn locate<'a>(
-    rules: &Requirements<'a, '_>,
+    requirements: &Requirements<'a, '_>,
     owners: &AddressOwners<'a>,
     addresses: &AddressSet<'a>,
     targets: &Targets<'a>,
 ) -> Vec<Location<'a>> {
-    let (nodes, service) = (rules.nodes, rules.frontend.service);
+    let (nodes, service) = (requirements.nodes, requirements.frontend.service);
     let locate = |held: Held<'a>| {
-        let is_finished = rules.finished_holder(held).is_some();
+        let is_finished = requirements.finished_holder(held).is_some();
         let holder =
             nodes.holder_of(held.address).filter(|&node| is_finished || nodes.is_published(service.status(), node));
         Location {
             ip: held.address.ip,
-            node: holder.filter(|&node| port_conflict(rules.cx, nodes, service, node).is_none()),
+            node: holder.filter(|&node| port_conflict(requirements.cx, nodes, service, node).is_none()),
             is_finished,
-            problem: holder.and_then(|node| rules.of([held]).why_not_keep(node)),
+            problem: holder.and_then(|node| requirements.for_addresses([held]).why_not_keep(node)),
         }
     };
     // A first address is listed on any node. One that would join or replace others must be where it belongs.
     let is_first = !addresses.all().any(|held| service.lists(held.address.ip));
     let is_in_place = |held: &Held| {
-        targets.has_arrived(rules, *held)
-            || ((is_first || service.lists(held.address.ip)) && rules.finished_holder(*held).is_some())
+        targets.has_arrived(requirements, *held)
+            || ((is_first || service.lists(held.address.ip)) && requirements.finished_holder(*held).is_some())
     };
     // Some operators make pods only for a Service that has an address.
-    let awaits_pod = |held: &Held| is_first && rules.has_no_pod() && !held.needs_mark();
+    let awaits_pod = |held: &Held| is_first && requirements.has_no_pod() && !held.needs_mark();
     let kept = addresses.kept().filter(|held| service.lists(held.address.ip) || is_in_place(held) || awaits_pod(held));
     let outgoing = addresses.surplus.iter().copied();
     let outgoing = outgoing.filter(|&held| service.lists(held.address.ip) && !addresses.is_replaced(held, is_in_place));
@@ -86,8 +86,8 @@ pub fn locate<'a>(
 }
 
 /// The claim for things as they stand. The status adds its ports.
-pub fn claim(rules: &Requirements, owners: &AddressOwners, addresses: &AddressSet, targets: &Targets) -> Claim {
-    let (frontend, service) = (rules.frontend, rules.frontend.service);
+pub fn claim(requirements: &Requirements, owners: &AddressOwners, addresses: &AddressSet, targets: &Targets) -> Claim {
+    let (frontend, service) = (requirements.frontend, requirements.frontend.service);
     let owned = addresses.all().filter(|held| matches!(held.ownership, Ownership::Owned | Ownership::Erased));
     // One that was given back stays on record only until it is detached.
     let is_in_use = |held: &Held| {
@@ -99,20 +99,20 @@ pub fn claim(rules: &Requirements, owners: &AddressOwners, addresses: &AddressSe
         let target = targets.get(held).map(|node| node.id).filter(|id| service.claim.instances.contains(id));
         frontend.position(held).into_iter().chain(target)
     };
-    // A copy remembers whose claim it has for as long as it does without the address.
-    let cluster = &service.claim.cluster;
-    let keeps_cluster = !borrowed.is_empty() || owners.clusters.copied_from.contains(cluster);
     let mut claim = Claim {
         owned: owned.map(|held| held.address.id).collect(),
         instances: borrowed.iter().flat_map(instances).collect(),
-        restart: recovery::owed_restarts(rules.cx, frontend).collect(),
-        cluster: if keeps_cluster { cluster.clone() } else { String::new() },
+        restart: recovery::owed_restarts(requirements.cx, frontend).collect(),
         unknown: service.claim.unknown.clone(),
         ..Claim::default()
     };
     borrowed.iter().for_each(|held| held.record_in(&mut claim, service));
-    if !(borrowed.is_empty() || cluster.is_empty() || rules.cx.view.cluster_id.is_empty()) {
-        claim.cluster = rules.cx.view.cluster_id.clone();
+    let (earlier, ours) = (&service.claim, &requirements.cx.view.cluster_id);
+    if borrowed.is_empty() && owners.clusters.is_originals_claim(service) {
+        // A copy remembers which addresses are the original's.
+        (claim.borrowed, claim.cluster) = (earlier.borrowed.clone(), earlier.cluster.clone());
+    } else if !borrowed.is_empty() && !earlier.cluster.is_empty() {
+        claim.cluster = if ours.is_empty() { &earlier.cluster } else { ours }.clone();
     }
     claim
 }

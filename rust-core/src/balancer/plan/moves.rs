@@ -20,16 +20,16 @@ const MAX_QUICK_REFUSALS: usize = 3;
 const QUICK_REFUSALS_WINDOW: Duration = Duration::from_secs(1);
 
 pub fn add_moves<'a>(
-    rules: &Requirements<'a, '_>,
+    requirements: &Requirements<'a, '_>,
     addresses: &AddressSet<'a>,
     targets: &Targets<'a>,
     next: &mut NextSteps,
 ) {
-    let Requirements { cx, frontend, .. } = *rules;
+    let Requirements { cx, frontend, .. } = *requirements;
     for &(held, target) in &targets.each {
         // Until it is marked, only the status shows that an address is ours, or the node that it is on.
         let can_move = !held.needs_mark() || frontend.service.lists(held.address.ip);
-        if rules.finished_holder(held).is_some_and(|holder| holder.id == target.id)
+        if requirements.finished_holder(held).is_some_and(|holder| holder.id == target.id)
             || !can_move
             || !target.is_up()
             || !next.may_change(cx, frontend, held.subject())
@@ -38,24 +38,24 @@ pub fn add_moves<'a>(
         }
         if held.address.instance == Some(target.id) {
             if held.address.attachment.0 != Attachment::Unread && require_record(frontend, held, target, next) {
-                recovery::finish_attach(cx, rules.nodes, frontend, held.address, next);
+                recovery::finish_attach(cx, requirements.nodes, frontend, held.address, next);
             }
         } else if !wait_after_refusals(cx, frontend, held) {
-            next_move(rules, addresses, held, target, next);
+            next_move(requirements, addresses, held, target, next);
         }
     }
-    let delayed = addresses.all().find_map(|held| delay(rules, targets, held));
+    let delayed = addresses.all().find_map(|held| delay(requirements, targets, held));
     next.stuck = next.stuck.take().or(delayed);
 }
 
 fn next_move<'a>(
-    rules: &Requirements<'a, '_>,
+    requirements: &Requirements<'a, '_>,
     addresses: &AddressSet<'a>,
     held: Held<'a>,
     target: NodeState,
     next: &mut NextSteps,
 ) {
-    let Requirements { cx, nodes, frontend, .. } = *rules;
+    let Requirements { cx, nodes, frontend, .. } = *requirements;
     let address = held.address;
     match recovery::prepare_detach(cx, nodes, frontend, address, Operation::Detach(address.id), next) {
         Detachable::Now => {}
@@ -66,7 +66,7 @@ fn next_move<'a>(
         }
     }
     if require_record(frontend, held, target, next) {
-        let (node, departure) = (target.name().to_owned(), departure(rules, addresses, held));
+        let (node, departure) = (target.name().to_owned(), departure(requirements, addresses, held));
         let has_failed =
             |id| cx.inventory.instances.get(id).is_some_and(|instance| instance.state == InstanceState::Failed);
         let is_trial = address.instance.is_some_and(|id| has_failed(id) || nodes.silence(cx, id).is_some());
@@ -97,25 +97,26 @@ fn wait_after_refusals(cx: &Context, frontend: &Frontend, held: Held) -> bool {
 }
 
 /// Why an address that is not where it belongs has been waiting for too long.
-fn delay<'a>(rules: &Requirements<'a, '_>, targets: &Targets<'a>, held: Held<'a>) -> Option<Problem> {
-    let Requirements { cx, frontend, .. } = *rules;
+fn delay<'a>(requirements: &Requirements<'a, '_>, targets: &Targets<'a>, held: Held<'a>) -> Option<Problem> {
+    let Requirements { cx, frontend, .. } = *requirements;
     let is_moving = frontend.history.destination_of(held.subject()).is_some();
-    let is_astray = is_moving || (targets.get(held).is_some() && !targets.has_arrived(rules, held));
+    let is_astray = is_moving || (targets.get(held).is_some() && !targets.has_arrived(requirements, held));
     if !is_astray || frontend.watch(cx, held.subject()) != Activity::Overdue {
         return None;
     }
-    let silent = held.address.instance.or(frontend.position(held)).filter(|&id| rules.nodes.silence(cx, id).is_some());
+    let silent =
+        held.address.instance.or(frontend.position(held)).filter(|&id| requirements.nodes.silence(cx, id).is_some());
     Some(match (cx.outage(), silent) {
         (Some(cause), _) => Problem::new(Reason::OxideUnavailable, cause),
-        (None, Some(instance)) => recovery::silent_sled(cx, rules.nodes, instance, held.address),
+        (None, Some(instance)) => recovery::silent_sled(cx, requirements.nodes, instance, held.address),
         (None, None) => {
             Problem::new(Reason::OxideWriteFailed, format!("Oxide has not yet finished moving {}", held.address.ip))
         }
     })
 }
 
-fn departure<'a>(rules: &Requirements<'a, '_>, addresses: &AddressSet<'a>, held: Held<'a>) -> Option<Departure> {
-    let Requirements { cx, nodes, frontend, .. } = *rules;
+fn departure<'a>(requirements: &Requirements<'a, '_>, addresses: &AddressSet<'a>, held: Held<'a>) -> Option<Departure> {
+    let Requirements { cx, nodes, frontend, .. } = *requirements;
     let (service, address) = (frontend.service, held.address);
     let published = nodes.published(service.status(), address.family()).filter(|_| service.lists(address.ip));
     let Some(instance) = address.instance else {
@@ -137,7 +138,7 @@ fn departure<'a>(rules: &Requirements<'a, '_>, addresses: &AddressSet<'a>, held:
         return Some(Departure { instance: Some(instance), node: name, cause });
     };
     let has_drifted = published.is_some_and(|node| node.id != instance) && !frontend.history.has_placed_on(instance);
-    let problem = rules.of(addresses.required()).why_not_keep(holder).filter(|_| !has_drifted);
+    let problem = requirements.for_addresses(addresses.required()).why_not_keep(holder).filter(|_| !has_drifted);
     Some(Departure {
         instance: Some(instance),
         node: holder.name().to_owned(),

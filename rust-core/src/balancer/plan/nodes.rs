@@ -12,8 +12,9 @@ use super::service::{Phase, ServiceState};
 use crate::balancer::model::output::Read;
 use crate::balancer::model::silence::Silence;
 use crate::balancer::model::step::Step;
+use crate::base::clock::Moment;
 use crate::base::net::{Family, Port};
-use crate::cluster::{Node, Readiness, Status};
+use crate::cluster::{Identity, Node, Readiness, Status};
 use crate::inventory::{Address, Instance, Nic};
 
 /// Oxide's limit on an instance's floating and ephemeral IPs.
@@ -85,6 +86,8 @@ pub struct NodeTable<'a> {
     /// In order of name.
     pub all: Vec<NodeState<'a>>,
     pub foreign_nodes: usize,
+    /// When we last saw a Node appear that still waits for its provider ID.
+    pub newest_uninitialised: Option<Moment>,
     /// Just after a start all nodes are being read at once, and none should win by being read first.
     pub is_incomplete: bool,
     by_instance: HashMap<Uuid, usize>,
@@ -108,7 +111,11 @@ impl<'a> NodeTable<'a> {
         for node in cx.view.nodes().filter(|_| in_use) {
             match node.instance {
                 Some(id) => nodes.add(cx, id, node),
-                None => nodes.foreign_nodes += 1,
+                None => {
+                    nodes.foreign_nodes += 1;
+                    let waits = (node.record.identity() == Identity::Unknown).then_some(node.first_seen);
+                    nodes.newest_uninitialised = nodes.newest_uninitialised.max(waits);
+                }
             }
         }
         nodes.is_incomplete = nodes.all.iter().any(|node| node.is_loading) && cx.wait_for_start_up();

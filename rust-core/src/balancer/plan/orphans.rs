@@ -37,11 +37,13 @@ pub fn review(cx: &Context, nodes: &NodeTable, owners: &AddressOwners, frontends
     let is_undecided = |frontend: &&Frontend| {
         frontend.service.record.is_ours() && !frontend.service.record.deleting && frontend.held.is_empty()
     };
+    let marks = frontends.iter().flat_map(|frontend| &frontend.held).filter_map(|held| held.address.mark.as_ref());
+    let stood_in_for: HashSet<_> = marks.filter_map(|mark| mark.instead_of).collect();
     let undecided: HashSet<_> =
         frontends.iter().filter(is_undecided).map(|frontend| frontend.service.key.as_str()).collect();
     for address in cx.inventory.addresses.values().filter(|address| owners.user(address).is_none()) {
         let Some(mark) = &address.mark else { continue };
-        // One of a former cluster's waits for its Service, like a retained one.
+        // One of a former cluster's waits for its Service, like a retained one. So does one that has a stand-in.
         let is_inherited = owners.clusters.former.contains(&mark.cluster);
         if !is_inherited && !mark.is_from(&cx.view.cluster_id) {
             continue;
@@ -49,7 +51,7 @@ pub fn review(cx: &Context, nodes: &NodeTable, owners: &AddressOwners, frontends
         let is_wanted = cx.view.service(&mark.uid).is_some_and(|service| service.record.is_ours())
             || owners.other_lister(address, "").is_some()
             || undecided.contains(mark.service.as_str());
-        let state = match (mark.retain || is_inherited, is_wanted) {
+        let state = match (mark.retain || is_inherited || stood_in_for.contains(&address.id), is_wanted) {
             (true, _) => AddressState::Retained,
             (false, true) => continue,
             (false, false) => AddressState::Orphaned,

@@ -96,6 +96,9 @@ impl<'a> AddressOwners<'a> {
     }
 
     fn grant_borrowed(&mut self, cx: &Context<'a>, nodes: &NodeTable, frontend: &mut Frontend<'a>) {
+        if self.clusters.is_originals_claim(frontend.service) {
+            return;
+        }
         let sent: Vec<_> = frontend.service.sent_statuses().iter().map(Claim::of).collect();
         let service = frontend.service.known;
         for &id in std::iter::once(&service.claim).chain(&sent).flat_map(|claim| &claim.borrowed) {
@@ -105,8 +108,8 @@ impl<'a> AddressOwners<'a> {
                 .as_ref()
                 .is_some_and(|mark| mark.uid == service.record.uid && self.clusters.may_be_ours(cx, &mark.cluster));
             if !is_own && !self.is_outside(nodes, service, address) {
-                let is_kept = std::iter::once(&service.claim).chain(&sent).any(|claim| claim.kept.contains(&id));
-                self.grant(frontend, address, if is_kept { Ownership::Kept } else { Ownership::Borrowed });
+                let is_unasked = std::iter::once(&service.claim).chain(&sent).any(|claim| claim.unasked.contains(&id));
+                self.grant(frontend, address, if is_unasked { Ownership::Unasked } else { Ownership::Borrowed });
             }
         }
     }
@@ -141,7 +144,7 @@ impl<'a> AddressOwners<'a> {
             if address.is_bare() {
                 self.grant(frontend, address, Ownership::Adopted);
             } else if was_served && !names(service, address) {
-                self.grant(frontend, address, Ownership::Kept);
+                self.grant(frontend, address, Ownership::Unasked);
             }
         }
     }
@@ -154,8 +157,7 @@ impl<'a> AddressOwners<'a> {
         let is_node = nodes
             .get(instance)
             .is_some_and(|node| !is_copy || node.known.has_reported || node.known.record.ready != Readiness::Unknown);
-        let is_own_claim = !is_copy
-            || !(service.claim.cluster.is_empty() || self.clusters.copied_from.contains(&service.claim.cluster));
+        let is_own_claim = !is_copy || !(service.claim.cluster.is_empty() || self.clusters.is_originals_claim(service));
         !(is_node || (is_own_claim && service.claim.instances.contains(&instance)))
     }
 

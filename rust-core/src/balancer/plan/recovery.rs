@@ -51,8 +51,8 @@ pub fn prepare_detach(
                 // An instance whose start was undone is `failed` too. It allows the detach, and refuses a stop.
                 let refused_stop =
                     frontend.failure(Operation::Recover(holder)).filter(|stop| stop.error.fault == Fault::Invalid);
-                let has_news = refused_stop.is_some_and(|stop| stop.at > refusal.at);
-                return match has_news || !cx.wait_for_retry(failure, Retry::FailedHolder) {
+                let was_stop_refused = refused_stop.is_some_and(|stop| stop.at > refusal.at);
+                return match was_stop_refused || !cx.wait_for_retry(failure, Retry::FailedHolder) {
                     true => Detachable::Now,
                     false => recover(cx, nodes, frontend, address, instance, next),
                 };
@@ -65,8 +65,8 @@ pub fn prepare_detach(
         }
         _ => {}
     }
-    let is_probed = nodes.silence(cx, holder).is_some() && next.involves(holder);
-    if nodes.wait_for_sled(cx, holder) || is_probed {
+    let is_being_tried = nodes.silence(cx, holder).is_some() && next.involves(holder);
+    if nodes.wait_for_sled(cx, holder) || is_being_tried {
         return Detachable::Stuck(silent_sled(cx, nodes, holder, address));
     }
     // Oxide refuses a detach for as long as an attach is unfinished, which is for good if its Nexus has died.

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use uuid::Uuid;
 
 use super::context::Context;
-use super::frontend::Frontend;
+use super::frontend::{Frontend, Held};
 use super::ownership::AddressOwners;
 use super::service::{Findings, Problem};
 use crate::balancer::model::output::Read;
@@ -90,6 +90,7 @@ pub fn of<'a>(
     cx: &Context<'a>,
     owners: &AddressOwners<'a>,
     frontend: &Frontend,
+    adopted: Option<&Held>,
     findings: &mut Findings,
 ) -> Result<Vec<AddressSpec>, Unresolved> {
     let (record, request) = (&frontend.service.record, &frontend.service.request);
@@ -98,7 +99,7 @@ pub fn of<'a>(
     let mut families = record.ip_families.clone();
 
     // Upstream ignores the families and loadBalancerIP, and so do we until one of them is edited.
-    let adopted = frontend.held.iter().find(|held| held.is_as_adopted(frontend.service));
+
     match adopted {
         Some(held) => {
             families = vec![held.address.family()];

@@ -28,16 +28,17 @@ pub fn next_steps<'a>(
     let service = frontend.service;
     let mut next = NextSteps::default();
     let addresses = AddressSet::of(cx, nodes, owners, frontend, &mut next.findings);
-    for held in addresses.kept().filter(|held| !held.is_among(&frontend.held)) {
+    for held in addresses.all().filter(|held| !held.is_among(&frontend.held)) {
         owners.assign(held.address.id, service.known);
         held.address.instance.into_iter().for_each(|instance| nodes.record_holder(service, instance));
     }
     acquire::warn_of_lookalikes(&Inheritance { cx, nodes, owners, service }, &mut next.findings);
     let endpoints = (service.record.is_local() && cx.view.follows_endpoints).then(|| cx.view.endpoints(service.known));
     let (none, unallocated) = Default::default();
-    let rules = Requirements { cx, nodes, frontend, addresses: none, unallocated, endpoints: endpoints.as_ref() };
-    let targets = Targets::of(&rules, &addresses);
-    ServePass { cx, frontend, owners, rules, addresses, targets, next }.run()
+    let requirements =
+        Requirements { cx, nodes, frontend, addresses: none, unallocated, endpoints: endpoints.as_ref() };
+    let targets = Targets::of(&requirements, &addresses);
+    ServePass { cx, frontend, owners, requirements, addresses, targets, next }.run()
 }
 
 fn before_any_step(cx: &Context, nodes: &NodeTable, owners: &AddressOwners, frontend: &Frontend) -> Option<Decision> {
@@ -69,7 +70,7 @@ struct ServePass<'a, 'p> {
     cx: &'p Context<'a>,
     frontend: &'p Frontend<'a>,
     owners: &'p AddressOwners<'a>,
-    rules: Requirements<'a, 'p>,
+    requirements: Requirements<'a, 'p>,
     addresses: AddressSet<'a>,
     targets: Targets<'a>,
     next: NextSteps,
@@ -85,10 +86,10 @@ impl<'a> ServePass<'a, '_> {
         if !(frontend.service.listed.is_empty()
             && self.is_under_way(|subject| matches!(subject, Subject::NewAddress(_))))
         {
-            moves::add_moves(&self.rules, &self.addresses, &self.targets, &mut self.next);
+            moves::add_moves(&self.requirements, &self.addresses, &self.targets, &mut self.next);
         }
         self.release_surplus();
-        recovery::add_restarts(cx, self.rules.nodes, frontend, &mut self.next);
+        recovery::add_restarts(cx, self.requirements.nodes, frontend, &mut self.next);
         if !self.targets.is_waiting && self.next.claim_first.is_none() && !self.is_under_way(|_| true) {
             self.update_marks(|held| !held.needs_mark());
         }
@@ -119,13 +120,15 @@ impl<'a> ServePass<'a, '_> {
         let has_an_address = !self.addresses.keep.is_empty();
         for missing in &self.addresses.missing {
             let fits = |node: NodeState| {
-                let with_it =
-                    Requirements { unallocated: vec![missing.family], ..self.rules.of(self.addresses.kept()) };
+                let with_it = Requirements {
+                    unallocated: vec![missing.family],
+                    ..self.requirements.for_addresses(self.addresses.kept())
+                };
                 with_it.why_not_fit(node).is_none()
             };
             let has_a_place = match missing.optional {
                 true => has_an_address && (missing.restoring || target.is_some_and(fits)),
-                false => has_an_address || missing.restoring || target.is_some() || self.rules.has_no_pod(),
+                false => has_an_address || missing.restoring || target.is_some() || self.requirements.has_no_pod(),
             };
             let subject = Subject::NewAddress(missing.family);
             if missing.is_due && has_a_place && self.next.may_change(cx, frontend, subject) {
@@ -149,16 +152,19 @@ impl<'a> ServePass<'a, '_> {
 
     /// Gives up what is no longer published, once what replaces it is.
     fn release_surplus(&mut self) {
-        let (nodes, service) = (self.rules.nodes, self.frontend.service);
-        let is_published = |held: &Held| service.lists(held.address.ip) && self.rules.finished_holder(*held).is_some();
+        let (nodes, service) = (self.requirements.nodes, self.frontend.service);
+        let is_published =
+            |held: &Held| service.lists(held.address.ip) && self.requirements.finished_holder(*held).is_some();
         for &held in &self.addresses.surplus {
             let ip = held.address.ip;
             let may_be_listed =
                 service.lists(ip) || service.sent_statuses().iter().any(|s| s.ips().any(|sent| sent == ip));
             let is_spare = self.addresses.is_clear && held.address.instance.is_none();
             if !may_be_listed && (is_spare || self.addresses.is_replaced(held, is_published)) {
+                // Its spec did not ask for the change, so `retain` holds for a stand-in.
+                let retain = service.request.retain && held.stands_in_for_one_of(&self.frontend.held);
                 let given_up =
-                    release::give_up(self.cx, nodes, self.owners, self.frontend, held, false, &mut self.next);
+                    release::give_up(self.cx, nodes, self.owners, self.frontend, held, retain, &mut self.next);
                 self.next.findings.warnings.extend(given_up.err());
             }
         }
@@ -166,7 +172,7 @@ impl<'a> ServePass<'a, '_> {
 
     fn locate(mut self) -> Outcome<'a> {
         let (cx, service) = (self.cx, self.frontend.service);
-        let holders = self.addresses.all().filter_map(|held| self.rules.nodes.holder_of(held.address));
+        let holders = self.addresses.all().filter_map(|held| self.requirements.nodes.holder_of(held.address));
         let is_under_way = self.is_under_way(|_| true) || self.next.claim_first.is_some();
         if let Some(node) = holders.into_iter().find(|node| node.is_loading) {
             let message = format!(
@@ -178,16 +184,16 @@ impl<'a> ServePass<'a, '_> {
                 true => Decision::working(),
                 false => status::without_oxide(
                     cx,
-                    self.rules.nodes,
+                    self.requirements.nodes,
                     service,
                     Problem::new(Reason::OxideUnavailable, message),
                 ),
             };
-            let claim = self.next.claim_first.and_then(|claim| service.publish_claim(cx, &claim));
+            let claim = self.next.claim_first.and_then(|claim| service.add_to_claim(cx, &claim));
             return Outcome::Decided(decision.with_steps(self.next.steps).with_steps(claim));
         }
-        let locations = locations::locate(&self.rules, self.owners, &self.addresses, &self.targets);
-        let claim = locations::claim(&self.rules, self.owners, &self.addresses, &self.targets);
+        let locations = locations::locate(&self.requirements, self.owners, &self.addresses, &self.targets);
+        let claim = locations::claim(&self.requirements, self.owners, &self.addresses, &self.targets);
         let is_unread = self.addresses.all().filter(|&held| self.frontend.watch_attachment(cx, held)).count() > 0;
         let is_recovering = self.is_under_way(|subject| matches!(subject, Subject::Instance(_)));
         let is_main_changing = is_recovering
@@ -222,7 +228,7 @@ impl<'a> ServePass<'a, '_> {
         let node = holder.name();
         ports::warn_of_takeovers(self.cx, self.frontend.service, holder, findings);
         if self.addresses.surplus.is_empty()
-            && self.addresses.kept().any(|held| self.rules.nodes.has_other_pool(holder.id, held.address))
+            && self.addresses.kept().any(|held| self.requirements.nodes.has_other_pool(holder.id, held.address))
         {
             let message = format!(
                 "node {node} also has an address from another pool, through which this Service's ports can be reached; add nodes, or separate the Services with a node selector"

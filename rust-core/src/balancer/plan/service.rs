@@ -117,7 +117,7 @@ impl<'a> ServiceState<'a> {
         if !self.exists || (status == *self.status() && !restores_finalizer) || self.pending.is_some_and(must_wait) {
             return None;
         }
-        let status = signed(cx, status);
+
         let resource_version = self.record.resource_version.clone();
         (restores_finalizer || !self.wait_after_overwrite(cx, &status))
             .then(|| self.step(Step::Publish { resource_version, status, restores_finalizer }))
@@ -135,17 +135,8 @@ impl<'a> ServiceState<'a> {
             .is_some_and(|last| last.repeats >= TOLERATED && last.status == *status && is_resting(last))
     }
 
-    pub fn publish_claim(&self, cx: &Context, claim: &Claim) -> Option<PlannedStep> {
-        self.publish(cx, claim.stored_in(self.status().clone()))
-    }
-}
-
-/// Names our cluster in a claim that borrows. It is no reason for a write by itself, since earlier releases lack it.
-pub fn signed(cx: &Context, status: Status) -> Status {
-    let claim = Claim::of(&status);
-    match claim.borrowed.is_empty() || cx.view.cluster_id.is_empty() {
-        true => status,
-        false => Claim { cluster: cx.view.cluster_id.clone(), ..claim }.stored_in(status),
+    pub fn add_to_claim(&self, cx: &Context, additions: &Claim) -> Option<PlannedStep> {
+        self.publish(cx, self.claim.clone().with(additions).stored_in(self.status().clone()))
     }
 }
 

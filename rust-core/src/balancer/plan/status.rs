@@ -9,7 +9,7 @@ use super::locations::Location;
 use super::nodes::{NodeState, NodeTable};
 use super::placement::describe;
 use super::ports::port_conflict;
-use super::service::{Decision, Findings, Problem, ServiceState, signed};
+use super::service::{Decision, Findings, Problem, ServiceState};
 use crate::balancer::model::node_problem::NodeProblem;
 use crate::balancer::model::output::Verdict;
 use crate::balancer::model::step::PlannedStep;
@@ -50,7 +50,8 @@ pub fn decide(cx: &Context, nodes: &NodeTable, frontend: &Frontend, outcome: Out
         Outcome::Located(located) => *located,
     };
     let service = frontend.service;
-    let (status, verdict) = desired_status(service, &locations, claim, hindrance, &next.findings);
+    let claim = next.claim_first.iter().fold(claim, Claim::with);
+    let (status, verdict) = desired_status(service, &locations, claim.clone(), hindrance, &next.findings);
     // One write does for a whole change, but traffic that waits for its node entry waits for nothing else.
     let awaits_entry = |location: &Location| {
         let entry = location.served_by().and_then(|node| node.ip(location.family()));
@@ -59,7 +60,8 @@ pub fn decide(cx: &Context, nodes: &NodeTable, frontend: &Frontend, outcome: Out
     let is_down = locations.first().is_some_and(|main| main.problem.is_some_and(NodeProblem::stops_traffic));
     let is_urgent = locations.iter().any(awaits_entry) || (is_down && service.is_served() && !is_main_changing);
     let is_published = status == *service.status();
-    if !is_published && service.wait_after_overwrite(cx, &signed(cx, status.clone())) {
+    let status = if is_published { status } else { with_our_cluster(cx, status) };
+    if !is_published && service.wait_after_overwrite(cx, &status) {
         let manager =
             Some(&*service.record.status_manager).filter(|name| !name.is_empty()).unwrap_or("of unknown name");
         let message = format!(
@@ -68,17 +70,26 @@ pub fn decide(cx: &Context, nodes: &NodeTable, frontend: &Frontend, outcome: Out
         next.findings.warn(Reason::StatusOverwritten, message);
     }
     let write = match &next.claim_first {
-        // The write must not repeat a `Served` that no longer holds.
-        Some(claim) if service.is_served() && locations.first().and_then(Location::served_by).is_none() => {
-            service.publish(cx, Claim { ports: Claim::of(&status).ports, ..claim.clone() }.stored_in(status))
+        // The claim goes alone, unless that would repeat a `Served` that no longer holds.
+        Some(_) if !service.is_served() || locations.first().and_then(Location::served_by).is_some() => {
+            let claim = Claim { ports: service.claim.ports.clone(), ..claim };
+            service.publish(cx, with_our_cluster(cx, claim.stored_in(service.status().clone())))
         }
-        Some(claim) => service.publish_claim(cx, claim),
         None if is_unsettled && !is_urgent => None,
-        None => service.publish(cx, status).map(|write| announce_repair(nodes, frontend, &locations, write)),
+        _ => service.publish(cx, status).map(|write| announce_repair(nodes, frontend, &locations, write)),
     };
     let is_done = is_published && !is_unsettled && next.claim_first.is_none();
     let verdict = if is_done { verdict } else { Verdict::Working };
     Decision { verdict, steps: next.steps, warnings: next.findings.warnings }.with_steps(write)
+}
+
+/// Names our cluster in a claim that borrows. That is no reason for a write by itself, since earlier releases left it out.
+fn with_our_cluster(cx: &Context, status: Status) -> Status {
+    let claim = Claim::of(&status);
+    match !claim.borrowed.is_empty() && claim.cluster.is_empty() {
+        true => Claim { cluster: cx.view.cluster_id.clone(), ..claim }.stored_in(status),
+        false => status,
+    }
 }
 
 /// The floating IPs, then their holders' own addresses, which are the ones kube-proxy programs.

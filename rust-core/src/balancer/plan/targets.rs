@@ -22,9 +22,9 @@ pub struct Targets<'a> {
 }
 
 impl<'a> Targets<'a> {
-    /// `rules` are the frontend's requirements, with no address yet.
-    pub fn of(rules: &Requirements<'a, '_>, addresses: &AddressSet<'a>) -> Self {
-        let (frontend, families) = (rules.frontend, addresses.families());
+    /// `requirements` are the frontend's requirements, with no address yet.
+    pub fn of(requirements: &Requirements<'a, '_>, addresses: &AddressSet<'a>) -> Self {
+        let (frontend, families) = (requirements.frontend, addresses.families());
         let published = addresses.published(frontend.service);
         let is_attached = |held: &Held| frontend.has_holder(*held);
         let first: Vec<_> = match published.iter().any(is_attached) {
@@ -33,11 +33,11 @@ impl<'a> Targets<'a> {
         };
         let alone = match first.is_empty() {
             true => Placement::default(),
-            false => placement::choose(&rules.of(first.clone()), &families, None),
+            false => placement::choose(&requirements.for_addresses(first.clone()), &families, None),
         };
 
         // An address is made only when there is a node for it.
-        let mut asked_for = rules.of(addresses.required());
+        let mut asked_for = requirements.for_addresses(addresses.required());
         if asked_for.addresses.is_empty() {
             asked_for.unallocated = addresses.missing.iter().filter(|m| !m.optional).map(|m| m.family).collect();
         }
@@ -53,12 +53,12 @@ impl<'a> Targets<'a> {
             shortage: alone.shortage.or(together.shortage),
             is_waiting: together.is_waiting,
         };
-        let has_arrived = |held: &Held| is_on(rules, *held, together.target);
+        let has_arrived = |held: &Held| is_on(requirements, *held, together.target);
         let (leading, node) = if first.is_empty() || (!others.is_empty() && others.iter().all(has_arrived)) {
             (asked_for, together.target)
         } else {
             targets.add(&others, together.target);
-            (rules.of(first), alone.target)
+            (requirements.for_addresses(first), alone.target)
         };
         targets.add(&leading.addresses, node);
 
@@ -67,7 +67,7 @@ impl<'a> Targets<'a> {
         let detached =
             published.iter().copied().filter(|held| !is_attached(held) && !addresses.is_replaced(*held, has_arrived));
         for held in optional.chain(detached) {
-            let with_it = rules.of(leading.addresses.iter().copied().chain([held]));
+            let with_it = requirements.for_addresses(leading.addresses.iter().copied().chain([held]));
             if targets.get(held).is_none() {
                 targets.add(&[held], node.filter(|&node| with_it.why_not_fit(node).is_none()));
             }
@@ -83,11 +83,11 @@ impl<'a> Targets<'a> {
         self.each.iter().find(|(other, _)| other.address.id == held.address.id).map(|&(_, node)| node)
     }
 
-    pub fn has_arrived(&self, rules: &Requirements, held: Held) -> bool {
-        is_on(rules, held, self.get(held))
+    pub fn has_arrived(&self, requirements: &Requirements, held: Held) -> bool {
+        is_on(requirements, held, self.get(held))
     }
 }
 
-fn is_on(rules: &Requirements, held: Held, node: Option<NodeState>) -> bool {
-    rules.finished_holder(held).zip(node).is_some_and(|(holder, node)| holder.id == node.id)
+fn is_on(requirements: &Requirements, held: Held, node: Option<NodeState>) -> bool {
+    requirements.finished_holder(held).zip(node).is_some_and(|(holder, node)| holder.id == node.id)
 }

@@ -173,6 +173,7 @@ impl Scenario {
             uid: name.into(),
             provider_id: format!("oxide://{}", id(name)),
             ready: Readiness::True,
+            created: self.next().into(),
             addresses: self.add_instance(name, families).into_iter().map(internal).collect(),
             ..NodeRecord::default()
         };
@@ -274,6 +275,8 @@ impl Scenario {
             pool: id(pool),
             instance: holder.map(id),
             attachment: (Attachment::Unread, Moment::now()),
+            created: Moment::now(),
+            modified: self.next().into(),
         };
         self.inventory.addresses.update(address.id, Some(address), Moment::now());
         self

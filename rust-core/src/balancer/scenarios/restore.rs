@@ -4,8 +4,11 @@ use insta::assert_snapshot;
 use oxide::types::InstanceState;
 
 use super::builder::*;
+use crate::base::mark::UPSTREAM;
 use crate::base::net::Family;
-use crate::cluster::Readiness;
+use crate::cluster::{Readiness, ServiceRecord};
+use crate::inventory::Address;
+use crate::rack::Fault;
 
 #[test]
 fn a_service_that_comes_back_with_a_new_uid_takes_its_address_back() {
@@ -155,7 +158,7 @@ fn a_copy_never_touches_the_originals_address() {
 fn nor_one_that_the_original_borrowed() {
     let mut s = Scenario::new();
     s.add_address("shop", "203.0.113.9", "", None).add_service("app", annotated("floating-ip-name", "shop")).plan();
-    assert_snapshot!(s.cluster_id("drill").ready("a", Readiness::Unknown).plan(), @r"
+    assert_snapshot!(s.ready("a", Readiness::Unknown).wait(20).cluster_id("drill").plan(), @r"
     app: Warning FloatingIPUnavailable: floating IP shop (203.0.113.9) is attached to an instance outside the cluster; free it there, or ask for another
     app: Warning FloatingIPShared: 203.0.113.9 is attached to instance a, outside this cluster, so this Service needs another address; to keep it, free it and set oxide.computer/floating-ip: 203.0.113.9
     app: publish [] not served: FloatingIPUnavailable
@@ -208,4 +211,113 @@ fn a_retained_address_that_another_service_borrowed_is_named() {
     ");
     s.delete_service("shop").plan();
     assert_snapshot!(s.plan(), @"app: Warning FloatingIPNotInherited: this Service does not get its earlier address 203.0.113.9 (k8s-web-app), but another: it was not free at the time; to go back to it, set oxide.computer/floating-ip: 203.0.113.9");
+}
+
+#[test]
+fn a_rebuild_that_keeps_its_cluster_id_gets_the_address_from_a_late_node_too() {
+    let mut s = Scenario::new();
+    s.settings("loadBalancers: {orphans: release}").add_instance("d", &[Family::V4]);
+    s.add_marked("203.0.113.9", "uid=old cluster=this-cluster", Some("d")).add_service("app", plain).plan();
+    assert_snapshot!(s.wait(600).plan(), @"app: Warning FloatingIPNotInherited: this Service does not get its earlier address 203.0.113.9 (k8s-web-app), but another: it is attached outside the cluster; detach it, then set oxide.computer/floating-ip: 203.0.113.9");
+    assert_snapshot!(s.add_node("d", &[Family::V4]).plan(), @r"
+    app: mark 203.0.113.9 uid=app service=web/app cluster=this-cluster
+    app: publish [203.0.113.9, d] Served by node d
+    app: delete 203.0.113.1
+    app: record the claim
+    ");
+}
+
+#[test]
+fn a_stand_in_that_has_served_for_long_is_not_replaced_unasked() {
+    let mut s = Scenario::new();
+    s.add_instance("d", &[Family::V4]);
+    s.add_marked("203.0.113.9", "uid=old cluster=old", Some("d")).add_service("app", plain).plan();
+    assert_snapshot!(s.wait(7200).attach("203.0.113.9", Some("a")).plan(), @"app: Warning FloatingIPNotInherited: this Service does not get its earlier address 203.0.113.9 (k8s-web-app), but another: it was not free at the time; to go back to it, set oxide.computer/floating-ip: 203.0.113.9");
+}
+
+#[test]
+fn a_retained_stand_in_is_kept_when_the_earlier_address_returns() {
+    let mut s = Scenario::new();
+    s.add_marked("203.0.113.9", "uid=old cluster=old", None)
+        .add_service("app", annotated("floating-ip-retain", "true"))
+        .plan();
+    assert_snapshot!(s.settings("previousClusterIDs: [old]").restart().plan(), @r"
+    app: mark 203.0.113.9 uid=app service=web/app cluster=this-cluster retain=true
+    app: attach 203.0.113.9 to a
+    app: publish [203.0.113.9, a] Served by node a
+    app: detach 203.0.113.1 from a
+    ");
+}
+
+#[test]
+fn an_adopted_service_is_restored_with_the_fields_that_upstream_ignored() {
+    let mut s = Scenario::new();
+    let stale = |service: &mut ServiceRecord| service.load_balancer_ip = "203.0.113.50".into();
+    s.add_address("k8s-web-app", "203.0.113.9", UPSTREAM, Some("a")).add_service("app", stale).plan();
+    assert_snapshot!(s.lose_service("app").restart().add_service("app", |service| { stale(service); service.uid = "app-2".into() }).plan(), @r"
+    app: Warning RequestNotHonoured: spec.loadBalancerIP is not the adopted address 203.0.113.9, which keeps serving; to change the address, set oxide.computer/floating-ip
+    app: mark 203.0.113.9 uid=app-2 service=web/app cluster=this-cluster adopted=0805845fa2
+    app: publish [203.0.113.9, a] Served by node a
+    ");
+}
+
+#[test]
+fn a_restored_status_stands_while_the_request_cannot_be_resolved() {
+    let mut s = Scenario::served_with(annotated("floating-ip-pool", "internal"));
+    let saved = s.record("app");
+    s.lose_service("app").restart().fail("read Pool", Fault::Unavailable).inventory.pools.clear();
+    assert_snapshot!(s.add_service("app", |service| *service = ServiceRecord { uid: "app-2".into(), ..saved }).plan(), @r"
+    app: mark 192.0.2.1 uid=app-2 service=web/app cluster=this-cluster
+    app: Warning OxideUnavailable: no answer
+    app: publish [192.0.2.1, a] Served by node a, but
+    ");
+}
+
+#[test]
+fn a_copy_does_not_take_the_address_of_a_service_that_the_original_has_made_anew() {
+    let mut s = Scenario::new();
+    s.add_service("app", plain).add_marked("203.0.113.9", "uid=newer cluster=prod", Some("a"));
+    assert_snapshot!(s.address("203.0.113.9", |address| Some(Address { modified: 86_400, ..address })).plan(), @r"
+    app: Warning ClusterIDMismatch: 203.0.113.9 is cluster prod's, and is taken over once node a reports here; if that cluster is gone, or is this one under an earlier ID, add prod to previousClusterIDs
+    app: publish [] not served: ClusterIDMismatch
+    ");
+}
+
+#[test]
+fn a_copy_waits_until_none_of_the_originals_nodes_says_ready() {
+    let mut s = Scenario::served();
+    assert_snapshot!(s.cluster_id("drill").ready("a", Readiness::Unknown).plan(), @"app: Warning ClusterIDMismatch: 203.0.113.1 is left as it is: this may be a copy of cluster this-cluster, whose addresses its Services have, so nothing is changed until their holders report here or turn Unknown; if you only changed clusterID, add this-cluster to previousClusterIDs");
+    assert_snapshot!(s.wait(5).ready("b", Readiness::Unknown).ready("c", Readiness::Unknown).add_node("d", &[Family::V4]).plan(), @r"
+    app: Warning FloatingIPNotInherited: this Service does not get its earlier address 203.0.113.1 (k8s-web-app), but another: it is cluster this-cluster's, and this cluster looks like a copy of that one; if that cluster is gone, or is this one under an earlier ID, add this-cluster to previousClusterIDs
+    app: allocate 203.0.113.2 as k8s-web-app-3f84c6b7c6
+    app: attach 203.0.113.2 to d
+    app: publish [203.0.113.2, d] Served by node d
+    ");
+}
+
+#[test]
+fn a_copy_that_cannot_read_oxide_does_not_make_the_originals_claim_its_own() {
+    let mut s = Scenario::new();
+    s.add_address("shop", "203.0.113.9", "", None).add_service("app", annotated("floating-ip-name", "shop")).plan();
+    s.cluster_id("drill").fail("read", Fault::Unauthorized).ready("a", Readiness::Unknown).wait(20).plan();
+    assert_snapshot!(s.add_node("d", &[Family::V4]).end_troubles().plan(), @r"
+    app: Warning OxideUnavailable: holder a: readiness Unknown; no answer; the token is wrong, expired or revoked: replace it
+    app: Warning FloatingIPUnavailable: floating IP shop (203.0.113.9) is attached to an instance outside the cluster; free it there, or ask for another
+    app: Warning FloatingIPShared: 203.0.113.9 is attached to instance a, outside this cluster, so this Service needs another address; to keep it, free it and set oxide.computer/floating-ip: 203.0.113.9
+    app: publish [] not served: FloatingIPUnavailable
+    ");
+    assert_snapshot!(s.attach("203.0.113.9", None).ready("b", Readiness::Unknown).ready("c", Readiness::Unknown).plan(), @r"
+    app: Warning FloatingIPUnavailable: floating IP shop (203.0.113.9) is cluster this-cluster's, and this cluster looks like a copy of that one; if that one is gone, add this-cluster to previousClusterIDs, or else ask for another
+    app: publish [] not served: FloatingIPUnavailable
+    ");
+}
+
+#[test]
+fn a_changed_cluster_id_keeps_an_address_that_is_attached_nowhere() {
+    let mut s = Scenario::served_with(local);
+    s.cluster_id("renamed").plan();
+    assert_snapshot!(s.node("c", |node| node.heartbeat += 1).plan(), @r"
+    app: mark 203.0.113.1 uid=app service=web/app cluster=renamed
+    app: Warning NoEligibleNode: 0 of 3 nodes can take the address: 3 no ready endpoint; add a node or lift one of these
+    ");
 }
