@@ -10,7 +10,7 @@ import (
 	"oxide-ccm/test/testbed/fixture"
 )
 
-func TestO8ChangesMadeInTheConsoleAreRepaired(t *testing.T) {
+func TestChangesMadeInTheConsoleAreRepaired(t *testing.T) {
 	t.Parallel()
 	moveTo := func(s scene, instance string) error { return s.Sim.ForceAttachFloatingIP(s.address.ID, instance) }
 	for name, row := range map[string]struct {
@@ -55,7 +55,7 @@ func TestO8ChangesMadeInTheConsoleAreRepaired(t *testing.T) {
 	}
 }
 
-func TestO8ADeletedAddressComesBackThoughALowerOneIsFree(t *testing.T) {
+func TestADeletedAddressComesBackThoughALowerOneIsFree(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, quickResync)
 	second := s.ServeOn("w2", "web/other")
@@ -67,7 +67,7 @@ func TestO8ADeletedAddressComesBackThoughALowerOneIsFree(t *testing.T) {
 	require.Equal(t, second.IP, s.AwaitHolder("web/other", "w2").FloatingIPs[0].IP)
 }
 
-func TestO8ADeletedAddressThatSomeoneTookIsReplaced(t *testing.T) {
+func TestADeletedAddressThatSomeoneTookIsReplaced(t *testing.T) {
 	t.Parallel()
 	for _, project := range []string{simctl.DefaultProject, "elsewhere"} {
 		t.Run("in project "+project, func(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"oxide-ccm/test/testbed/fixture"
 )
 
-func TestF1AHolderInTroubleLosesItsAddressAtOnce(t *testing.T) {
+func TestAHolderInTroubleLosesItsAddressAtOnce(t *testing.T) {
 	t.Parallel()
 	for name, row := range map[string]struct {
 		trouble func(scene)
@@ -34,7 +34,7 @@ func TestF1AHolderInTroubleLosesItsAddressAtOnce(t *testing.T) {
 	}
 }
 
-func TestF1AnUnknownHolderKeepsItsAddressForSettleTime(t *testing.T) {
+func TestAnUnknownHolderKeepsItsAddressForSettleTime(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, noTimers)
 	s.EditNode("w1", unknown)
@@ -42,7 +42,7 @@ func TestF1AnUnknownHolderKeepsItsAddressForSettleTime(t *testing.T) {
 	s.AwaitHolder(app, "w1")
 }
 
-func TestF1AnUnknownHolderLosesItsAddressAfterSettleTime(t *testing.T) {
+func TestAnUnknownHolderLosesItsAddressAfterSettleTime(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, fixture.Balancing("settleTime: 1s", "resyncPeriod: 1h"), fixture.SecurePort())
 	s.EditNode("w1", unknown)
@@ -66,7 +66,7 @@ func TestAHolderThatStoppedWhileNoControllerRanLosesItsAddress(t *testing.T) {
 	s.awaitMove("w1", "w2", "InstanceStopped")
 }
 
-func TestF2AHealthyHolderKeepsItsAddress(t *testing.T) {
+func TestAHealthyHolderKeepsItsAddress(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, quickResync)
 	s.EditNode("w1", notReady)
@@ -82,7 +82,7 @@ func TestF2AHealthyHolderKeepsItsAddress(t *testing.T) {
 	s.awaitMove("w2", "a0", "NodeNotReady")
 }
 
-func TestF3AControlPlaneOutageAndItsEndMoveNothing(t *testing.T) {
+func TestAControlPlaneOutageAndItsEndMoveNothing(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, fixture.Balancing("settleTime: 8s"))
 	s.EditNode("w1", unknown)
@@ -102,7 +102,7 @@ func TestF3AControlPlaneOutageAndItsEndMoveNothing(t *testing.T) {
 	s.HoldOxideWrites()
 }
 
-func TestF3AHolderThatNeverReturnsFromAnOutageLosesItsAddress(t *testing.T) {
+func TestAHolderThatNeverReturnsFromAnOutageLosesItsAddress(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, fixture.Balancing("settleTime: 1s", "resyncPeriod: 1h"))
 	for _, node := range []string{"w3", "w2", "w1"} {
@@ -166,7 +166,7 @@ func TestAnAddressStaysOnADeadHolderUntilThereIsAnotherNode(t *testing.T) {
 	s.AwaitMetric("oxide_ccm_unserved_services", equals(0))
 }
 
-func TestF5ACordonMovesTheAddressOnlyToAnUncordonedNode(t *testing.T) {
+func TestACordonMovesTheAddressOnlyToAnUncordonedNode(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, noTimers)
 	s.EditNode("w2", cordoned)
@@ -181,7 +181,7 @@ func TestF5ACordonMovesTheAddressOnlyToAnUncordonedNode(t *testing.T) {
 	s.awaitMove("w3", "w2", "NodeCordoned")
 }
 
-func TestF5MoveOnCordonCanBeTurnedOff(t *testing.T) {
+func TestMoveOnCordonCanBeTurnedOff(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, fixture.Balancing("moveOnCordon: false"))
 	s.EditNode("w1", cordoned)

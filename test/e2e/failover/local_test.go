@@ -46,7 +46,7 @@ func (s scene) step(holder string, pods ...testbed.Endpoint) {
 	s.HoldServed(app, holder, 400*time.Millisecond)
 }
 
-func TestF6LocalFollowsItsOnlyEndpointAndOutlivesIt(t *testing.T) {
+func TestLocalFollowsItsOnlyEndpointAndOutlivesIt(t *testing.T) {
 	t.Parallel()
 	s := newLocalScene(t, pod("w1", "1"))
 	s.SetEndpoints(app, pod("w2", "2"))

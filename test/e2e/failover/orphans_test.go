@@ -33,7 +33,7 @@ func newOrphanScene(t *testing.T) (s scene, orphan simctl.FloatingIP) {
 	return s, orphan
 }
 
-func TestO9OnlyOurAddressWhoseServiceIsGoneIsReported(t *testing.T) {
+func TestOnlyOurAddressWhoseServiceIsGoneIsReported(t *testing.T) {
 	t.Parallel()
 	s, orphan := newOrphanScene(t)
 	s.StartController(quickResync, fixture.SecurePort())
@@ -47,7 +47,7 @@ func TestO9OnlyOurAddressWhoseServiceIsGoneIsReported(t *testing.T) {
 	require.Len(t, s.Events(testbed.EventFilter{Reason: "FloatingIPOrphaned"}), 1)
 }
 
-func TestO9OnlyTheOrphanIsReleasedAndOnlyAfterItsGrace(t *testing.T) {
+func TestOnlyTheOrphanIsReleasedAndOnlyAfterItsGrace(t *testing.T) {
 	t.Parallel()
 	s, orphan := newOrphanScene(t)
 	s.StartController(fixture.Balancing("resyncPeriod: 1s", "orphans: release"), fixture.SecurePort())

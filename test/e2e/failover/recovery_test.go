@@ -39,7 +39,7 @@ func owesRestart(service *corev1.Service) bool {
 	return slices.ContainsFunc(service.Status.Conditions, func(c metav1.Condition) bool { return strings.Contains(c.Message, "restart=") })
 }
 
-func TestF8RecoveryStopsMovesAndStartsAgain(t *testing.T) {
+func TestRecoveryStopsMovesAndStartsAgain(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, recovering)
 	s.failW1()
@@ -56,7 +56,7 @@ func TestF8RecoveryStopsMovesAndStartsAgain(t *testing.T) {
 	s.HoldOxideWrites(writes...)
 }
 
-func TestF8RecoveryLeavesAnInstanceWithoutAutoRestartStopped(t *testing.T) {
+func TestRecoveryLeavesAnInstanceWithoutAutoRestartStopped(t *testing.T) {
 	t.Parallel()
 	env := fixture.WithWorkers(t, "w2")
 	env.AddInitialisedNode(simctl.InstanceSpec{Name: "w1", NoAutoRestart: true})

@@ -16,7 +16,7 @@ func (s scene) refuseAttach(instance string, status int) {
 	s.OK(s.Sim.Inject(simctl.Fault{Operation: simctl.FloatingIPAttach, Instance: instance, Status: status}))
 }
 
-func TestF4ARefusedAttachGoesToTheNextNode(t *testing.T) {
+func TestARefusedAttachGoesToTheNextNode(t *testing.T) {
 	t.Parallel()
 	for _, status := range []int{http.StatusBadRequest, http.StatusServiceUnavailable} {
 		t.Run(http.StatusText(status), func(t *testing.T) {
@@ -31,7 +31,7 @@ func TestF4ARefusedAttachGoesToTheNextNode(t *testing.T) {
 	}
 }
 
-func TestF4ARefusedAttachGoesBackToTheOldNode(t *testing.T) {
+func TestARefusedAttachGoesBackToTheOldNode(t *testing.T) {
 	t.Parallel()
 	s := serve(fixture.WithWorkers(t, "w1", "w2"), noTimers)
 	s.refuseAttach("w2", http.StatusBadRequest)
@@ -44,7 +44,7 @@ func TestF4ARefusedAttachGoesBackToTheOldNode(t *testing.T) {
 	s.HoldOxideWrites()
 }
 
-func TestF4AnAddressThatEveryNodeRefusedIsAttachedOnceOneAccepts(t *testing.T) {
+func TestAnAddressThatEveryNodeRefusedIsAttachedOnceOneAccepts(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, noTimers)
 	s.refuseAttach("", http.StatusServiceUnavailable)
@@ -54,7 +54,7 @@ func TestF4AnAddressThatEveryNodeRefusedIsAttachedOnceOneAccepts(t *testing.T) {
 	require.Equal(t, s.address.ID, s.AwaitServed(app, "w2", "w3").FloatingIPs[0].ID)
 }
 
-func TestF8AStoppingHolderLosesItsAddressOnceStopped(t *testing.T) {
+func TestAStoppingHolderLosesItsAddressOnceStopped(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, noTimers)
 	s.OK(s.Sim.SetState("w1", simctl.Stopping))
@@ -63,7 +63,7 @@ func TestF8AStoppingHolderLosesItsAddressOnceStopped(t *testing.T) {
 	s.awaitMove("w1", "w2", "InstanceStopped")
 }
 
-func TestF8ARefusedDetachIsRetriedWithoutTheFrameworksBackOff(t *testing.T) {
+func TestARefusedDetachIsRetriedWithoutTheFrameworksBackOff(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, noTimers)
 	// The framework would take 155 s over five failures, longer than any wait here.
@@ -73,7 +73,7 @@ func TestF8ARefusedDetachIsRetriedWithoutTheFrameworksBackOff(t *testing.T) {
 	s.AwaitFaults(5)
 }
 
-func TestF8AFailedHolderGetsAWarningAndLosesItsAddressOnceStopped(t *testing.T) {
+func TestAFailedHolderGetsAWarningAndLosesItsAddressOnceStopped(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, noTimers)
 	s.OK(s.Sim.SetCrashing("w1"))
@@ -87,7 +87,7 @@ func TestF8AFailedHolderGetsAWarningAndLosesItsAddressOnceStopped(t *testing.T) 
 	require.Equal(t, s.moves("w1", "w2"), s.OxideWrites())
 }
 
-func TestF8AFailedHolderThatRestartsByItselfServesAgain(t *testing.T) {
+func TestAFailedHolderThatRestartsByItselfServesAgain(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, noTimers)
 	s.OK(s.Sim.SetState("w1", simctl.Failed))

@@ -24,7 +24,7 @@ func TestADeadNodeIsDeletedOnceItIsNotReady(t *testing.T) {
 	require.True(t, testbed.IsInitialised(env.Node("w2")))
 }
 
-func TestN1ANodeIsKeptWhileOxideCannotBeBelieved(t *testing.T) {
+func TestANodeIsKeptWhileOxideCannotBeBelieved(t *testing.T) {
 	t.Parallel()
 	inject := func(fault simctl.Fault) func(*simctl.Sim) error {
 		return func(sim *simctl.Sim) error { return sim.Inject(fault) }
@@ -82,7 +82,7 @@ func TestTheWrongProjectNeverDeletesANode(t *testing.T) {
 	}
 }
 
-func TestN4ForeignNodesAreNeitherDeletedNorHolders(t *testing.T) {
+func TestForeignNodesAreNeitherDeletedNorHolders(t *testing.T) {
 	t.Parallel()
 	env := fixture.Standard(t, fixture.Brisk())
 	untainted := testbed.NoTaint(testbed.TaintUninitialized)
@@ -101,7 +101,7 @@ func TestN4ForeignNodesAreNeitherDeletedNorHolders(t *testing.T) {
 }
 
 // The API server sets a Node's age, so the grace has to be waited out.
-func TestN5AnUnmatchedNodeIsDeletedAfterAGraceAndOthersOutliveIt(t *testing.T) {
+func TestAnUnmatchedNodeIsDeletedAfterAGraceAndOthersOutliveIt(t *testing.T) {
 	t.Parallel()
 	env := fixture.Standard(t, fixture.Brisk())
 	addInstance(env, simctl.InstanceSpec{Name: "twin-a", Hostname: "ambiguous"})
@@ -118,7 +118,7 @@ func TestN5AnUnmatchedNodeIsDeletedAfterAGraceAndOthersOutliveIt(t *testing.T) {
 	holdNodes(env, "stay", isUp, "ambiguous", "bare-metal", "still-ready")
 }
 
-func TestN8OnlyAnInstanceThatIsDownGivesTheShutdownTaint(t *testing.T) {
+func TestOnlyAnInstanceThatIsDownGivesTheShutdownTaint(t *testing.T) {
 	t.Parallel()
 	env := fixture.New(t)
 	down := []simctl.RunState{simctl.Stopped, simctl.Failed}

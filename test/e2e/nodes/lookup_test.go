@@ -10,7 +10,7 @@ import (
 	"oxide-ccm/test/testbed/fixture"
 )
 
-func TestN2N3NodesAreMatchedByNameThenHostnameThenFirstLabel(t *testing.T) {
+func TestNodesAreMatchedByNameThenHostnameThenFirstLabel(t *testing.T) {
 	t.Parallel()
 	env := fixture.New(t)
 	// These would match, but by a weaker rule.
@@ -48,7 +48,7 @@ func TestAProviderIDFromKubeletWinsOverTheName(t *testing.T) {
 	require.Equal(t, []string{meant.PrimaryNIC().IPv4}, internalIPs(env.AwaitInitialised("w1")))
 }
 
-func TestN2AnAmbiguousNodeWaitsUntilItsHostnameIsUnique(t *testing.T) {
+func TestAnAmbiguousNodeWaitsUntilItsHostnameIsUnique(t *testing.T) {
 	t.Parallel()
 	env := fixture.Standard(t, fixture.Brisk())
 	kept := addInstance(env, simctl.InstanceSpec{Name: "prod-w1", Hostname: "worker-1"})
@@ -62,7 +62,7 @@ func TestN2AnAmbiguousNodeWaitsUntilItsHostnameIsUnique(t *testing.T) {
 	require.Equal(t, kept.ProviderID(), env.AwaitInitialised("worker-1").Spec.ProviderID)
 }
 
-func TestN6ARecreatedInstanceGivesItsNewID(t *testing.T) {
+func TestARecreatedInstanceGivesItsNewID(t *testing.T) {
 	t.Parallel()
 	// At the default periods, anything cached is still fresh.
 	env := fixture.Standard(t)

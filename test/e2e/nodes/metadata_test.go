@@ -113,7 +113,7 @@ func TestAnInitialisedNodeKeepsItsFirstInternalIP(t *testing.T) {
 	require.Equal(t, []string{secondIP, primaryIP, primaryIPv6}, internalIPs(node))
 }
 
-func TestN7TheNodeIPIsHonouredAndServicesStillUseThePrimaryNIC(t *testing.T) {
+func TestTheNodeIPIsHonouredAndServicesStillUseThePrimaryNIC(t *testing.T) {
 	t.Parallel()
 	for name, nodeIPs := range map[string][]string{
 		"second NIC": {secondIP},
@@ -136,7 +136,7 @@ func TestN7TheNodeIPIsHonouredAndServicesStillUseThePrimaryNIC(t *testing.T) {
 	}
 }
 
-func TestN7AnUnknownNodeIPGetsAWarningWithTheValidOnes(t *testing.T) {
+func TestAnUnknownNodeIPGetsAWarningWithTheValidOnes(t *testing.T) {
 	t.Parallel()
 	env := fixture.New(t)
 	addInstance(env, twoNICs(env))

@@ -10,7 +10,7 @@ import (
 	"oxide-ccm/test/testbed/fixture"
 )
 
-func TestN9OxideCallsDoNotGrowWithNotReadyNodes(t *testing.T) {
+func TestOxideCallsDoNotGrowWithNotReadyNodes(t *testing.T) {
 	t.Parallel()
 	const total, unready = 200, 50
 	env := fixture.New(t)

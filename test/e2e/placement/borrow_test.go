@@ -24,7 +24,7 @@ func addUsersAddress(env *fixture.Env, holder string) simctl.FloatingIP {
 	return fixture.Must(env.Sim.AddFloatingIP(spec))(env.T)
 }
 
-func TestO7ABorrowedAddressIsAttachedAndGivenBackUnchanged(t *testing.T) {
+func TestABorrowedAddressIsAttachedAndGivenBackUnchanged(t *testing.T) {
 	t.Parallel()
 	env := running(t, noResync, "w1", "w2")
 	original := addUsersAddress(env, "")
@@ -42,7 +42,7 @@ func TestO7ABorrowedAddressIsAttachedAndGivenBackUnchanged(t *testing.T) {
 	}
 }
 
-func TestO7AnAddressAttachedOutsideTheClusterIsRefused(t *testing.T) {
+func TestAnAddressAttachedOutsideTheClusterIsRefused(t *testing.T) {
 	t.Parallel()
 	env := running(t, quickResync, "w1")
 	fixture.Must(env.Sim.AddInstance("bastion"))(t)
@@ -65,7 +65,7 @@ func TestO7AnAddressAttachedOutsideTheClusterIsRefused(t *testing.T) {
 	require.Empty(t, env.OxideWrites())
 }
 
-func TestO7AnAddressThatServesAnotherServiceIsRefused(t *testing.T) {
+func TestAnAddressThatServesAnotherServiceIsRefused(t *testing.T) {
 	t.Parallel()
 	env := running(t, noResync, "w1", "w2")
 	addUsersAddress(env, "")

@@ -44,7 +44,7 @@ func awaitPublished(env *fixture.Env, holder string, ips ...string) {
 	env.AwaitHolder(app, holder)
 }
 
-func TestF9RequireDualStackKeepsTwoAddressesOnOneNode(t *testing.T) {
+func TestRequireDualStackKeepsTwoAddressesOnOneNode(t *testing.T) {
 	t.Parallel()
 	env := dualStack(t, noResync)
 	addV6Pool(env)
@@ -58,7 +58,7 @@ func TestF9RequireDualStackKeepsTwoAddressesOnOneNode(t *testing.T) {
 	require.Empty(t, env.FloatingIPs())
 }
 
-func TestF9AddressesFollowTheOrderOfIPFamilies(t *testing.T) {
+func TestAddressesFollowTheOrderOfIPFamilies(t *testing.T) {
 	t.Parallel()
 	env := dualStack(t, noResync)
 	addV6Pool(env)
@@ -74,7 +74,7 @@ func TestF9AddressesFollowTheOrderOfIPFamilies(t *testing.T) {
 	require.Equal(t, firstV6, awaitAddressCount(env, 1)[0].IP)
 }
 
-func TestF9PreferDualStackMakesDoWithIPv4(t *testing.T) {
+func TestPreferDualStackMakesDoWithIPv4(t *testing.T) {
 	t.Parallel()
 	env := dualStack(t, quickResync)
 	// With a silo role the controller can see a pool appear.

@@ -13,7 +13,7 @@ import (
 	"oxide-ccm/test/testbed/fixture"
 )
 
-func TestF7AWarningCountsTheNodesByWhatRulesThemOut(t *testing.T) {
+func TestAWarningCountsTheNodesByWhatRulesThemOut(t *testing.T) {
 	t.Parallel()
 	excluded := testbed.Label(corev1.LabelNodeExcludeBalancers, "")
 	env := fixture.New(t)

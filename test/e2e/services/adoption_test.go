@@ -39,7 +39,7 @@ func awaitAdopted(env *fixture.Env, key string, address simctl.FloatingIP) {
 		func(now simctl.FloatingIP) bool { return strings.Contains(now.Description, uid) })
 }
 
-func TestO3StartingOverUpstreamsAddressesUnderItsRBACMovesNothing(t *testing.T) {
+func TestStartingOverUpstreamsAddressesUnderItsRBACMovesNothing(t *testing.T) {
 	t.Parallel()
 	env := newRack(t)
 	on := func(holder string) simctl.FloatingIPSpec { return simctl.FloatingIPSpec{Holder: holder} }
@@ -178,7 +178,7 @@ func TestADeletionThatUpstreamLeftUnfinishedReleasesItsAddress(t *testing.T) {
 	require.Empty(t, env.FloatingIPs())
 }
 
-func TestO3AdoptedAddressesLeaveBadHoldersAsAtAnyOtherTime(t *testing.T) {
+func TestAdoptedAddressesLeaveBadHoldersAsAtAnyOtherTime(t *testing.T) {
 	t.Parallel()
 	env := newRack(t)
 	env.AddInitialisedNode(simctl.InstanceSpec{Name: "cordoned"}, testbed.Cordoned(true))

@@ -20,7 +20,7 @@ func TestDeletionReleasesTheAddressBeforeTheServiceGoes(t *testing.T) {
 	require.Empty(t, env.FloatingIPs())
 }
 
-func TestO5DeletionFinishes(t *testing.T) {
+func TestDeletionFinishes(t *testing.T) {
 	t.Parallel()
 	for name, meanwhile := range map[string]func(*fixture.Env){
 		"the address is already gone": func(env *fixture.Env) { env.OK(env.Sim.ForceDeleteFloatingIP(appName)) },
@@ -46,7 +46,7 @@ func TestO5DeletionFinishes(t *testing.T) {
 	}
 }
 
-func TestO5DeletionWaitsWhileTheTokenHasLostTheProject(t *testing.T) {
+func TestDeletionWaitsWhileTheTokenHasLostTheProject(t *testing.T) {
 	t.Parallel()
 	env, address := servedRack(t)
 	env.OK(env.Sim.SetRole(simctl.DefaultToken, simctl.DefaultProject, simctl.NoRole))

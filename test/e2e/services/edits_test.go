@@ -69,7 +69,7 @@ func TestAnEditThatTheAddressAlreadyMeetsKeepsIt(t *testing.T) {
 	require.Empty(t, env.FloatingIPs())
 }
 
-func TestO4AnEditThatCannotBeMetLeavesTheOldAddressServing(t *testing.T) {
+func TestAnEditThatCannotBeMetLeavesTheOldAddressServing(t *testing.T) {
 	t.Parallel()
 	env, address := servedRack(t)
 	addPool(env, simctl.PoolSpec{Name: "tiny", Ranges: []string{"192.0.2.200"}})
@@ -90,7 +90,7 @@ func TestO4AnEditThatCannotBeMetLeavesTheOldAddressServing(t *testing.T) {
 	awaitOnlyAddress(env, appName, "tiny")
 }
 
-func TestO6AMisspeltAnnotationNeverCostsOrLeaksAnAddress(t *testing.T) {
+func TestAMisspeltAnnotationNeverCostsOrLeaksAnAddress(t *testing.T) {
 	t.Parallel()
 	env, live := servedRack(t)
 	misspelt := testbed.Annotation("floating-ip-pol", "internal")

@@ -11,7 +11,7 @@ import (
 	"oxide-ccm/test/testbed/fixture"
 )
 
-func TestO1AnotherClustersNamesakeIsNeverTouched(t *testing.T) {
+func TestAnotherClustersNamesakeIsNeverTouched(t *testing.T) {
 	t.Parallel()
 	marked := upstreamDescription + " v=1 uid=7d1c6a0e-52a4-4c0b-9d55-0c1f6b7e8a90 service=web/app cluster=another"
 	for name, spec := range map[string]simctl.FloatingIPSpec{
@@ -36,7 +36,7 @@ func TestO1AnotherClustersNamesakeIsNeverTouched(t *testing.T) {
 	}
 }
 
-func TestO2ServicesWhoseNamesCollideGetAnAddressEach(t *testing.T) {
+func TestServicesWhoseNamesCollideGetAnAddressEach(t *testing.T) {
 	t.Parallel()
 	long := "web/" + strings.Repeat("x", 55)
 	for name, c := range map[string]struct{ cluster, first, second string }{
@@ -64,7 +64,7 @@ func TestO2ServicesWhoseNamesCollideGetAnAddressEach(t *testing.T) {
 	}
 }
 
-func TestO3ARenameAndANewClusterNameAreHarmless(t *testing.T) {
+func TestARenameAndANewClusterNameAreHarmless(t *testing.T) {
 	t.Parallel()
 	env, renamed := servedRack(t)
 	env.CreateService("web/other", onPort(80))
