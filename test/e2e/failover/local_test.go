@@ -68,10 +68,15 @@ func TestLocalWaitsForAReadyEndpointOnAHealthyNode(t *testing.T) {
 	env.CreateService(app, local)
 	env.SetEndpoints(app, starting(pod("w1", "1")), pod("w2", "2"), draining(pod("w3", "3")))
 	env.AwaitNotServed(app, "NoEligibleNode", "1 NotReady", "2 no ready endpoint")
-	require.Empty(t, env.FloatingIPs())
+	// Some operators make pods only once the Service has an address.
+	waiting := env.AwaitService(app, "to list an address", func(service *corev1.Service) bool { return len(testbed.FloatingIPs(service)) == 1 })
+	require.Empty(t, testbed.HolderIPs(waiting))
+	address := env.Serving(app).FloatingIPs[0]
+	require.Empty(t, address.Holder)
+	env.AwaitNotServed(app, "NoEligibleNode")
 
 	env.SetEndpoints(app, pod("w2", "2"), pod("w3", "4"))
-	env.AwaitHolder(app, "w3")
+	require.Equal(t, address.ID, env.AwaitHolder(app, "w3").FloatingIPs[0].ID)
 }
 
 func TestLocalFailsOverToANodeWithAnEndpoint(t *testing.T) {
