@@ -66,14 +66,16 @@ func TestLocalWaitsForAReadyEndpointOnAHealthyNode(t *testing.T) {
 	env.EditNode("w2", notReady)
 	env.StartController(noTimers)
 	env.CreateService(app, local)
-	env.SetEndpoints(app, starting(pod("w1", "1")), pod("w2", "2"), draining(pod("w3", "3")))
-	env.AwaitNotServed(app, "NoEligibleNode", "1 NotReady", "2 no ready endpoint")
 	// Some operators make pods only once the Service has an address.
-	waiting := env.AwaitService(app, "to list an address", func(service *corev1.Service) bool { return len(testbed.FloatingIPs(service)) == 1 })
-	require.Empty(t, testbed.HolderIPs(waiting))
+	env.AwaitService(app, "to list an address", func(service *corev1.Service) bool { return len(testbed.FloatingIPs(service)) == 1 })
+	env.AwaitNotServed(app, "NoEligibleNode", "no ready endpoint")
 	address := env.Serving(app).FloatingIPs[0]
-	require.Empty(t, address.Holder)
-	env.AwaitNotServed(app, "NoEligibleNode")
+
+	env.SetEndpoints(app, starting(pod("w1", "1")), pod("w2", "2"), draining(pod("w3", "3")))
+	env.HoldOxideWrites("floating_ip_create " + address.Name)
+	waiting := env.AwaitNotServed(app, "NoEligibleNode", "1 NotReady", "2 no ready endpoint")
+	require.Equal(t, []string{address.IP}, testbed.FloatingIPs(waiting))
+	require.Empty(t, testbed.HolderIPs(waiting))
 
 	env.SetEndpoints(app, pod("w2", "2"), pod("w3", "4"))
 	require.Equal(t, address.ID, env.AwaitHolder(app, "w3").FloatingIPs[0].ID)
