@@ -90,7 +90,9 @@ func TestACopyThatDeletesProductionsNodesLeavesItsAddressesAloneAcrossARestart(t
 	startAs(p.Env, "drill")
 	p.LetResync()
 	p.awaitOwnAddress()
-	remove(p.Env, app, shop)
+	// With app goes the last mark on an address that shows this to be a copy.
+	remove(p.Env, app)
+	remove(p.Env, shop)
 	p.requireIntact()
 	require.Len(t, p.FloatingIPs(), 2)
 }
