@@ -24,6 +24,10 @@ const (
 
 func (s scene) failW1() { s.OK(s.Sim.SetState("w1", simctl.Failed)) }
 
+func (s scene) refusedDetach() string {
+	return "floating_ip_detach " + s.address.Name + " w1 (refused)"
+}
+
 func (s scene) awaitW1(state simctl.RunState) {
 	s.T.Helper()
 	fixture.Await(s.Env, "w1 to be "+string(state),
@@ -46,7 +50,7 @@ func TestRecoveryStopsMovesAndStartsAgain(t *testing.T) {
 	s.AwaitHolder(app, "w2")
 	s.AwaitEvent(app, "HolderRecovery", "Stopped", "w1")
 	s.AwaitEvent(app, "HolderRecovery", "Started", "w1")
-	writes := slices.Concat([]string{stopW1}, s.moves("w1", "w2"), []string{startW1})
+	writes := slices.Concat([]string{s.refusedDetach(), stopW1}, s.moves("w1", "w2"), []string{startW1})
 	require.Equal(t, writes, s.OxideWrites())
 
 	// The undertaking ends there: an operator's later stop is left alone.
@@ -63,7 +67,7 @@ func TestRecoveryLeavesAnInstanceWithoutAutoRestartStopped(t *testing.T) {
 	s := serve(env, recovering)
 	s.failW1()
 	s.AwaitHolder(app, "w2")
-	s.HoldOxideWrites(append([]string{stopW1}, s.moves("w1", "w2")...)...)
+	s.HoldOxideWrites(append([]string{s.refusedDetach(), stopW1}, s.moves("w1", "w2")...)...)
 }
 
 func TestRecoveryFreesEveryServiceWithOneStop(t *testing.T) {
@@ -87,7 +91,7 @@ func TestRecoveryKilledHalfwayStillStartsTheInstance(t *testing.T) {
 	for name, call := range map[string]simctl.Fault{
 		"before the stop":  {Operation: simctl.InstanceStop},
 		"after the stop":   {Operation: simctl.InstanceStop, AfterEffect: true},
-		"after the detach": {Operation: simctl.FloatingIPDetach, AfterEffect: true},
+		"after the detach": {Operation: simctl.FloatingIPDetach, AfterEffect: true, Skip: 1}, // The first is refused.
 		"before the start": {Operation: simctl.InstanceStart},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -80,11 +80,12 @@ func TestAFailedHolderGetsAWarningAndLosesItsAddressOnceStopped(t *testing.T) {
 	s.AwaitNotServed(app, "OxideWriteFailed", "stopping")
 	s.OK(s.Sim.SetState("w1", simctl.Failed))
 	s.AwaitNotServed(app, "HolderFailed", "oxide instance stop --instance "+s.address.HolderID, "recoverFailedHolders")
-	s.HoldOxideWrites()
+	require.Contains(t, s.OxideWrites(), s.refusedDetach(), "the advice comes only after a try")
+	s.HoldOnlyRefusedDetaches()
 
 	s.OK(s.Sim.SetState("w1", simctl.Stopped))
 	s.AwaitHolder(app, "w2")
-	require.Equal(t, s.moves("w1", "w2"), s.OxideWrites())
+	require.Equal(t, s.moves("w1", "w2"), s.WritesBesideRefusedDetaches())
 }
 
 func TestAFailedHolderThatRestartsByItselfServesAgain(t *testing.T) {
@@ -94,7 +95,7 @@ func TestAFailedHolderThatRestartsByItselfServesAgain(t *testing.T) {
 	s.AwaitNotServed(app, "HolderFailed")
 	s.OK(s.Sim.SetState("w1", simctl.Running))
 	s.AwaitHolder(app, "w1")
-	require.Empty(t, s.OxideWrites())
+	require.Empty(t, s.WritesBesideRefusedDetaches())
 }
 
 func TestAMoveSurvivesALostReplyOrACrash(t *testing.T) {

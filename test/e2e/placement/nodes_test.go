@@ -98,7 +98,7 @@ func TestANodeTakesAddressesUpToOxidesLimit(t *testing.T) {
 		room int
 	}{
 		"IPv4 only":            {simctl.InstanceSpec{Name: "w1"}, 32},
-		"dual-stack NIC":       {simctl.InstanceSpec{Name: "w1", NICs: simctl.DualStack()}, 31},
+		"dual-stack NIC":       {simctl.InstanceSpec{Name: "w1", NICs: simctl.DualStack()}, 32},
 		"with an ephemeral IP": {simctl.InstanceSpec{Name: "w1", EphemeralIPs: []string{"v4"}}, 31},
 	} {
 		t.Run(name, func(t *testing.T) {

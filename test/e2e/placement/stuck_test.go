@@ -78,7 +78,7 @@ func TestAStuckReplacementLeavesTheOldAddressServingAndFailingOver(t *testing.T)
 
 func TestAStuckReplacementMovesNoAddressOffAFullHolder(t *testing.T) {
 	t.Parallel()
-	const roomOnDualStack, replacement = 31, "2001:db8:1::77"
+	const roomOnDualStack, replacement = 32, "2001:db8:1::77"
 	env := fixture.New(t)
 	for _, name := range []string{"w1", "w2", "w3"} {
 		env.AddInitialisedNode(simctl.InstanceSpec{Name: name, NICs: simctl.DualStack()})
@@ -94,7 +94,7 @@ func TestAStuckReplacementMovesNoAddressOffAFullHolder(t *testing.T) {
 
 	env.EditService(app, testbed.Annotation("floating-ip", v4+","+replacement))
 	env.AwaitEvent(app, "HolderFailed", replacement)
-	env.HoldOxideWrites()
+	env.HoldOnlyRefusedDetaches()
 
 	env.OK(env.Sim.SetState("w3", simctl.Stopped))
 	awaitPublished(env, "w2", v4, replacement)
