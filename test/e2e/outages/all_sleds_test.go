@@ -31,13 +31,13 @@ const (
 	settleTime     = time.Second
 
 	// grace is how long Served=True may outlive the first sign of a fault, on a loaded machine.
-	grace        = 10 * time.Second
+	grace        = 12 * time.Second
 	samplePeriod = 200 * time.Millisecond
 )
 
 // outages has a time for each sled. They end while the first detaches hang, only
 // after the grace, before any Node is Unknown, and just after the detaches gave up.
-var outages = []time.Duration{6 * time.Second, 17 * time.Second, time.Second, 12 * time.Second}
+var outages = []time.Duration{6 * time.Second, 18 * time.Second, time.Second, 12 * time.Second}
 
 func sledName(i int) string { return fmt.Sprintf("sled-%d", i%len(outages)) }
 

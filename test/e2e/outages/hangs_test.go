@@ -44,7 +44,7 @@ func TestAHangingStepForAnotherAddressDoesNotDelayTheFailover(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newScene(t, noResync)
+			s := newScene(t, noResync, fixture.SecurePort())
 			s.EditNode("w3", notReady)
 			s.addShop(row.shopOn)
 			row.hangs.Hang = true
@@ -54,7 +54,9 @@ func TestAHangingStepForAnotherAddressDoesNotDelayTheFailover(t *testing.T) {
 
 			s.EditNode("w1", notReady)
 			require.Equal(t, s.address.ID, awaitWorking(s.Env, app, "w2").ID)
-			require.Empty(t, s.Events(testbed.EventFilter{Reason: "AllocationFailed"}), "the failover waited for the create to time out")
+			// A request is counted when it ends, and the first address took one.
+			creates, _ := fixture.Must(s.Controller.Metrics(t.Context()))(t).Sum("oxide_ccm_api_requests_total", `operation="floating_ip_create"`)
+			require.EqualValues(t, 1, creates, "the failover waited for the create to time out")
 		})
 	}
 }

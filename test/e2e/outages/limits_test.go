@@ -18,17 +18,17 @@ import (
 	"oxide-ccm/test/testbed/fixture"
 )
 
-// Sizes in bytes that a person can still read.
-const shortMessage, shortPage = 1200, 4096
+// Sizes in bytes. A status has room for the 1,000 ports that a claim lists at most.
+const shortMessage, shortPlan, smallStatus = 1200, 4 << 10, 12 << 10
 
 // requireShort checks all that the controller says of the Services, and that plan works.
 func requireShort(env *fixture.Env, keys ...string) {
 	env.T.Helper()
 	plan := env.Run("plan")
 	require.Zero(env.T, plan.ExitCode, plan.Stderr)
-	require.Less(env.T, len(plan.Stdout), shortPage, "the size of the plan")
+	require.Less(env.T, len(plan.Stdout), shortPlan, "the size of the plan")
 	for _, key := range keys {
-		require.Less(env.T, len(testbed.Describe(env.Service(key).Status)), shortPage, "the size of the status of %s", key)
+		require.Less(env.T, len(testbed.Describe(env.Service(key).Status)), smallStatus, "the size of the status of %s", key)
 	}
 	for _, event := range env.Events(testbed.EventFilter{}) {
 		require.Less(env.T, len(event.Message), shortMessage, "the size of %s on %s", event.Reason, event.Object)
@@ -61,9 +61,10 @@ func TestAnyNumberOfUnknownAnnotationsIsOneShortWarning(t *testing.T) {
 	}
 }
 
-func TestAServiceWithTenThousandPortsHasASmallStatusAndFailsOver(t *testing.T) {
+func TestAServiceWithThousandsOfPortsHasASmallStatusAndFailsOver(t *testing.T) {
 	t.Parallel()
-	const first, count = 33_001, 10_000
+	// With 10,000 the API server alone takes over 10 s for each write.
+	const first, count = 33_001, 2_500
 	s := newScene(t, noResync)
 	s.CreateService(other, func(service *corev1.Service) {
 		service.Spec.AllocateLoadBalancerNodePorts = new(false)

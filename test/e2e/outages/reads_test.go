@@ -89,7 +89,10 @@ func TestADeadTokenIsNotCalledAPoolProblem(t *testing.T) {
 	s.CreateService(other, tcp(80))
 	s.CreateService(pooled, tcp(81), testbed.Annotation("floating-ip-pool", simctl.DefaultPool))
 	for _, key := range []string{other, pooled} {
-		s.AwaitNotServed(key, "OxideUnavailable", "token")
-		require.Empty(t, warnings(s.Env, key, "pool"))
+		s.AwaitNotServed(key, "OxideUnavailable", "the token is wrong, expired or revoked")
+	}
+	for _, warning := range warnings(s.Env, "") {
+		require.NotEqual(t, "AllocationFailed", warning.Reason, warning.Message)
+		require.NotRegexp(t, "cannot use pool|linked to the silo", warning.Message)
 	}
 }
