@@ -71,9 +71,12 @@ impl Memory {
         self.frontends.entry(frontend).or_default()
     }
 
+    pub fn running(&self) -> impl Iterator<Item = &PlannedStep> {
+        self.frontends.values().flat_map(History::steps)
+    }
+
     pub fn is_moving(&self) -> bool {
-        let mut running = self.frontends.values().flat_map(History::steps);
-        running.any(|planned| matches!(planned.step, Step::Move { departure: Some(_), .. }))
+        self.running().any(|planned| matches!(planned.step, Step::Move { departure: Some(_), .. }))
     }
 
     pub fn is_idle(&self) -> bool {

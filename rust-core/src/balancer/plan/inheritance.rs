@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::context::Context;
-use super::frontend::{Held, Ownership};
+use super::frontend::{Frontend, Held, Ownership};
 use super::nodes::NodeTable;
 use super::ownership::{AddressOwners, names};
 use super::requested::{AddressSpec, Unresolved};
-use super::service::{Findings, ServiceState};
+use super::service::{Findings, Phase, ServiceState};
 use crate::cluster::events::Reason;
 use crate::cluster::{Readiness, annotations};
 use crate::inventory::Address;
@@ -109,9 +109,13 @@ impl<'a> Inheritance<'a, '_> {
                 leave(format!("it is cluster {id}'s, and this cluster looks like a copy of that one; {inherit}"))
             }
             None => match nodes.holder_of(address).map(|node| node.known) {
+                // A Node object from a copy of etcd neither reports nor is newer than the attach.
+                Some(node) if !is_outside && (node.has_reported || node.record.created > address.modified) => {
+                    Takeover::Take
+                }
+                // A cluster that used the address after this Service was made may be the original of which we are a copy.
                 Some(node) if node.record.ready != Readiness::Unknown => {
-                    // A cluster that used the address after this Service was made may be the original of which we are a copy.
-                    match node.has_reported || address.modified <= service.record.created + CLOCK_SKEW_SECONDS {
+                    match address.modified <= service.record.created + CLOCK_SKEW_SECONDS {
                         true => Takeover::Take,
                         false => {
                             let message = format!(
@@ -176,6 +180,22 @@ impl<'a> Inheritance<'a, '_> {
             address.ip, address.name
         );
         findings.warn(Reason::FloatingIPNotInherited, message);
+    }
+}
+
+/// A restored Service keeps its ports on the nodes that have its earlier addresses, even before it has taken them over.
+pub fn record_usage<'a>(
+    cx: &Context<'a>,
+    nodes: &mut NodeTable<'a>,
+    owners: &AddressOwners<'a>,
+    frontends: &[Frontend<'a>],
+) {
+    for frontend in
+        frontends.iter().filter(|frontend| frontend.service.phase == Phase::Active && frontend.held.is_empty())
+    {
+        let earlier = Inheritance { cx, nodes, owners, service: frontend.service };
+        let instances: Vec<_> = earlier.available().filter_map(|held| held.address.instance).collect();
+        instances.into_iter().for_each(|instance| nodes.record_holder(frontend.service, instance));
     }
 }
 

@@ -88,6 +88,7 @@ fn plan_with_inventory<'a>(cx: &Context<'a>, clusters: OtherClusters, frontends:
     // Which address is whose, and then which ports and room that takes.
     let mut owners = AddressOwners::assign_all(cx, &nodes, clusters, frontends);
     nodes.record_usage(cx, frontends);
+    inheritance::record_usage(cx, &mut nodes, &owners, frontends);
     watch_holders(cx, frontends);
     if has_services {
         warn_of_failing_lists(cx, plan);
@@ -95,13 +96,11 @@ fn plan_with_inventory<'a>(cx: &Context<'a>, clusters: OtherClusters, frontends:
 
     // Each frontend's next steps. Serving ones go first: a failover must not lose the last free node to a newcomer.
     let managed = frontends.iter().filter(|frontend| frontend.service.phase != Phase::Unmanaged);
-    let (serving, new): (Vec<_>, Vec<_>) = managed.partition(|frontend| {
-        !frontend.service.listed.is_empty() || owners.namesakes(frontend.service).next().is_some()
-    });
+    let (serving, new): (Vec<_>, Vec<_>) = managed.partition(|frontend| !frontend.service.listed.is_empty());
     let mut outcomes = Vec::with_capacity(frontends.len());
     for frontend in serving.into_iter().chain(new) {
         let outcome = match frontend.service.phase {
-            Phase::Active => serve::next_steps(cx, &mut nodes, &mut owners, frontend),
+            Phase::Active => serve::next_steps(cx, &nodes, &mut owners, frontend),
             Phase::Releasing(since) => Outcome::Decided(release::decide(cx, &nodes, &owners, frontend, since)),
             Phase::Leaving | Phase::Unmanaged => Outcome::Decided(Decision::new(Verdict::Leaving)),
         };

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use uuid::Uuid;
+
 use super::addresses::AddressSet;
 use super::context::Context;
 use super::eligibility::Requirements;
@@ -37,7 +39,7 @@ pub fn add_moves<'a>(
             continue;
         }
         if held.address.instance == Some(target.id) {
-            if held.address.attachment.0 != Attachment::Unread && require_record(frontend, held, target, next) {
+            if held.address.attachment.0 != Attachment::Unread && require_record(frontend, held, None, next) {
                 recovery::finish_attach(cx, requirements.nodes, frontend, held.address, next);
             }
         } else if !wait_after_refusals(cx, frontend, held) {
@@ -65,11 +67,11 @@ fn next_move<'a>(
             return;
         }
     }
-    if require_record(frontend, held, target, next) {
+    let has_failed =
+        |id| cx.inventory.instances.get(id).is_some_and(|instance| instance.state == InstanceState::Failed);
+    let is_trial = address.instance.is_some_and(|id| has_failed(id) || nodes.silence(cx, id).is_some());
+    if require_record(frontend, held, (!is_trial).then_some(target.id), next) {
         let (node, departure) = (target.name().to_owned(), departure(requirements, addresses, held));
-        let has_failed =
-            |id| cx.inventory.instances.get(id).is_some_and(|instance| instance.state == InstanceState::Failed);
-        let is_trial = address.instance.is_some_and(|id| has_failed(id) || nodes.silence(cx, id).is_some());
         next.steps.push(frontend.service.step(Step::Move {
             address: address.clone(),
             to: target.id,
@@ -81,11 +83,11 @@ fn next_move<'a>(
 }
 
 /// A borrowed address bears no mark, so the status must say that it is in use, and where, before it gets there.
-fn require_record(frontend: &Frontend, held: Held, target: NodeState, next: &mut NextSteps) -> bool {
+fn require_record(frontend: &Frontend, held: Held, going_to: Option<Uuid>, next: &mut NextSteps) -> bool {
     !held.is_borrowed()
         || next.require_claim(frontend.service, |claim| {
             held.record_in(claim, frontend.service);
-            claim.instances.insert(target.id);
+            claim.instances.extend(going_to);
         })
 }
 

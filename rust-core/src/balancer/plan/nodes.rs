@@ -181,6 +181,8 @@ impl<'a> NodeTable<'a> {
             frontend.instances().for_each(|instance| self.record_holder(service, instance));
             frontend.history.steps().for_each(|planned| self.reserve(frontend, &planned.step));
         }
+        // Orphans have no frontend here.
+        self.busy.extend(cx.memory.running().flat_map(|planned| planned.step.instances()));
     }
 
     pub fn record_holder(&mut self, service: &ServiceState<'a>, instance: Uuid) {
@@ -194,7 +196,10 @@ impl<'a> NodeTable<'a> {
             self.recovering.insert(*instance);
         }
         self.busy.extend(step.instances());
-        let Some(instance) = step.destination() else { return };
+        // A trial ends before its attach. Keeping its target would only disturb the Services that want that node.
+        let Some(instance) = step.destination().filter(|_| !matches!(step, Step::Move { is_trial: true, .. })) else {
+            return;
+        };
         // The inventory can show an attach before its step has ended, and has counted that address already.
         let has_arrived = frontend
             .held

@@ -87,8 +87,13 @@ fn handle_orphan(cx: &Context, nodes: &NodeTable, address: &Address, mark: &Mark
 
     let period = cx.settings.resync_period;
     let first_seen = cx.memory.orphans.get(&address.id).copied().unwrap_or(cx.now);
+    let is_silent = |id| {
+        nodes.wait_for_sled(cx, id)
+            || (nodes.silence(cx, id).is_some()
+                && plan.steps.iter().any(|planned| planned.step.instances().any(|other| other == id)))
+    };
     let is_busy = history.steps().any(|planned| planned.step.subject() == Subject::Address(address.id))
-        || address.instance.is_some_and(|id| nodes.silence(cx, id).is_some())
+        || address.instance.is_some_and(is_silent)
         || cx.wait_for_retry(history.failures.get(&Operation::Release(address.id)), Retry::NextResync);
     if is_releasable && !cx.wait_until(first_seen.plus(period * GRACE_PERIODS)) && !is_busy {
         let (namespace, name) = mark.service.split_once('/').unwrap_or_default();

@@ -43,7 +43,14 @@ pub fn decide(cx: &Context, nodes: &NodeTable, owners: &AddressOwners, frontend:
     }
     recovery::add_restarts(cx, nodes, frontend, &mut next);
     if !next.steps.is_empty() || next.claim_first.is_some() {
-        let claim = next.claim_first.and_then(|claim| service.add_to_claim(cx, &claim));
+        let status = |additions| {
+            service
+                .claim
+                .clone()
+                .with(&additions)
+                .stored_in(Status { conditions: Vec::new(), ..service.status().clone() })
+        };
+        let claim = next.claim_first.and_then(|additions| service.publish(cx, status(additions)));
         return Decision::working().with_steps(next.steps).with_steps(claim);
     }
     if let Some(problem) = obstruction {

@@ -18,7 +18,7 @@ use crate::cluster::events::Reason;
 
 pub fn next_steps<'a>(
     cx: &Context<'a>,
-    nodes: &mut NodeTable<'a>,
+    nodes: &NodeTable<'a>,
     owners: &mut AddressOwners<'a>,
     frontend: &Frontend<'a>,
 ) -> Outcome<'a> {
@@ -28,9 +28,8 @@ pub fn next_steps<'a>(
     let service = frontend.service;
     let mut next = NextSteps::default();
     let addresses = AddressSet::of(cx, nodes, owners, frontend, &mut next.findings);
-    for held in addresses.all().filter(|held| !held.is_among(&frontend.held)) {
+    for held in addresses.all() {
         owners.assign(held.address.id, service.known);
-        held.address.instance.into_iter().for_each(|instance| nodes.record_holder(service, instance));
     }
     acquire::warn_of_lookalikes(&Inheritance { cx, nodes, owners, service }, &mut next.findings);
     let endpoints = (service.record.is_local() && cx.view.follows_endpoints).then(|| cx.view.endpoints(service.known));

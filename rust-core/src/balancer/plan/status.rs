@@ -17,6 +17,8 @@ use crate::base::text;
 use crate::cluster::events::Reason;
 use crate::cluster::{Claim, Condition, Ingress, SERVED, Status};
 
+const SERVED_BY: &str = "Served by node ";
+
 /// What planning a frontend leaves for its Service's status.
 pub enum Outcome<'a> {
     Decided(Decision),
@@ -70,8 +72,10 @@ pub fn decide(cx: &Context, nodes: &NodeTable, frontend: &Frontend, outcome: Out
         next.findings.warn(Reason::StatusOverwritten, message);
     }
     let write = match &next.claim_first {
-        // The claim goes alone, unless that would repeat a `Served` that no longer holds.
-        Some(_) if !service.is_served() || locations.first().and_then(Location::served_by).is_some() => {
+        // The claim goes alone, unless that would repeat what no longer holds.
+        Some(_)
+            if !is_urgent && (!service.is_served() || locations.first().and_then(Location::served_by).is_some()) =>
+        {
             let claim = Claim { ports: service.claim.ports.clone(), ..claim };
             service.publish(cx, with_our_cluster(cx, claim.stored_in(service.status().clone())))
         }
@@ -120,7 +124,7 @@ fn desired_status(
         };
         return (unserved(status, &problem), Verdict::Blocked(problem.message));
     };
-    let message = format!("Served by {}", holders(main, locations));
+    let message = format!("{SERVED_BY}{}", holders(main, locations));
     match findings.unmet.clone() {
         None => (with_condition(status, true, "Attached", message), Verdict::Served),
         Some(Problem { message: unmet, .. }) => {
@@ -132,8 +136,8 @@ fn desired_status(
 fn holders(main: NodeState, locations: &[Location]) -> String {
     let serving = || locations.iter().filter_map(|location| Some((location.served_by()?, location.family())));
     match serving().all(|(node, _)| node.id == main.id) {
-        true => format!("node {}", main.name()),
-        false => text::join(serving().map(|(node, family)| format!("node {} ({family})", node.name())), " and "),
+        true => main.name().to_owned(),
+        false => text::join(serving().map(|(node, family)| format!("{} ({family})", node.name())), " and node "),
     }
 }
 
@@ -170,7 +174,16 @@ pub fn holder_problem(node: NodeState, problem: NodeProblem, then: Problem) -> P
 
 /// A published address goes on serving without us, so its status stays unless Kubernetes shows that its holder is down.
 pub fn without_oxide(cx: &Context, nodes: &NodeTable, service: &ServiceState, problem: Problem) -> Decision {
-    let holder = service.status().node_ips().next().and_then(|ip| nodes.with_ip(ip));
+    // With `--node-ip` the Node may not list the published IP, but the condition names it.
+    let named = service.status().condition(SERVED).and_then(|served| {
+        let name = [SERVED_BY, "holder "]
+            .iter()
+            .find_map(|start| served.message.strip_prefix(start))?
+            .split([' ', ',', ':'])
+            .next()?;
+        nodes.get(cx.view.node(name)?.instance?)
+    });
+    let holder = service.status().node_ips().next().and_then(|ip| nodes.with_ip(ip)).or(named);
     let is_about_oxide =
         service.status().condition(SERVED).is_some_and(|served| served.reason == problem.reason.to_string());
     let (problem, is_unserved) = match holder.and_then(|node| Some((node, holder_trouble(cx, service, node)?))) {

@@ -45,8 +45,8 @@ fn a_restored_service_keeps_its_node_from_an_older_newcomer() {
     let mut s = Scenario::new();
     s.add_marked("203.0.113.9", "uid=old cluster=this-cluster", Some("a"));
     assert_snapshot!(s.add_service("shop", plain).add_service("app", plain).plan(), @r"
-    app: mark 203.0.113.9 uid=app service=web/app cluster=this-cluster
     shop: allocate 203.0.113.1 as k8s-web-shop
+    app: mark 203.0.113.9 uid=app service=web/app cluster=this-cluster
     shop: attach 203.0.113.1 to b
     app: publish [203.0.113.9, a] Served by node a
     shop: publish [203.0.113.1, b] Served by node b

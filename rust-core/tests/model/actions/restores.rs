@@ -29,7 +29,11 @@ pub fn replace_cluster(world: &mut World) {
     }
     world.crash();
     world.cluster = NEW_CLUSTER;
-    world.nodes.values_mut().for_each(|node| node.record.uid.push_str("-new"));
+    let created = world.began.elapsed().as_secs() as i64 + 1;
+    for node in world.nodes.values_mut() {
+        node.record.uid.push_str("-new");
+        node.record.created = created;
+    }
     // Nothing shows that these are the new cluster's.
     let unattached = world.rack.all_floating_ips().filter(|address| address.instance_id.is_none());
     world.untouchable.extend(unattached.filter(|address| Mark::parse(&address.description).is_some()).map(|a| a.id));

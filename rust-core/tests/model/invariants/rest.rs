@@ -30,8 +30,15 @@ fn our_mark(world: &World, description: &str) -> Option<Mark> {
 
 fn is_orphan_to_release(world: &World, address: &FloatingIp) -> bool {
     let is_detachable = |id| world.node_on(id).is_some() && world.rack.failure(id) != Some(Failure::VmLost);
+    // A Service of the same name that has no address yet may still ask for this one.
+    let awaits_address = |key: &str| {
+        world.live().any(|service| {
+            key == format!("web/{}", service.record.name) && addresses_of(world, &service.record).next().is_none()
+        })
+    };
+    let is_orphan = |mark: Mark| world.vanished.contains(&mark.uid) && !mark.retain && !awaits_address(&mark.service);
     world.config.settings.release_orphans
-        && our_mark(world, &address.description).is_some_and(|mark| world.vanished.contains(&mark.uid) && !mark.retain)
+        && our_mark(world, &address.description).is_some_and(is_orphan)
         && address.instance_id.is_none_or(is_detachable)
 }
 
