@@ -5,7 +5,7 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use super::evidence::{FRESHNESS, fresh_enough, ready_nodes_are_hidden};
-use super::lookup::{Match, find, find_by_name, node_ips};
+use super::lookup::{Match, any_name_matches, find, node_ips};
 use super::refusal::{malformed_id, refuse};
 use crate::base::clock::Moment;
 use crate::base::error::Result;
@@ -59,7 +59,7 @@ pub async fn is_shut_down(shared: &Shared, node: NodeRecord) -> Result<bool> {
     let (session, since) = listed_session(shared, &node).await?;
     let state = match id {
         Some(id) => session.inventory.lock().instances.get(id).map(|instance| instance.state),
-        None => match find(&session, &with_ips(shared, node), since).await? {
+        None => match find(shared, &session, &with_ips(shared, node), since).await? {
             Match::One(instance) => Some(instance.state),
             _ => None,
         },
@@ -110,18 +110,17 @@ async fn is_missing(
     id: Option<Uuid>,
     since: Moment,
 ) -> Result<bool> {
-    let is_found = id.is_none() && !matches!(find(session, node, since).await?, Match::None);
+    let is_found = id.is_none()
+        && match find(shared, session, node, since).await? {
+            Match::None | Match::Taken { .. } => false,
+            Match::One(_) | Match::Several(..) | Match::Contested { .. } | Match::Unconfirmed { .. } => true,
+        };
     let (view, mut inventory) = (shared.view.lock(), session.inventory.lock());
     inventory.confirm(&view);
     if is_found || id.is_some_and(|id| inventory.instances.get(id).is_some()) {
         return Ok(false);
     }
-    // Before any Node has a provider ID, their names are all the evidence there is. Every project has the same IPs.
-    let has_match = |name: &str| !matches!(find_by_name(&inventory, name), Match::None);
-    let names_match = || {
-        id.is_none()
-            && view.nodes().any(|other| other.record.identity() == Identity::Unknown && has_match(&other.record.name))
-    };
+    let names_match = || id.is_none() && any_name_matches(&view, &inventory);
     if ready_nodes_are_hidden(&view, &inventory) || !(inventory.confirmed || names_match()) {
         return Err(refuse(shared, node, Reason::ProjectMismatch, inventory.mismatch_message()));
     }

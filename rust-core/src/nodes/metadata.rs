@@ -142,12 +142,14 @@ async fn by_name_or_ip(
                 return Err(Failure::Refused(Reason::ProjectMismatch, inventory.mismatch_message()));
             }
         }
-        let (reason, other) = match find(session, node, since).await? {
+        let found = find(shared, session, node, since).await?;
+        let reason = match found {
             Match::One(instance) => return Ok(instance),
-            several @ Match::Several(..) => (Reason::AmbiguousInstance, several),
-            Match::None => (Reason::InstanceNotFound, Match::None),
+            Match::Several(..) | Match::Contested { .. } => Reason::AmbiguousInstance,
+            Match::Unconfirmed { .. } => Reason::ProjectMismatch,
+            Match::Taken { .. } | Match::None => Reason::InstanceNotFound,
         };
-        Err(Failure::Refused(reason, other.problem(session.rack.project_name())))
+        Err(Failure::Refused(reason, found.problem(session.rack.project_name())))
     };
     if let Ok(instance) = look(since).await {
         return Ok(instance);

@@ -62,6 +62,56 @@ func TestAnIPThatTwoVPCsHaveSettlesNothing(t *testing.T) {
 	require.Equal(t, first.ProviderID(), env.AwaitInitialised("worker").Spec.ProviderID)
 }
 
+// requireRefused requires that the controller, check and plan all leave the Node uninitialised.
+func requireRefused(env *fixture.Env, node, reason, cause string) {
+	env.T.Helper()
+	env.AwaitEvent(node, reason, cause, "--provider-id")
+	require.Contains(env.T, env.Run("check").Stdout, cause)
+	require.NotRegexp(env.T, "initialise +"+node, env.Run("plan").Stdout)
+	require.True(env.T, isWaiting(env.Node(node)))
+}
+
+func TestAnIPCountsOnlyOnceSomethingVouchesForTheProject(t *testing.T) {
+	t.Parallel()
+	env := fixture.New(t)
+	instance := addInstance(env, simctl.InstanceSpec{Name: "db"})
+	env.CreateNode("worker", testbed.NodeIP(instance.PrimaryNIC().IPv4))
+	env.StartController(fixture.Brisk())
+	requireRefused(env, "worker", "ProjectMismatch", "IPs repeat between projects")
+
+	env.AddNode("w1")
+	require.Equal(t, instance.ProviderID(), env.AwaitInitialised("worker").Spec.ProviderID)
+}
+
+func TestAnIPGivesNoNodeTheInstanceOfAnother(t *testing.T) {
+	t.Parallel()
+	env := fixture.New(t)
+	byName, byID := addInstance(env, simctl.InstanceSpec{Name: "w1"}), addInstance(env, simctl.InstanceSpec{Name: "db"})
+	// This keeps w1 from getting a provider ID.
+	env.CreateNode("w1", testbed.NodeIP("192.0.2.9"))
+	env.CreateNode("w2", testbed.ProviderID(byID.ProviderID()))
+	env.CreateNode("stale-1", testbed.NodeIP(byName.PrimaryNIC().IPv4))
+	env.CreateNode("stale-2", testbed.NodeIP(byID.PrimaryNIC().IPv4))
+	env.StartController(fixture.Brisk())
+
+	requireRefused(env, "stale-1", "InstanceNotFound", "is Node w1's")
+	requireRefused(env, "stale-2", "InstanceNotFound", "is Node w2's")
+}
+
+func TestTwoNodesWithOneIPWaitUntilOneIsDeleted(t *testing.T) {
+	t.Parallel()
+	env := fixture.New(t)
+	env.AddNode("w1")
+	instance := addInstance(env, simctl.InstanceSpec{Name: "db"})
+	env.CreateNode("stale", testbed.NodeIP(instance.PrimaryNIC().IPv4))
+	env.CreateNode("worker", testbed.NodeIP(instance.PrimaryNIC().IPv4))
+	env.StartController(fixture.Brisk())
+	requireRefused(env, "stale", "AmbiguousInstance", "so has Node worker")
+
+	env.DeleteNode("stale")
+	require.Equal(t, instance.ProviderID(), env.AwaitInitialised("worker").Spec.ProviderID)
+}
+
 // The API server sets a Node's age, so the grace has to be waited out.
 func TestANodeIsKeptWhileItsIPMatchesOrCannotBeLookedUp(t *testing.T) {
 	t.Parallel()
@@ -72,6 +122,9 @@ func TestANodeIsKeptWhileItsIPMatchesOrCannotBeLookedUp(t *testing.T) {
 	unreadable := fixture.Must(env.Sim.AddFault(simctl.Fault{Operation: simctl.SubnetNICList, Status: 404}))(t)
 	env.CreateNode("matched", notReady, testbed.NodeIP(stopped.PrimaryNIC().IPv4))
 	env.CreateNode("unmatched", notReady, testbed.NodeIP("192.0.2.9"))
+	taken := addInstance(env, simctl.InstanceSpec{Name: "replacement"})
+	env.CreateNode("replacement")
+	env.CreateNode("stale", notReady, testbed.NodeIP(taken.PrimaryNIC().IPv4))
 	created := env.CreateNode("no-ip", notReady).CreationTimestamp.Time
 	env.AwaitEvent("unmatched", "OxideUnavailable")
 
@@ -83,6 +136,7 @@ func TestANodeIsKeptWhileItsIPMatchesOrCannotBeLookedUp(t *testing.T) {
 
 	env.OK(env.Sim.RemoveFault(unreadable))
 	env.AwaitNodeGone("unmatched")
+	env.AwaitNodeGone("stale")
 	env.AwaitNode("matched", "to be tainted", isShutDown)
 	holdNodes(env, "wait", isWaiting, "matched")
 }

@@ -48,7 +48,7 @@ impl Checks {
         let check = async |node: &NodeRecord| {
             let opened = session.inventory.lock().opened;
             let found = match node.identity() {
-                Identity::Unknown => nodes::find(session, node, opened).await,
+                Identity::Unknown => nodes::find(shared, session, node, opened).await,
                 // A machine elsewhere may well have the private IP of an instance.
                 _ => Ok(nodes::find_by_name(&session.inventory.lock(), &node.name)),
             };
