@@ -26,8 +26,8 @@ pub struct Desired {
     pub vpcs: BTreeSet<Uuid>,
     /// By Service UID.
     pub services: BTreeMap<String, RuleIntent>,
-    /// The `namespace/name` of each Service that we serve.
-    pub names: BTreeSet<String>,
+    /// By `namespace/name`, the UID of each Service that we serve or have yet to release.
+    pub names: BTreeMap<String, String>,
     /// The names of the instances whose Nodes report to us.
     pub instances: BTreeSet<String>,
 }

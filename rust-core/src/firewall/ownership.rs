@@ -1,10 +1,8 @@
 //! Which rules are ours, and how ours are marked.
 
-use std::collections::HashMap;
-
 use oxide::types as sdk;
 
-use super::desired::{Desired, RuleIntent};
+use super::desired::Desired;
 use crate::base::mark::Mark;
 
 /// Stands in for `uid` in a copied cluster's marks. The original's controller would take a rule with that UID.
@@ -12,19 +10,11 @@ const COPIED_UID: &str = "copied-uid=";
 
 pub struct Ownership<'a> {
     desired: &'a Desired,
-    /// The UIDs of the Services that are to be open, by `namespace/name`.
-    open: HashMap<&'a str, &'a str>,
-    is_any_undecided: bool,
 }
 
 impl<'a> Ownership<'a> {
     pub fn new(desired: &'a Desired) -> Self {
-        let open = desired.services.iter().filter_map(|(uid, intent)| match intent {
-            RuleIntent::Open(rules) => Some((rules.service.as_str(), uid.as_str())),
-            _ => None,
-        });
-        let is_any_undecided = desired.services.values().any(|intent| *intent == RuleIntent::Keep);
-        Self { desired, open: open.collect(), is_any_undecided }
+        Self { desired }
     }
 
     /// The UID whose intent decides about this rule. `None` leaves the rule as it is.
@@ -44,17 +34,9 @@ impl<'a> Ownership<'a> {
         if may_be_ours && desired.services.contains_key(uid) {
             return Some(uid.to_owned());
         }
-        if !desired.names.contains(&mark.service) {
-            return is_our_clusters.then(|| uid.to_owned());
-        }
-        if !(is_our_clusters || desired.former_clusters.contains(&mark.cluster) || self.targets_only_our_nodes(rule)) {
-            return None;
-        }
-        match self.open.get(mark.service.as_str()) {
-            Some(&namesake) => Some(namesake.to_owned()),
-            // Only an `Open` intent has a name, so any `Keep` may be the namesake's.
-            None => (!self.is_any_undecided).then(|| uid.to_owned()),
-        }
+        let Some(namesake) = desired.names.get(&mark.service) else { return is_our_clusters.then(|| uid.to_owned()) };
+        let is_former = desired.former_clusters.contains(&mark.cluster);
+        (is_our_clusters || is_former || self.targets_only_our_nodes(rule)).then(|| namesake.clone())
     }
 
     fn targets_only_our_nodes(&self, rule: &sdk::VpcFirewallRuleUpdate) -> bool {

@@ -7,8 +7,8 @@ use oxide_ccm::firewall::{Desired, RuleIntent, ServiceRules, merge};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use crate::cluster::{pair, service};
-use crate::vpc::{mark, name, stored};
+use crate::cluster::{Cluster, pair, service};
+use crate::vpc::{Vpc, mark, name, stored};
 
 const VPC: Uuid = Uuid::nil();
 
@@ -23,7 +23,7 @@ fn serving(cluster: &str, uid: &str, instance: &str) -> Desired {
     Desired {
         cluster: cluster.into(),
         services: [(uid.into(), RuleIntent::Open(rules))].into(),
-        names: set("web/app"),
+        names: [("web/app".into(), uid.into())].into(),
         instances: set(instance),
         ..Desired::default()
     }
@@ -80,6 +80,25 @@ fn an_inherited_rule_goes_when_its_namesake_wants_none() {
     for heir in heirs() {
         assert!(after(&with_intent(heir, RuleIntent::Close(None)), &old).is_empty());
     }
+}
+
+#[test]
+fn an_unrelated_undecided_service_keeps_no_inherited_rule_open() {
+    let old = rules_of(&serving("old", "u1", "w1"));
+    for heir in heirs() {
+        let mut heir = with_intent(heir, RuleIntent::Close(None));
+        heir.services.insert("unrelated".into(), RuleIntent::Keep);
+        assert!(after(&heir, &old).is_empty());
+    }
+}
+
+#[tokio::test]
+async fn an_inherited_rule_goes_before_its_namesakes_finalizer() {
+    let vpc = Vpc::new();
+    let inherited = rules_of(&serving("old", "u1", "east-w1")).remove(0);
+    vpc.set_rules([(name(&inherited), inherited)].into());
+    Cluster::start(&vpc, "east", "new").delete_service("app").await;
+    assert!(vpc.rules().is_empty());
 }
 
 #[test]

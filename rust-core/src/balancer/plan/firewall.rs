@@ -55,8 +55,9 @@ pub fn add_rules(
     {
         decision.warnings.push(Problem::new(reason, message));
     }
-    if service.phase == Phase::Active {
-        desired.names.insert(service.key.clone());
+    // A Service that has left the cluster yields its name to one that is there.
+    if service.phase != Phase::Unmanaged && (service.exists || !desired.names.contains_key(&service.key)) {
+        desired.names.insert(service.key.clone(), service.record.uid.clone());
     }
     desired.services.insert(service.record.uid.clone(), intent);
 }
