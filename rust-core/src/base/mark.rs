@@ -17,6 +17,8 @@ const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'=');
 pub struct Mark {
     /// The Service's UID. With the cluster ID, it is the proof of ownership.
     pub uid: String,
+    /// Stands in for `uid` in a copied cluster's firewall rules. The original's controller may take any with its UID.
+    pub copied_uid: String,
     /// The Service's `namespace/name`.
     pub service: String,
     /// For a route, the Node that it leads to.
@@ -46,6 +48,7 @@ impl Mark {
             let value = unescape(value);
             match key {
                 "uid" => mark.uid = value,
+                "copied-uid" => mark.copied_uid = value,
                 "service" => mark.service = value,
                 "node" => mark.node = value,
                 "cluster" => mark.cluster = value,
@@ -78,6 +81,7 @@ impl fmt::Display for Mark {
             ("adopted", &self.adopted),
             ("successor", flag(self.successor)),
             ("instead-of", &self.instead_of.map(|id| id.to_string()).unwrap_or_default()),
+            ("copied-uid", &self.copied_uid),
         ] {
             if !value.is_empty() {
                 write!(f, " {key}={}", escape(value))?;
@@ -102,10 +106,11 @@ mod tests {
     #[test]
     fn version_1_opens_whole() {
         let stored = "Managed by oxide-cloud-controller-manager. v=1 uid=u-1 service=web/app \
-                      node=w1 cluster=prod%20east retain=true adopted=0123456789 successor=true later=x";
+                      node=w1 cluster=prod%20east retain=true adopted=0123456789 successor=true copied-uid=u-2 later=x";
         let mark = Mark::parse(stored).unwrap();
         let expected = Mark {
             uid: "u-1".into(),
+            copied_uid: "u-2".into(),
             service: "web/app".into(),
             node: "w1".into(),
             cluster: "prod east".into(),

@@ -26,7 +26,7 @@ pub struct Merged {
 
 pub fn merge(current: Vec<sdk::VpcFirewallRule>, desired: &Desired, vpc: Uuid) -> RackResult<Merged> {
     let mut merged = Merged::default();
-    let ownership = Ownership::new(desired);
+    let ownership = Ownership::new(desired, &current);
     let mut count = current.len();
     let mut ours: BTreeMap<String, Vec<Rule>> = desired.services.keys().map(|uid| (uid.clone(), Vec::new())).collect();
     for rule in current.into_iter().map(writable) {

@@ -19,7 +19,7 @@ use crate::vpc::{Objects, Vpc, mark};
 
 pub const NODES: [&str; 3] = ["w1", "w2", "w3"];
 const POD_RANGE: &str = "10.244.0.0/16";
-const DEADLINE: Duration = Duration::from_secs(30);
+pub const DEADLINE: Duration = Duration::from_secs(30);
 
 pub struct Cluster<'a> {
     vpc: &'a Vpc,
@@ -36,7 +36,7 @@ pub struct Cluster<'a> {
     revision: u64,
 }
 
-fn new_app() -> Arc<App> {
+pub fn new_app() -> Arc<App> {
     // With no resync, a settled cluster is silent until it is changed again.
     let settings =
         Settings { firewall: true, routes: true, resync_period: Duration::from_secs(3600), ..Settings::default() };
@@ -71,10 +71,6 @@ impl<'a> Cluster<'a> {
             .for_each(|change| self.app.shared.observe(change));
         self.app.shared.set_synced(self.id.to_owned(), true);
         self.app.start_load_balancers();
-    }
-
-    pub fn hold_lease_for(&self, span: Duration) {
-        self.app.shared.lease.hold_for(span);
     }
 
     fn instance(&self, node: &str) -> String {

@@ -127,7 +127,8 @@ fn a_namesakes_rule_that_reaches_beyond_our_nodes_is_not_ours() {
 #[test]
 fn a_changed_cluster_id_keeps_the_rules_names() {
     let old = rules_of(&serving("old", "u1", "w1"));
-    let [new] = &after(&serving("new", "u1", "w2"), &old)[..] else { panic!("not one rule") };
+    let renamed = Desired { former_clusters: set("old"), ..serving("new", "u1", "w2") };
+    let [new] = &after(&renamed, &old)[..] else { panic!("not one rule") };
     assert_eq!((name(new), mark(new).cluster), (name(&old[0]), "new".into()));
 }
 
@@ -151,9 +152,56 @@ fn a_copy_and_its_original_leave_each_others_rules_alone() {
     assert_eq!(after(&with_intent(original, RuleIntent::Close(None)), &both), rules_of(&copy));
 }
 
+/// Whether release 018b2d4, in cluster `prod` with the Service `u1`, would take this rule.
+fn is_taken_by_first_release(rule: &Value) -> bool {
+    mark(rule).uid == "u1" || mark(rule).cluster == "prod"
+}
+
+/// Copies of `serving("prod", "u1", "w1")` in which no address shows the original. Its Node may still look alive.
+fn unaware_copies() -> [Desired; 2] {
+    let copy = serving("drill", "u1", "d1");
+    [Desired { instances: ["d1".into(), "w1".into()].into(), ..copy.clone() }, copy]
+}
+
 #[test]
-fn a_copy_that_outlives_its_original_marks_its_rules_as_usual() {
-    let alone = serving("drill", "u1", "d1");
-    let copy = Desired { copied_from: set("prod"), ..alone.clone() };
-    assert_eq!(after(&alone, &rules_of(&copy)), rules_of(&alone));
+fn a_copy_that_no_address_gives_away_does_not_fight_its_original() {
+    let original = serving("prod", "u1", "w1");
+    let originals = rules_of(&original);
+    for copy in unaware_copies() {
+        let both = after(&copy, &originals);
+        assert_eq!(both.iter().map(name).collect::<BTreeSet<_>>().len(), 2);
+        assert_eq!(Vec::from_iter(both.iter().filter(|rule| is_taken_by_first_release(rule))), [&originals[0]]);
+        assert_eq!(after(&original, &both), both);
+        assert_eq!(after(&copy, &both), both);
+    }
+}
+
+#[test]
+fn a_copy_that_deletes_its_service_closes_only_its_own_rule() {
+    let originals = rules_of(&serving("prod", "u1", "w1"));
+    for copy in unaware_copies() {
+        let both = after(&copy, &originals);
+        let deleted = Desired { services: [].into(), names: [].into(), ..copy.clone() };
+        for desired in [with_intent(copy, RuleIntent::Close(None)), deleted] {
+            assert_eq!(after(&desired, &both), originals);
+            assert_eq!(after(&desired, &originals), originals);
+        }
+    }
+}
+
+#[test]
+fn a_copy_that_wrote_first_comes_to_rest_with_its_original() {
+    let (original, copy) = (serving("prod", "u1", "w1"), serving("drill", "u1", "d1"));
+    let both = after(&original, &rules_of(&copy));
+    assert_eq!(both.len(), 2);
+    assert_eq!(after(&copy, &both), both);
+    assert_eq!(after(&original, &both), both);
+}
+
+#[test]
+fn a_copy_keeps_its_marks_while_its_original_has_no_rule() {
+    let unaware = serving("drill", "u1", "d1");
+    let rules = rules_of(&Desired { copied_from: set("prod"), ..unaware.clone() });
+    assert_eq!(after(&unaware, &rules), rules);
+    assert!(!is_taken_by_first_release(&rules[0]));
 }
