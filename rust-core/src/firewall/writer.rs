@@ -21,6 +21,8 @@ use crate::shared::Shared;
 /// The pauses between the reads that look whether a write without a reply is stored.
 const FIRST_LOOK: Duration = Duration::from_millis(100);
 const SLOWEST_LOOK: Duration = Duration::from_secs(1);
+/// A write that is not stored by then may have gone to a dead Nexus.
+const LOST_AFTER: Duration = Duration::from_secs(2);
 const MAX_HANGING: usize = 8;
 
 type Reply = BoxFuture<'static, RackResult<()>>;
@@ -28,15 +30,17 @@ type Reply = BoxFuture<'static, RackResult<()>>;
 pub struct Writer {
     vpc: Uuid,
     pub delivery: Delivery,
-    /// Writes that are stored and have had no reply.
+    /// Writes that have had no reply, and that we no longer wait for.
     hanging: FuturesUnordered<BoxFuture<'static, (Write, RackResult<()>)>>,
-    /// When the newest of those began and what it was for, until a read after their end.
+    /// If the newest of those is stored, when it began and what it was for, until a read after their end.
     newest: Option<(Moment, Arc<Desired>)>,
+    /// The latest write was neither answered nor stored.
+    is_last_lost: bool,
 }
 
 impl Writer {
     pub fn new(vpc: Uuid) -> Self {
-        Self { vpc, delivery: Delivery::default(), hanging: FuturesUnordered::new(), newest: None }
+        Self { vpc, delivery: Delivery::default(), hanging: FuturesUnordered::new(), newest: None, is_last_lost: false }
     }
 
     /// Waits for a hanging write to end. With none, it never returns.
@@ -79,26 +83,38 @@ impl Writer {
 
         tracing::debug!(%vpc, services = uids.len(), "Writing firewall rules");
         let (began, write) = (Moment::now(), self.delivery.begin(uids.clone()));
+        self.is_last_lost = false;
         let mut reply = send(shared, rack.clone(), vpc, planned.rules);
         // A repeat shows only in the IDs, which each write renews.
         let is_stored = |(merged, now): (Merged, Vec<_>)| {
             merged.changes.is_empty() && (!uids.is_empty() || ids(&now) != ids(&before))
         };
-        let stored = async {
-            for looks in 1.. {
-                tokio::time::sleep(backoff(looks, FIRST_LOOK, SLOWEST_LOOK)).await;
-                if read().await.is_ok_and(is_stored) {
-                    break;
+        let look = async {
+            let (lost_at, mut looks) = (began.plus(LOST_AFTER), 0);
+            loop {
+                looks += 1;
+                let next = Moment::now().plus(backoff(looks, FIRST_LOOK, SLOWEST_LOOK));
+                let next = if Moment::now() < lost_at { next.min(lost_at) } else { next };
+                next.arrive().await;
+                match read().await.map(is_stored) {
+                    Ok(true) => return Ok(()),
+                    Ok(false) if Moment::now() >= lost_at => return Err(lost()),
+                    _ => {}
                 }
             }
         };
         let written = tokio::select! {
             biased;
             written = &mut reply => written,
-            () = stored => {
+            stored = look => {
                 self.hanging.push(reply.map(move |result| (write, result)).boxed());
-                self.newest = Some((began, desired.clone()));
-                return Ok(());
+                self.newest = stored.is_ok().then(|| (began, desired.clone()));
+                if stored.is_err() {
+                    self.is_last_lost = true;
+                    report.unmet.extend(uids);
+                    rack.reconnect();
+                }
+                return stored;
             }
         };
 
@@ -139,7 +155,10 @@ impl Writer {
 
     fn obstacle(&self, shared: &Shared) -> Option<RackError> {
         // Each takes one of the requests that failover needs.
-        let limit = (shared.config.settings.max_concurrent_requests / 4).clamp(1, MAX_HANGING);
+        let requests = shared.config.settings.max_concurrent_requests;
+        // A lost write is sent again even under a low limit, if that leaves a request free.
+        let least = if self.is_last_lost && requests > 2 { 2 } else { 1 };
+        let limit = (requests / 4).clamp(least, MAX_HANGING);
         let message = if !shared.lease.is_held() {
             "this replica's leader lease has run out"
         } else if self.hanging.len() >= limit {
@@ -160,6 +179,10 @@ fn send(shared: &Shared, rack: Arc<dyn Rack>, vpc: Uuid, rules: Vec<sdk::VpcFire
 
 fn ids(rules: &[sdk::VpcFirewallRule]) -> BTreeSet<Uuid> {
     rules.iter().map(|rule| rule.id).collect()
+}
+
+fn lost() -> RackError {
+    RackError::new(Fault::NoReply, "Oxide has neither answered nor stored a write, so it is sent again")
 }
 
 fn overwritten() -> RackError {

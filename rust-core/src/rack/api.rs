@@ -19,6 +19,8 @@ pub trait Rack: Send + Sync {
     /// The project as it was configured: a name or an ID.
     fn project_name(&self) -> &str;
     fn host(&self) -> &str;
+    /// Later requests go on new connections. Those under way are not disturbed.
+    fn reconnect(&self) {}
     async fn ping(&self) -> RackResult<()>;
     async fn current_user(&self) -> RackResult<sdk::CurrentUser>;
     async fn project(&self) -> RackResult<sdk::Project>;

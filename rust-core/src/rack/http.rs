@@ -75,6 +75,10 @@ impl Rack for HttpRack {
         &self.host
     }
 
+    fn reconnect(&self) {
+        self.transport.reconnect();
+    }
+
     async fn ping(&self) -> RackResult<()> {
         self.transport.send(&Request::read("ping", "ping"), decode::exact::<sdk::Ping>).await.map(drop)
     }

@@ -43,6 +43,10 @@ impl Transport {
         })
     }
 
+    pub fn reconnect(&self) {
+        self.connections.retire(&self.connections.pool());
+    }
+
     /// A write is tried again only after a failure that proves it did not happen.
     pub async fn send<T>(&self, request: &Request, decode: Decode<T>) -> RackResult<T> {
         let delays =

@@ -29,7 +29,7 @@ func TestABrokenFirewallStopsNoFailoverAndIsReported(t *testing.T) {
 			env.EditNode("w1", testbed.Ready(corev1.ConditionFalse))
 			env.AwaitServed(app, "w2")
 			if fault.Hang {
-				require.Equal(t, 1, fixture.Must(env.Sim.Calls(fault.Operation))(t), "the failover waited for the write to time out")
+				require.NotContains(t, env.Controller.Output(), "may not have reached every sled", "the failover waited for the write to time out")
 			}
 			env.AwaitEvent(app, "FirewallFailed")
 			if fault.Operation == simctl.FirewallRulesView {
@@ -57,6 +57,27 @@ func TestAWriteWhoseReplyIsLostIsRepeatedUntilOneSucceeds(t *testing.T) {
 			env.OK(env.Sim.ClearFaults())
 			awaitRuleWrites(env, 2)
 			requireRulesAtRest(env, "web/app tcp 80 on w1 from anywhere")
+		})
+	}
+}
+
+func TestAWriteThatHangsUnstoredIsSentAgainBeforeItTimesOut(t *testing.T) {
+	t.Parallel()
+	for _, requests := range []int{4, 32} {
+		t.Run(fmt.Sprint(requests, " requests"), func(t *testing.T) {
+			t.Parallel()
+			env := fixture.Served(t, fixture.Settings(fmt.Sprintf("firewall: {enabled: true}\noxide: {maxConcurrentRequests: %d}", requests)), fixture.SecurePort())
+			awaitOpenings(env, appOnW1)
+			release := hang(env, simctl.Fault{Operation: simctl.FirewallRulesUpdate, Times: 1})
+			env.EditNode("w1", testbed.Ready(corev1.ConditionFalse))
+			awaitApplied(env, "w2", appOnW2)
+			requireNoTimeout(env)
+
+			// The lost write is stored after all, with rules that are out of date.
+			stored := len(ruleWrites(env))
+			release()
+			fixture.Await(env, "the late write", func() (int, error) { return len(ruleWrites(env)), nil }, func(now int) bool { return now > stored })
+			awaitOpenings(env, appOnW2)
 		})
 	}
 }
@@ -93,10 +114,11 @@ func TestAWriteThatSomeoneOverwroteIsNoticed(t *testing.T) {
 	require.Subset(t, rules(env), theirs)
 }
 
-func TestChangesDuringAWriteShareTheNext(t *testing.T) {
+func TestChangesDuringARoundShareTheNextWrite(t *testing.T) {
 	t.Parallel()
 	env := managed(t)
-	release := hang(env, simctl.Fault{Operation: simctl.FirewallRulesUpdate})
+	// A held write would be sent again after 2 s, so the read before it is held.
+	env.OK(env.Sim.Inject(simctl.Fault{Operation: simctl.FirewallRulesView, Hang: true}))
 	var keys, wanted []string
 	for port := int32(8000); port < 8010; port++ {
 		key := fmt.Sprintf("web/s%d", port)
@@ -106,7 +128,7 @@ func TestChangesDuringAWriteShareTheNext(t *testing.T) {
 	for _, key := range keys {
 		env.AwaitServed(key, "w1")
 	}
-	release()
+	env.OK(env.Sim.ClearFaults())
 
 	awaitOpenings(env, wanted...)
 	require.LessOrEqual(t, len(ruleWrites(env)), 2)

@@ -55,11 +55,17 @@ func TestADeadSledHoldsUpNoRuleAndNoMove(t *testing.T) {
 	env.EditNode("w1", testbed.Cordoned(true))
 	env.AwaitServed(app, "w2")
 	awaitApplied(env, "w2", "web/app tcp 81 on w2 from anywhere")
-	metrics := fixture.Must(env.Controller.Metrics(t.Context()))(t)
+	requireNoTimeout(env)
+}
+
+// requireNoTimeout needs a controller with a SecurePort.
+func requireNoTimeout(env *fixture.Env) {
+	env.T.Helper()
+	metrics := fixture.Must(env.Controller.Metrics(env.Context()))(env.T)
 	_, hasRequests := metrics.Sum("oxide_ccm_api_requests_total")
-	require.True(t, hasRequests)
+	require.True(env.T, hasRequests)
 	timedOut, _ := metrics.Sum("oxide_ccm_api_requests_total", `outcome="no_reply"`)
-	require.Zero(t, timedOut, "a rule waited for an earlier write to time out")
+	require.Zero(env.T, timedOut, "a rule waited for an earlier write to time out")
 }
 
 func TestADeletionDoesNotWaitForADeadSled(t *testing.T) {
