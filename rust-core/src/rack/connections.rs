@@ -11,6 +11,8 @@ use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Certificate, Client, Response};
 use secrecy::ExposeSecret;
+use tokio::sync::watch;
+use tower::util::MapFutureLayer;
 
 use super::error::{Fault, RackError, RackResult};
 use super::proxy;
@@ -20,6 +22,11 @@ use crate::config::credentials::Credentials;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A full page of instances takes about 3 MiB.
 const MAX_BODY_MIB: usize = 16;
+
+tokio::task_local! {
+    /// Whether this exchange is still waiting for its connection.
+    static IS_CONNECTING: watch::Sender<bool>;
+}
 
 pub type Pool = Arc<Client>;
 
@@ -49,6 +56,7 @@ impl Connections {
                 .redirect(reqwest::redirect::Policy::none())
                 .http1_only()
                 .connect_timeout(CONNECT_TIMEOUT)
+                .connector_layer(MapFutureLayer::new(announced))
         };
         // The first way fails on a machine with no system roots, even for plain HTTP.
         let new_client = move || {
@@ -79,9 +87,27 @@ impl Connections {
     }
 
     /// The body of a successful reply.
+    ///
+    /// The request's timeout starts once it is connected: getting past a dead Nexus in DNS can take longer than that.
     pub async fn exchange(&self, pool: &Pool, request: &Request) -> RackResult<Vec<u8>> {
+        let (announcer, mut is_connecting) = watch::channel(false);
+        let silence = async {
+            while tokio::time::timeout(request.timeout, is_connecting.changed()).await.is_ok() {
+                let _ = is_connecting.wait_for(|is_connecting| !is_connecting).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            result = IS_CONNECTING.scope(announcer, self.send(pool, request)) => result,
+            () = silence => Err(RackError::new(Fault::NoReply, "the request timed out")),
+        }
+    }
+
+    async fn send(&self, pool: &Pool, request: &Request) -> RackResult<Vec<u8>> {
         let url = format!("{}/v1/{}", self.host, request.path);
-        let mut outgoing = pool.request(request.method.clone(), url).query(&request.query).timeout(request.timeout);
+        // A request may leave on a connection that fell idle, while the one that it began never comes about.
+        let longest = CONNECT_TIMEOUT + request.timeout;
+        let mut outgoing = pool.request(request.method.clone(), url).query(&request.query).timeout(longest);
         if let Some(body) = &request.body {
             outgoing = outgoing.json(body);
         }
@@ -89,6 +115,17 @@ impl Connections {
         let status = reply.status();
         let body = read_body(reply).await?;
         if status == request.success { Ok(body) } else { Err(RackError::from_reply(status, &body)) }
+    }
+}
+
+/// Tells the exchange that asked for a connection when the attempt begins and ends.
+fn announced<F: Future>(connecting: F) -> impl Future<Output = F::Output> {
+    let is_connecting = IS_CONNECTING.try_with(Clone::clone).unwrap_or_default();
+    is_connecting.send_replace(true);
+    async move {
+        let connection = connecting.await;
+        is_connecting.send_replace(false);
+        connection
     }
 }
 

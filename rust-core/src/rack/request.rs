@@ -23,7 +23,7 @@ pub struct Request {
     pub success: StatusCode,
     pub priority: Priority,
     pub may_retry: bool,
-    /// Counted from when it leaves the gate.
+    /// Counted from when it has left the gate and has a connection.
     pub timeout: Duration,
 }
 

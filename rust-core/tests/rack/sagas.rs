@@ -34,3 +34,20 @@ async fn waiting_for_room_does_not_count() {
     let (_, attached) = futures::join!(rack.ping(), rack.attach_floating_ip(address, instance));
     assert_eq!(attached.unwrap().instance_id, Some(instance));
 }
+
+#[tokio::test]
+async fn a_request_that_never_got_its_connection_is_known_to_be_unsent() {
+    // Nobody answers the TLS handshake.
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let rack = scene::client(format!("https://{}", listener.local_addr().unwrap()), 8);
+    assert_eq!(rack.detach_floating_ip(Uuid::nil()).await.unwrap_err().fault, rack::Fault::Unreachable);
+}
+
+#[tokio::test]
+async fn a_new_connection_adds_only_its_own_time() {
+    let (server, rack) = scene::start(1, 8);
+    let (address, instance) = address_and_instance(&server, &rack, None).await;
+    server.sim().set_saga_time(SAGA_PATIENCE * 2);
+    rack.reconnect();
+    assert_eq!(rack.attach_floating_ip(address, instance).await.unwrap_err().fault, rack::Fault::NoReply);
+}

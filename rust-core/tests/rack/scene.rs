@@ -12,8 +12,12 @@ pub fn start(instances: usize, max_requests: usize) -> (Server, HttpRack) {
         rack.add_instance(InstanceSpec::named(&format!("w{n}"))).unwrap();
     }
     let server = oxide_sim::start(rack, Options::default()).unwrap();
-    let (host, token, project) = (server.url(), DEFAULT_TOKEN.into(), "demo".into());
+    let client = client(server.url(), max_requests);
+    (server, client)
+}
+
+pub fn client(host: String, max_requests: usize) -> HttpRack {
+    let (token, project) = (DEFAULT_TOKEN.into(), "demo".into());
     let gate = Arc::new(Gate::new(max_requests));
-    let client = HttpRack::new(&Credentials { host, token, project, ca_bundle: vec![] }, "test", gate, Arc::default());
-    (server, client.unwrap())
+    HttpRack::new(&Credentials { host, token, project, ca_bundle: vec![] }, "test", gate, Arc::default()).unwrap()
 }
