@@ -51,6 +51,10 @@ pub async fn list<T: Listed>(
     request: Request,
 ) -> RackResult<Vec<T>> {
     let operation = request.operation;
+    let bad_list = |why: &str| RackError {
+        is_of_read: true,
+        ..RackError::new(Fault::BadReply, format!("Oxide {operation}: {why}"))
+    };
     // A page token stands for the rest of the query.
     let later = Request { query: Vec::new(), ..request.clone() };
     let mut next = request.query("sort_by", "id_ascending");
@@ -68,12 +72,12 @@ pub async fn list<T: Listed>(
         let Some(token) = page.next_page.filter(|_| !is_short) else { return Ok(all) };
         next = later.clone().query("page_token", &token);
         if previous_token.as_ref() == Some(&token) {
-            return Err(RackError::new(Fault::BadReply, format!("Oxide {operation}: the pages never end")));
+            return Err(bad_list("the pages never end"));
         }
         previous_token = Some(token);
     }
     let limits = format!("{MAX_PAGES} pages, {MAX_ITEMS} items or {MAX_MIB} MiB");
-    Err(RackError::new(Fault::BadReply, format!("Oxide {operation}: the list is over the limit of {limits}")))
+    Err(bad_list(&format!("the list is over the limit of {limits}")))
 }
 
 #[cfg(test)]

@@ -42,3 +42,11 @@ async fn only_a_page_shorter_than_an_earlier_one_ends_a_list_early() {
         assert_eq!(server.sim().counters().calls(Operation::InstanceList), calls, "{instances} in pages of {cap}");
     }
 }
+
+#[tokio::test]
+async fn a_list_with_too_many_pages_is_a_failed_read() {
+    let (server, rack) = scene::start(1_001, 8);
+    server.sim().set_page_limit(1);
+    let error = rack.instances().await.unwrap_err();
+    assert!(error.is_of_read && error.message.contains("over the limit"), "{error:?}");
+}
