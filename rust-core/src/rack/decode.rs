@@ -20,6 +20,9 @@ pub struct Page<T> {
 }
 
 pub trait Listed: DeserializeOwned {
+    /// Its description must then be readable, or one of ours would pass for a stranger's.
+    const MAY_BE_MARKED: bool = false;
+
     /// What to assume for fields that the SDK cannot read. A field that is not named here must be readable.
     fn defaults(_item: &Fields) -> Value {
         json!({})
@@ -40,6 +43,8 @@ impl Listed for sdk::Instance {
 }
 
 impl Listed for sdk::FloatingIp {
+    const MAY_BE_MARKED: bool = true;
+
     fn defaults(item: &Fields) -> Value {
         let description = item.get("description").and_then(Value::as_str);
         if description.is_none_or(|description| description.starts_with(mark::UPSTREAM)) {
@@ -58,6 +63,8 @@ impl Listed for sdk::InstanceNetworkInterface {
 }
 
 impl Listed for sdk::RouterRoute {
+    const MAY_BE_MARKED: bool = true;
+
     fn defaults(_: &Fields) -> Value {
         json!({"kind": "custom", "target": {"type": "drop"}, "destination": {"type": "vpc", "value": "unknown"}})
     }
@@ -99,8 +106,11 @@ fn with_defaults<T: Listed>(item: Fields) -> RackResult<T> {
     let common = json!({
         "name": format!("unknown-{id}"), "description": "", "time_created": UNKNOWN_TIME, "time_modified": UNKNOWN_TIME,
     });
-    let defaults: Fields =
+    let mut defaults: Fields =
         [common, T::defaults(&item)].iter().filter_map(Value::as_object).flatten().map(owned).collect();
+    if T::MAY_BE_MARKED {
+        defaults.remove("description");
+    }
     let mut fields: Fields = item.iter().chain(&defaults).map(owned).collect();
     let mut best =
         T::deserialize(&fields).map_err(|cause| RackError::unreadable(format!("{name}, ID {id}: {cause}")))?;
@@ -152,10 +162,20 @@ mod tests {
             assert_eq!(json!(read.id), instance["id"]);
             assert_eq!(read.run_state == sdk::InstanceState::Running, field != "run_state", "{field}");
         }
-        for field in fields(&address).chain(["instance_id".into()]).filter(|field| field != "id") {
+        for field in
+            fields(&address).chain(["instance_id".into()]).filter(|field| field != "id" && field != "description")
+        {
             let read = with_odd::<sdk::FloatingIp>(&address, &field).unwrap();
             assert_eq!(read.instance_id.is_some(), field == "instance_id", "{field}");
         }
+    }
+
+    #[test]
+    fn an_address_without_a_readable_description_does_not_pass_for_unmarked() {
+        let (_, mut address) = samples();
+        assert!(with_odd::<sdk::FloatingIp>(&address, "description").unwrap_err().message.contains("app"));
+        address.as_object_mut().unwrap().remove("description");
+        assert!(item::<sdk::FloatingIp>(address.to_string().as_bytes()).is_err());
     }
 
     #[test]
