@@ -7,21 +7,27 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/cloud-provider/app/config"
+	"k8s.io/controller-manager/pkg/clientbuilder"
 	"k8s.io/klog/v2"
 )
 
-// waitingForHealth repeats a request for the API server's /healthz until it succeeds. The framework
-// exits after 10 s of failures, and without leader election no wait for the lease comes first.
+// waitForHealth repeats each request for the API server's /healthz until it succeeds. The framework
+// asks twice and exits after 10 s of failures, even if that server has granted it the lease.
 // Waiting here, not before the framework starts, keeps our own /healthz served.
-func waitingForHealth(next http.RoundTripper) http.RoundTripper { return healthWaiter{next} }
+func waitForHealth(framework *config.CompletedConfig) {
+	framework.Kubeconfig.Wrap(func(next http.RoundTripper) http.RoundTripper { return healthWaiter{next} })
+	// The second time it uses this client, which was made from a copy of that configuration.
+	framework.VersionedClient = clientbuilder.SimpleControllerClientBuilder{ClientConfig: framework.Kubeconfig}.ClientOrDie("shared-informers")
+}
 
 type healthWaiter struct{ next http.RoundTripper }
 
 func (w healthWaiter) WrappedRoundTripper() http.RoundTripper { return w.next }
 
 func (w healthWaiter) RoundTrip(request *http.Request) (healthy *http.Response, err error) {
-	// A Node or a Service may be named healthz too.
-	if !strings.HasSuffix(request.URL.Path, "/healthz") || strings.Contains(request.URL.Path, "/api/v1/") {
+	// A Node, a Service or a Lease may be named healthz too.
+	if path := request.URL.Path; !strings.HasSuffix(path, "/healthz") || strings.Contains(path, "/api/v1/") || strings.Contains(path, "/apis/") {
 		return w.next.RoundTrip(request)
 	}
 	err = wait.PollUntilContextCancel(request.Context(), 2*time.Second, true, func(context.Context) (bool, error) {

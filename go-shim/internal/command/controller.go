@@ -54,11 +54,10 @@ func New() (*cobra.Command, error) {
 	newCloud := func(framework *config.CompletedConfig) cloudprovider.Interface {
 		klog.InfoS("Starting the Oxide cloud controller manager", "version", core.Version)
 		background.Go(func() { telemetry.ForwardLogs(ctx, opened) })
+		waitForHealth(framework)
 		guard := leader.NewGuard(opened, framework)
 		if framework.ComponentConfig.Generic.LeaderElection.LeaderElect {
 			guard.Install(framework)
-		} else {
-			framework.Kubeconfig.Wrap(waitingForHealth)
 		}
 		cloud := provider.New(ctx, opened, framework)
 		stopOnSignal(ctx, cloud, guard, stop)
