@@ -93,6 +93,7 @@ fn nodes_parse() {
     let whole = NodeRecord {
         deleting: true,
         ready: Readiness::False,
+        heartbeat: 1_700_000_300,
         network_unavailable: true,
         unschedulable: true,
         labels: [("role".into(), "edge".into())].into(),
@@ -161,7 +162,7 @@ fn work_serialises() {
             service: record.reference(),
             resource_version: "42".into(),
             status: service().status,
-            finalizer: None,
+            finalizer: Some(CLEANUP_FINALIZER),
         },
         Work::Find { id: u64::MAX, service: record.reference() },
     ];

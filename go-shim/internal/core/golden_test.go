@@ -62,7 +62,8 @@ func sampleNode() *corev1.Node {
 		},
 		Status: corev1.NodeStatus{
 			Conditions: []corev1.NodeCondition{
-				{Type: corev1.NodeReady, Status: "False"}, {Type: corev1.NodeDiskPressure, Status: "True"}, {Type: corev1.NodeNetworkUnavailable, Status: "True"},
+				{Type: corev1.NodeReady, Status: "False", LastHeartbeatTime: metav1.Unix(1_700_000_300, 0)},
+				{Type: corev1.NodeDiskPressure, Status: "True"}, {Type: corev1.NodeNetworkUnavailable, Status: "True"},
 			},
 			Addresses:       []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "172.30.0.5"}},
 			DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: 10250}},
@@ -161,7 +162,7 @@ func TestRepliesDecodeFromTheGoldenFiles(t *testing.T) {
 	app := corev1.ObjectReference{Kind: "Service", Namespace: "web", Name: "app", UID: "service-1"}
 	wantEqual(t, golden[struct{ OK []Work }](t, "reply-work").OK, []Work{
 		{Event: &Event{Object: app, Type: corev1.EventTypeWarning, Reason: "NoEligibleNode", Message: "no node is Ready"}},
-		{Publish: &Publish{ID: 1, Service: app, ResourceVersion: "42", Status: serviceOf(sampleService()).Status}},
+		{Publish: &Publish{ID: 1, Service: app, ResourceVersion: "42", Status: serviceOf(sampleService()).Status, Finalizer: sampleService().Finalizers[0]}},
 		{Find: &Find{ID: math.MaxUint64, Service: app}},
 	})
 	wantEqual(t, golden[struct{ OK []Permission }](t, "reply-permissions").OK, []Permission{

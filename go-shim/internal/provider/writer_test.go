@@ -2,6 +2,7 @@ package provider
 
 import (
 	"encoding/json"
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -49,18 +50,23 @@ func servedService() *corev1.Service {
 	}
 }
 
-// patched applies the patch with the API server's own code.
 func patched(t *testing.T, status core.Status) corev1.ServiceStatus {
 	t.Helper()
-	patch, err := statusPatch(servedService(), status, "", now)
+	return patchedService(t, servedService(), status, "").Status
+}
+
+// patchedService applies the patch with the API server's own code.
+func patchedService(t *testing.T, before *corev1.Service, status core.Status, finalizer string) corev1.Service {
+	t.Helper()
+	patch, err := statusPatch(before, status, finalizer, now)
 	must(t, err)
-	original, err := json.Marshal(servedService())
+	original, err := json.Marshal(before)
 	must(t, err)
 	merged, err := strategicpatch.StrategicMergePatch(original, patch, corev1.Service{})
 	must(t, err)
 	var service corev1.Service
 	must(t, json.Unmarshal(merged, &service))
-	return service.Status
+	return service
 }
 
 func TestStatusPatchNamesTheVersionThatItIsFor(t *testing.T) {
@@ -74,6 +80,21 @@ func TestStatusPatchNamesTheVersionThatItIsFor(t *testing.T) {
 func TestStatusPatchReplacesTheIngress(t *testing.T) {
 	status := patched(t, core.Status{Ingress: []core.Ingress{{IP: "203.0.113.2", IPMode: corev1.LoadBalancerIPModeProxy}}})
 	wantEqual(t, status.LoadBalancer.Ingress, []corev1.LoadBalancerIngress{{IP: "203.0.113.2", IPMode: new(corev1.LoadBalancerIPModeProxy)}})
+}
+
+func TestStatusPatchAddsAFinalizerToThoseThatAreThere(t *testing.T) {
+	const ours, theirs = "service.kubernetes.io/load-balancer-cleanup", "example.com/other"
+	service := servedService()
+	service.Finalizers = []string{theirs}
+	wantEqual(t, slices.Sorted(slices.Values(patchedService(t, service, core.Status{}, ours).Finalizers)), []string{theirs, ours})
+	wantEqual(t, patchedService(t, service, core.Status{}, "").Finalizers, []string{theirs})
+}
+
+func TestAnUnchangedIngressKeepsWhatTheCoreDoesNotSee(t *testing.T) {
+	service := servedService()
+	service.Status.LoadBalancer.Ingress[0].Ports = []corev1.PortStatus{{Port: 443, Protocol: corev1.ProtocolTCP}}
+	got := patchedService(t, service, core.Status{Ingress: core.IngressOf(service)}, "")
+	wantEqual(t, got.Status.LoadBalancer, service.Status.LoadBalancer)
 }
 
 func TestAnEmptyStatusClearsOnlyWhatIsOurs(t *testing.T) {
