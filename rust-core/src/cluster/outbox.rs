@@ -154,7 +154,7 @@ mod tests {
     use futures::FutureExt;
 
     use super::*;
-    use crate::cluster::ServiceRecord;
+    use crate::cluster::records::ServiceRecord;
     use crate::cluster::events::Reason;
 
     #[tokio::test]

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 
 use super::context::Context;
 use super::frontend::{Frontend, Held};
-use super::nodes::{Listener, NodeState, NodeTable};
+use super::nodes::{NodeState, NodeTable};
+use super::port_table::Listener;
 use super::ports::reserved_port;
 use super::service::ServiceState;
 use crate::balancer::model::history::Failure;
@@ -137,7 +138,7 @@ impl<'a> Requirements<'a, '_> {
             self.addresses.iter().map(|held| held.address.family()).chain(self.unallocated.iter().copied());
         if reserved_port(self.cx, service, node).is_some() {
             Some(NodeProblem::ReservedPort)
-        } else if self.nodes.clash(service, Listener::Node(node.id)).is_some() {
+        } else if self.nodes.ports.clash(service, Listener::Node(node.id)).is_some() {
             Some(NodeProblem::PortInUse)
         } else if node.is_loading {
             Some(NodeProblem::Loading)

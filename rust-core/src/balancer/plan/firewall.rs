@@ -9,7 +9,6 @@ use super::nodes::NodeTable;
 use super::ownership::AddressOwners;
 use super::ports::port_conflict;
 use super::service::{Decision, Phase, Problem};
-
 use crate::balancer::model::step::Step;
 use crate::cluster::Readiness;
 use crate::cluster::events::Reason;

@@ -24,6 +24,7 @@ mod clusters;
 mod eligibility;
 mod ports;
 mod nodes;
+mod port_table;
 mod frontend;
 mod service;
 mod context;

@@ -1,4 +1,4 @@
-//! The nodes as places for addresses: who has which port, and how much room is left.
+//! The nodes as places for addresses: where each Service is, and how much room is left.
 
 use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use super::context::Context;
 use super::frontend::Frontend;
+use super::port_table::{Listener, PortPriority, PortTable};
 use super::service::{Phase, ServiceState};
 use crate::balancer::model::output::Read;
 use crate::balancer::model::silence::Silence;
@@ -53,34 +54,6 @@ impl<'a> NodeState<'a> {
     }
 }
 
-/// Where kube-proxy programs a Service's ports.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Listener {
-    Node(Uuid),
-    /// An IP in a status that no node is known to have, as when `--node-ip` hides it and Oxide cannot be read.
-    Ip(IpAddr),
-}
-
-/// How a Service comes to have a port on a node. The earlier kind wins a clash, then the older Service.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum PortPriority {
-    /// We cannot make another controller's Service yield.
-    Foreign,
-    /// It was published there with this very port.
-    Established,
-    Published,
-    /// Its address is there, or on its way.
-    Attached,
-    None,
-}
-
-#[derive(Clone, Copy)]
-struct PortUser<'a> {
-    priority: PortPriority,
-    rank: usize,
-    key: &'a str,
-}
-
 #[derive(Default)]
 pub struct NodeTable<'a> {
     /// In order of name.
@@ -92,7 +65,7 @@ pub struct NodeTable<'a> {
     pub is_incomplete: bool,
     by_instance: HashMap<Uuid, usize>,
     by_ip: HashMap<IpAddr, usize>,
-    ports: HashMap<Listener, HashMap<Port, Vec<PortUser<'a>>>>,
+    pub ports: PortTable<'a>,
     /// Floating IPs on each instance, and those on their way.
     load: HashMap<Uuid, usize>,
     pools: HashMap<Uuid, HashSet<(Family, Uuid)>>,
@@ -173,7 +146,7 @@ impl<'a> NodeTable<'a> {
                 false => PortPriority::Published,
             });
             for ip in service.record.external_ips.iter().filter_map(|ip| ip.parse().ok()) {
-                self.occupy(service, self.listener(ip), |_| PortPriority::Foreign);
+                self.ports.occupy(service, self.listener(ip), |_| PortPriority::Foreign);
             }
             for status in service.sent_statuses() {
                 self.occupy_published(service, status, |_| PortPriority::Published);
@@ -187,7 +160,7 @@ impl<'a> NodeTable<'a> {
 
     pub fn record_holder(&mut self, service: &ServiceState<'a>, instance: Uuid) {
         self.holders.insert(instance);
-        self.occupy(service, Listener::Node(instance), |_| PortPriority::Attached);
+        self.ports.occupy(service, Listener::Node(instance), |_| PortPriority::Attached);
     }
 
     /// Keeps for a step what it is about to take.
@@ -206,7 +179,7 @@ impl<'a> NodeTable<'a> {
             .iter()
             .any(|held| held.subject() == step.subject() && held.address.instance == Some(instance));
         *self.load.entry(instance).or_default() += usize::from(!has_arrived);
-        self.occupy(frontend.service, Listener::Node(instance), |_| PortPriority::Attached);
+        self.ports.occupy(frontend.service, Listener::Node(instance), |_| PortPriority::Attached);
         if let Step::Move { address, .. } = step {
             self.pools.entry(instance).or_default().insert((address.family(), address.pool));
         }
@@ -219,18 +192,7 @@ impl<'a> NodeTable<'a> {
         priority: impl Fn(Port) -> PortPriority,
     ) {
         for ip in status.node_ips() {
-            self.occupy(service, self.listener(ip), &priority);
-        }
-    }
-
-    fn occupy(&mut self, service: &ServiceState<'a>, listener: Listener, priority: impl Fn(Port) -> PortPriority) {
-        let ports = self.ports.entry(listener).or_default();
-        for &port in &service.record.ports {
-            let users = ports.entry(port).or_default();
-            match users.iter_mut().find(|user| user.rank == service.rank) {
-                Some(user) => user.priority = user.priority.min(priority(port)),
-                None => users.push(PortUser { priority: priority(port), rank: service.rank, key: &service.known.key }),
-            }
+            self.ports.occupy(service, self.listener(ip), &priority);
         }
     }
 
@@ -267,18 +229,6 @@ impl<'a> NodeTable<'a> {
 
     pub fn is_published(&self, status: &Status, node: NodeState) -> bool {
         status.node_ips().any(|ip| self.listener(ip) == Listener::Node(node.id))
-    }
-
-    /// A port that another Service has a better right to there, and that Service.
-    pub fn clash(&self, service: &ServiceState, listener: Listener) -> Option<(Port, &'a str)> {
-        let ports = self.ports.get(&listener)?;
-        service.record.ports.iter().find_map(|&port| {
-            let users = ports.get(&port)?;
-            let own = users.iter().find(|user| user.rank == service.rank);
-            let own = own.map_or(PortPriority::None, |user| user.priority);
-            let first = users.iter().min_by_key(|user| (user.priority, user.rank))?;
-            ((first.priority, first.rank) < (own, service.rank)).then_some((port, first.key))
-        })
     }
 
     pub fn load(&self, instance: Uuid) -> usize {

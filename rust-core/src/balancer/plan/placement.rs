@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::eligibility::Requirements;
-use super::nodes::{Listener, NodeState};
+use super::nodes::NodeState;
+use super::port_table::Listener;
 use super::ports::{port_conflict, reserved_port};
 use crate::balancer::model::node_problem::{Impact, NodeProblem};
 use crate::balancer::model::output::Read;
@@ -208,9 +209,10 @@ impl<'a, 'p> Search<'a, 'p> {
             *count += 1;
             if details.len() < MAX_NAMED {
                 details.extend(match problem {
-                    NodeProblem::PortInUse => {
-                        nodes.clash(service, Listener::Node(node.id)).map(|(port, user)| format!("{port} by {user}"))
-                    }
+                    NodeProblem::PortInUse => nodes
+                        .ports
+                        .clash(service, Listener::Node(node.id))
+                        .map(|(port, user)| format!("{port} by {user}")),
                     NodeProblem::ReservedPort => {
                         reserved_port(self.required.cx, service, node).map(|port| port.to_string())
                     }

@@ -1,7 +1,8 @@
 //! A Service port takes over that port on the holder itself. Some are never allowed, and some get a Warning.
 
 use super::context::Context;
-use super::nodes::{Listener, NodeState, NodeTable};
+use super::nodes::{NodeState, NodeTable};
+use super::port_table::Listener;
 use super::service::{Findings, ServiceState};
 use crate::base::net::{Port, Protocol};
 use crate::base::text;
@@ -44,7 +45,7 @@ pub fn reserved_port(cx: &Context, service: &ServiceState, node: NodeState) -> O
 pub fn port_conflict(cx: &Context, nodes: &NodeTable, service: &ServiceState, node: NodeState) -> Option<String> {
     let name = node.name();
     reserved_port(cx, service, node).map(|port| format!("node {name} needs {port} itself")).or_else(|| {
-        let (port, user) = nodes.clash(service, Listener::Node(node.id))?;
+        let (port, user) = nodes.ports.clash(service, Listener::Node(node.id))?;
         Some(format!("{port} on node {name} belongs to Service {user}"))
     })
 }

@@ -13,7 +13,6 @@ use super::status::{self, Located, Outcome};
 use super::targets::Targets;
 use super::{acquire, marks, moves, ports, recovery, release};
 use crate::balancer::model::step::{Operation, Step, Subject};
-
 use crate::cluster::events::Reason;
 
 pub fn next_steps<'a>(
@@ -33,9 +32,15 @@ pub fn next_steps<'a>(
     }
     acquire::warn_of_lookalikes(&Inheritance { cx, nodes, owners, service }, &mut next.findings);
     let endpoints = (service.record.is_local() && cx.view.follows_endpoints).then(|| cx.view.endpoints(service.known));
-    let (none, unallocated) = Default::default();
-    let requirements =
-        Requirements { cx, nodes, frontend, addresses: none, unallocated, endpoints: endpoints.as_ref() };
+
+    let requirements = Requirements {
+        cx,
+        nodes,
+        frontend,
+        addresses: Vec::new(),
+        unallocated: Vec::new(),
+        endpoints: endpoints.as_ref(),
+    };
     let targets = Targets::of(&requirements, &addresses);
     ServePass { cx, frontend, owners, requirements, addresses, targets, next }.run()
 }
@@ -78,7 +83,6 @@ struct ServePass<'a, 'p> {
 impl<'a> ServePass<'a, '_> {
     fn run(mut self) -> Outcome<'a> {
         let (cx, frontend) = (self.cx, self.frontend);
-
         self.update_marks(Held::needs_mark);
         self.allocate();
         // A new frontend's addresses are all made before any is attached, so that they are placed together.

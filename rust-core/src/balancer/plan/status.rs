@@ -205,6 +205,7 @@ fn withdrawal(cx: &Context, nodes: &NodeTable, service: &ServiceState) -> Option
     let conflict = |ip| match nodes.with_ip(ip) {
         Some(node) => port_conflict(cx, nodes, service, node),
         None => nodes
+            .ports
             .clash(service, nodes.listener(ip))
             .map(|(port, user)| format!("{port} on {ip} belongs to Service {user}")),
     };

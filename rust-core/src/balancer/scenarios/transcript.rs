@@ -10,7 +10,6 @@ use crate::balancer::model::output::{Plan, Read};
 use crate::balancer::model::step::{Allocator, Operation, PlannedStep, Step};
 use crate::balancer::plan::{self, Input};
 use crate::base::clock::Moment;
-
 use crate::base::net::Family;
 use crate::cluster::events::{Event, Reason};
 use crate::cluster::{CLEANUP_FINALIZER, SERVED, Status};
