@@ -16,6 +16,9 @@ func TestAnAddressIsAnOrphanOnceItsServiceHasAnotherTypeAndNoFinalizer(t *testin
 	address := env.ServeOn("w1", fixture.App)
 	env.Controller.Kill()
 	env.EditService(fixture.App, testbed.ServiceType(corev1.ServiceTypeNodePort), func(service *corev1.Service) { service.Finalizers = nil })
+	// With our conditions on it, the Service would have its address released at once.
+	fixture.Must(env.Cluster.Kubectl(env.Context(), "-n", "web", "patch", "service", "app", "--subresource=status",
+		"--type=merge", "-p", `{"status": {"conditions": null}}`))(t)
 
 	env.ResetCounts()
 	env.StartController(fixture.Balancing("resyncPeriod: 1s", "orphans: release"))
