@@ -112,7 +112,9 @@ async fn is_missing(
 ) -> Result<bool> {
     let is_found = id.is_none()
         && match find(shared, session, node, since).await? {
-            Match::None | Match::Taken { .. } => false,
+            Match::None => false,
+            // While its kubelet reports, it may be the other Node that is stale.
+            Match::Taken { .. } => node.ready != Readiness::Unknown,
             Match::One(_) | Match::Several(..) | Match::Contested { .. } | Match::Unconfirmed { .. } => true,
         };
     let (view, mut inventory) = (shared.view.lock(), session.inventory.lock());

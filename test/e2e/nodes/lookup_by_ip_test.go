@@ -124,7 +124,7 @@ func TestANodeIsKeptWhileItsIPMatchesOrCannotBeLookedUp(t *testing.T) {
 	env.CreateNode("unmatched", notReady, testbed.NodeIP("192.0.2.9"))
 	taken := addInstance(env, simctl.InstanceSpec{Name: "replacement"})
 	env.CreateNode("replacement")
-	env.CreateNode("stale", notReady, testbed.NodeIP(taken.PrimaryNIC().IPv4))
+	env.CreateNode("stale", testbed.Ready(corev1.ConditionUnknown), testbed.NodeIP(taken.PrimaryNIC().IPv4))
 	created := env.CreateNode("no-ip", notReady).CreationTimestamp.Time
 	env.AwaitEvent("unmatched", "OxideUnavailable")
 
