@@ -16,12 +16,16 @@ import (
 // asks twice and exits after 10 s of failures, even if that server has granted it the lease.
 // Waiting here, not before the framework starts, keeps our own /healthz served.
 func waitForHealth(framework *config.CompletedConfig) {
-	framework.Kubeconfig.Wrap(func(next http.RoundTripper) http.RoundTripper { return healthWaiter{next} })
+	hasLease := framework.ComponentConfig.Generic.LeaderElection.LeaderElect
+	framework.Kubeconfig.Wrap(func(next http.RoundTripper) http.RoundTripper { return healthWaiter{next, hasLease} })
 	// The second time it uses this client, which was made from a copy of that configuration.
 	framework.VersionedClient = clientbuilder.SimpleControllerClientBuilder{ClientConfig: framework.Kubeconfig}.ClientOrDie("shared-informers")
 }
 
-type healthWaiter struct{ next http.RoundTripper }
+type healthWaiter struct {
+	next     http.RoundTripper
+	hasLease bool
+}
 
 func (w healthWaiter) WrappedRoundTripper() http.RoundTripper { return w.next }
 
@@ -35,6 +39,10 @@ func (w healthWaiter) RoundTrip(request *http.Request) (healthy *http.Response, 
 		switch {
 		case failure != nil:
 			klog.ErrorS(failure, "Waiting for the API server")
+		case response.StatusCode >= http.StatusInternalServerError && w.hasLease:
+			// The framework asks only once it leads. To wait now would keep the lease from a standby, and do nothing with it.
+			klog.ErrorS(nil, "The API server says that it is unhealthy, but it grants the lease", "status", response.Status)
+			response.StatusCode, healthy = http.StatusOK, response
 		case response.StatusCode >= http.StatusInternalServerError:
 			klog.ErrorS(nil, "Waiting for the API server", "status", response.Status)
 			response.Body.Close()

@@ -1,10 +1,12 @@
 package command
 
 import (
+	"context"
 	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -36,5 +38,21 @@ func TestBothOfTheFrameworksHealthChecksOutlastAFailure(t *testing.T) {
 		if failOnce(framework.VersionedClient, path) == nil {
 			t.Errorf("%s was repeated", path)
 		}
+	}
+}
+
+func TestALeaderDoesNotWaitForAnUnhealthyServerThatAnswers(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusInternalServerError)
+	}))
+	defer server.Close()
+	framework := (&config.Config{Kubeconfig: &rest.Config{Host: server.URL}}).Complete()
+	framework.ComponentConfig.Generic.LeaderElection.LeaderElect = true
+	waitForHealth(framework)
+
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	if err := framework.VersionedClient.Discovery().RESTClient().Get().AbsPath("/healthz").Do(ctx).Error(); err != nil {
+		t.Error(err)
 	}
 }
