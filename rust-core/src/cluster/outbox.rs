@@ -154,8 +154,8 @@ mod tests {
     use futures::FutureExt;
 
     use super::*;
-    use crate::cluster::records::ServiceRecord;
     use crate::cluster::events::Reason;
+    use crate::cluster::records::ServiceRecord;
 
     #[tokio::test]
     async fn without_the_lease_only_reads_are_handed_out() {

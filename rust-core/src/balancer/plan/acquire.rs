@@ -54,7 +54,8 @@ fn why_not_borrow(from: &Inheritance, frontend: &Frontend, address: &Address) ->
     if owners.is_outside(nodes, service, address) {
         return Some(format!("is attached to an instance outside the cluster; {FREE_IT}"));
     }
-    let originals = service.claim.borrowed.contains(&address.id).then_some(&service.claim.cluster);
+    let originals =
+        owners.clusters.original_of_claim(cx, service).filter(|_| service.claim.borrowed.contains(&address.id));
     if let Some(id) = originals
         .into_iter()
         .chain(address.mark.as_ref().map(|mark| &mark.cluster))

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::context::Context;
 use super::service::Problem;
-use crate::base::mark::Mark;
+
 use crate::cluster::events::Reason;
 use crate::cluster::{Node, Readiness, Service};
 use crate::inventory::Address;
@@ -27,7 +27,10 @@ pub struct OtherClusters {
 /// A cluster ID under which some of our Services got their addresses.
 #[derive(Default)]
 struct SameServices<'a> {
-    services: Vec<&'a Service>,
+    /// When the newest was created of the Services whose status still has an address that it marked.
+    newest_service: Option<i64>,
+    /// We have taken ourselves for its copy before.
+    has_stand_ins: bool,
     /// All that it has marked or borrowed.
     addresses: Vec<&'a Address>,
 }
@@ -61,34 +64,36 @@ impl OtherClusters {
         id.is_empty() || cx.view.cluster_id.is_empty() || id == cx.view.cluster_id || self.former.contains(id)
     }
 
-    /// Whether the Service's claim came with the copy, and so is about the original's addresses.
-    pub fn is_originals_claim(&self, service: &Service) -> bool {
-        self.copied_from.contains(&service.claim.cluster)
+    /// The original's ID, if the Service's claim came with the copy and so is about the original's addresses.
+    pub fn original_of_claim(&self, cx: &Context, service: &Service) -> Option<&String> {
+        let claim = &service.claim;
+        if !claim.cluster.is_empty() {
+            return self.copied_from.get(&claim.cluster);
+        }
+        // Release 0.1.0 named no cluster there, so we go by where it put the addresses.
+        let is_ours = |node: &Node| {
+            node.record.ready != Readiness::Unknown && node.instance.is_some_and(|id| claim.instances.contains(&id))
+        };
+        self.copied_from.first().filter(|_| !claim.borrowed.is_empty() && !cx.view.nodes().any(is_ours))
     }
 
     fn with_our_services<'a>(&self, cx: &Context<'a>) -> BTreeMap<&'a str, SameServices<'a>> {
-        let marked = cx.inventory.addresses.values().filter_map(|address| Some((address, address.mark.as_ref()?)));
-        let theirs: Vec<_> = marked.clone().filter(|(_, mark)| !self.may_be_ours(cx, &mark.cluster)).collect();
         let mut found: BTreeMap<&str, SameServices> = BTreeMap::new();
         for service in cx.view.services().filter(|service| !self.may_be_ours(cx, &service.claim.cluster)) {
-            let other = found.entry(&service.claim.cluster).or_default();
-            other.services.push(service);
-            other.addresses.extend(service.claim.borrowed.iter().filter_map(|&id| cx.inventory.addresses.get(id)));
+            let borrowed = service.claim.borrowed.iter().filter_map(|&id| cx.inventory.addresses.get(id));
+            found.entry(&service.claim.cluster).or_default().addresses.extend(borrowed);
         }
-        if theirs.is_empty() {
-            return found;
-        }
-        // The original finds its UIDs in its copy's marks too. Its Services are those with an address that is no stand-in.
-
-        let own = marked
-            .map(|(_, mark)| mark)
-            .filter(|mark| mark.is_from(&cx.view.cluster_id) && !stands_in_for_same_uid(cx, mark));
-        let with_own_address: HashSet<_> = own.map(|mark| &mark.uid).collect();
-        for (_, mark) in theirs.iter().filter(|(_, mark)| !with_own_address.contains(&mark.uid)) {
-            if let Some(service) =
-                cx.view.service(&mark.uid).filter(|service| service.claim.cluster != cx.view.cluster_id)
-            {
-                found.entry(&mark.cluster).or_default().services.push(service);
+        let marked = cx.inventory.addresses.values().filter_map(|address| Some((address, address.mark.as_ref()?)));
+        let (ours, theirs): (Vec<_>, Vec<_>) = marked.partition(|(_, mark)| self.may_be_ours(cx, &mark.cluster));
+        let stood_in_for: HashSet<_> = ours.iter().filter_map(|(_, mark)| mark.instead_of).collect();
+        // The original finds its UIDs in its copy's marks too, but its Services never had those addresses.
+        for (address, mark) in &theirs {
+            let Some(service) = cx.view.service(&mark.uid) else { continue };
+            if service.listed.contains(&address.ip) || service.claim.owned.contains(&address.id) {
+                let other = found.entry(&mark.cluster).or_default();
+                other.newest_service = other.newest_service.max(Some(service.record.created));
+            } else if stood_in_for.contains(&address.id) {
+                found.entry(&mark.cluster).or_default().has_stand_ins = true;
             }
         }
         for (address, mark) in theirs {
@@ -98,18 +103,13 @@ impl OtherClusters {
     }
 }
 
-fn stands_in_for_same_uid(cx: &Context, mark: &Mark) -> bool {
-    let earlier = mark.instead_of.and_then(|id| cx.inventory.addresses.get(id)?.mark.as_ref());
-    earlier.is_some_and(|earlier| earlier.uid == mark.uid)
-}
-
 impl SameServices<'_> {
     /// Our Nodes that were that cluster's for sure: its holders or, if it has none, those older than its Services.
     fn nodes<'a>(&self, cx: &Context<'a>) -> Vec<&'a Node> {
         let holders: HashSet<_> = self.addresses.iter().filter_map(|address| address.instance).collect();
-        let newest = self.services.iter().map(|service| service.record.created).max();
+
         let is_theirs = |node: &&Node| match holders.is_empty() {
-            true => !self.addresses.is_empty() && Some(node.record.created) < newest,
+            true => Some(node.record.created) < self.newest_service,
             false => node.instance.is_some_and(|id| holders.contains(&id)),
         };
         cx.view.nodes().filter(is_theirs).collect()
@@ -117,10 +117,6 @@ impl SameServices<'_> {
 
     /// Whether other Nodes of the original's may still say Ready, so that our addresses would go to its instances.
     fn wait_for_stale_nodes(&self, cx: &Context, witnesses: &[&Node]) -> bool {
-        let marks = cx.inventory.addresses.values().filter_map(|address| address.mark.as_ref());
-        let served_by_us: HashSet<_> =
-            marks.filter(|mark| mark.is_from(&cx.view.cluster_id)).map(|mark| &mark.uid).collect();
-        let was_decided = self.services.iter().any(|service| served_by_us.contains(&service.record.uid));
         let last_touched = self.addresses.iter().map(|address| address.modified).max();
         let may_be_stale = |node: &Node| {
             node.record.ready == Readiness::True && !node.has_reported && Some(node.record.created) < last_touched
@@ -129,6 +125,6 @@ impl SameServices<'_> {
             Some(turned_unknown) => turned_unknown.plus(cx.settings.settle_time),
             None => cx.started().plus(STALE_READY_LASTS),
         };
-        !was_decided && cx.view.nodes().any(may_be_stale) && cx.wait_until(until)
+        !self.has_stand_ins && cx.view.nodes().any(may_be_stale) && cx.wait_until(until)
     }
 }

@@ -60,7 +60,15 @@ impl<'a> Inheritance<'a, '_> {
 
     /// The earlier address that a new one would stand in for.
     pub fn unavailable_one(&self, spec: &AddressSpec) -> Option<&'a Address> {
-        self.candidates(spec).into_iter().min_by_key(|address| matches!(self.takeover(address), Takeover::Leave(None)))
+        let is_silent = |address: &Address| matches!(self.takeover(address), Takeover::Leave(None));
+        // Our UID on an address that we never had, outside the cluster, is the mark of a copy of this cluster.
+        let is_a_copys = |address: &Address| {
+            address.mark.as_ref().is_some_and(|mark| mark.uid == self.service.record.uid) && is_silent(address)
+        };
+        self.candidates(spec)
+            .into_iter()
+            .filter(|address| !is_a_copys(address))
+            .min_by_key(|address| is_silent(address))
     }
 
     /// Those that meet the request, the likeliest first.
@@ -113,9 +121,11 @@ impl<'a> Inheritance<'a, '_> {
                 Some(node) if !is_outside && (node.has_reported || node.record.created > address.modified) => {
                     Takeover::Take
                 }
-                // A cluster that used the address after this Service was made may be the original of which we are a copy.
+                // A cluster that has this UID, or used the address after this Service was made, may be the original of which we are a copy.
                 Some(node) if node.record.ready != Readiness::Unknown => {
-                    match address.modified <= service.record.created + CLOCK_SKEW_SECONDS {
+                    match mark.uid != service.record.uid
+                        && address.modified <= service.record.created + CLOCK_SKEW_SECONDS
+                    {
                         true => Takeover::Take,
                         false => {
                             let message = format!(

@@ -108,9 +108,10 @@ pub fn claim(requirements: &Requirements, owners: &AddressOwners, addresses: &Ad
     };
     borrowed.iter().for_each(|held| held.record_in(&mut claim, service));
     let (earlier, ours) = (&service.claim, &requirements.cx.view.cluster_id);
-    if borrowed.is_empty() && owners.clusters.is_originals_claim(service) {
+    if let Some(original) = owners.clusters.original_of_claim(requirements.cx, service).filter(|_| borrowed.is_empty())
+    {
         // A copy remembers which addresses are the original's.
-        (claim.borrowed, claim.cluster) = (earlier.borrowed.clone(), earlier.cluster.clone());
+        (claim.borrowed, claim.cluster) = (earlier.borrowed.clone(), original.clone());
     } else if !borrowed.is_empty() && !earlier.cluster.is_empty() {
         claim.cluster = if ours.is_empty() { &earlier.cluster } else { ours }.clone();
     }

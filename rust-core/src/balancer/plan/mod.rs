@@ -101,7 +101,7 @@ fn plan_with_inventory<'a>(cx: &Context<'a>, clusters: OtherClusters, frontends:
     let mut outcomes = Vec::with_capacity(frontends.len());
     for frontend in serving.into_iter().chain(new) {
         let outcome = match frontend.service.phase {
-            Phase::Active => serve::next_steps(cx, &nodes, &mut owners, frontend),
+            Phase::Active => serve::next_steps(cx, &mut nodes, &mut owners, frontend),
             Phase::Releasing(since) => Outcome::Decided(release::decide(cx, &nodes, &owners, frontend, since)),
             Phase::Leaving | Phase::Unmanaged => Outcome::Decided(Decision::new(Verdict::Leaving)),
         };

@@ -96,7 +96,7 @@ impl<'a> AddressOwners<'a> {
     }
 
     fn grant_borrowed(&mut self, cx: &Context<'a>, nodes: &NodeTable, frontend: &mut Frontend<'a>) {
-        if self.clusters.is_originals_claim(frontend.service) {
+        if self.clusters.original_of_claim(cx, frontend.service).is_some() {
             return;
         }
         let sent: Vec<_> = frontend.service.sent_statuses().iter().map(Claim::of).collect();
@@ -157,7 +157,8 @@ impl<'a> AddressOwners<'a> {
         let is_node = nodes
             .get(instance)
             .is_some_and(|node| !is_copy || node.known.has_reported || node.known.record.ready != Readiness::Unknown);
-        let is_own_claim = !is_copy || !(service.claim.cluster.is_empty() || self.clusters.is_originals_claim(service));
+        let is_own_claim = !is_copy
+            || !(service.claim.cluster.is_empty() || self.clusters.copied_from.contains(&service.claim.cluster));
         !(is_node || (is_own_claim && service.claim.instances.contains(&instance)))
     }
 

@@ -17,7 +17,7 @@ use crate::cluster::events::Reason;
 
 pub fn next_steps<'a>(
     cx: &Context<'a>,
-    nodes: &NodeTable<'a>,
+    nodes: &mut NodeTable<'a>,
     owners: &mut AddressOwners<'a>,
     frontend: &Frontend<'a>,
 ) -> Outcome<'a> {
@@ -27,8 +27,10 @@ pub fn next_steps<'a>(
     let service = frontend.service;
     let mut next = NextSteps::default();
     let addresses = AddressSet::of(cx, nodes, owners, frontend, &mut next.findings);
-    for held in addresses.all() {
+    // What it has just acquired is taken for the Services that come after it.
+    for held in addresses.all().filter(|held| !held.is_among(&frontend.held)) {
         owners.assign(held.address.id, service.known);
+        held.address.instance.into_iter().for_each(|instance| nodes.record_holder(service, instance));
     }
     acquire::warn_of_lookalikes(&Inheritance { cx, nodes, owners, service }, &mut next.findings);
     let endpoints = (service.record.is_local() && cx.view.follows_endpoints).then(|| cx.view.endpoints(service.known));

@@ -7,6 +7,7 @@ mod placement;
 mod failover;
 mod ownership;
 mod restore;
+mod copies;
 mod outages;
 mod limits;
 mod replacement;

@@ -158,3 +158,16 @@ fn two_services_that_exchange_addresses_keep_serving_and_are_told_the_steps() {
     s.service("shop", annotated("floating-ip", "203.0.113.1")).plan();
     assert_eq!(["app", "shop"].map(|name| s.record(name).status.ingress[0].ip.clone()), ["203.0.113.2", "203.0.113.1"]);
 }
+
+#[test]
+fn two_services_that_borrow_addresses_on_one_node_do_not_share_its_port() {
+    let mut s = Scenario::new();
+    s.add_address("one", "203.0.113.8", "", Some("a")).add_address("two", "203.0.113.9", "", Some("a"));
+    assert_snapshot!(s.add_service("app", annotated("floating-ip-name", "one")).add_service("shop", annotated("floating-ip-name", "two")).plan(), @r"
+    shop: record the claim
+    app: publish [203.0.113.8, a] Served by node a
+    shop: detach 203.0.113.9 from a
+    shop: attach 203.0.113.9 to b (PortInUse)
+    shop: publish [203.0.113.9, b] Served by node b
+    ");
+}
