@@ -43,11 +43,12 @@ async fn listed_session(shared: &Shared, node: &NodeRecord) -> Result<(Arc<Sessi
     Ok((session, since))
 }
 
-/// These calls carry only the Node's identity, so its IPs come from the view.
-fn with_ips(shared: &Shared, node: NodeRecord) -> NodeRecord {
+/// These calls carry only the Node's identity, so its IPs and readiness come from the view.
+fn with_status(shared: &Shared, node: NodeRecord) -> NodeRecord {
     let view = shared.view.lock();
     let Some(known) = view.node(&node.name).filter(|known| known.record.uid == node.uid) else { return node };
-    NodeRecord { node_ip: known.record.node_ip.clone(), addresses: known.record.addresses.clone(), ..node }
+    let known = &known.record;
+    NodeRecord { node_ip: known.node_ip.clone(), addresses: known.addresses.clone(), ready: known.ready, ..node }
 }
 
 pub async fn is_shut_down(shared: &Shared, node: NodeRecord) -> Result<bool> {
@@ -59,7 +60,7 @@ pub async fn is_shut_down(shared: &Shared, node: NodeRecord) -> Result<bool> {
     let (session, since) = listed_session(shared, &node).await?;
     let state = match id {
         Some(id) => session.inventory.lock().instances.get(id).map(|instance| instance.state),
-        None => match find(shared, &session, &with_ips(shared, node), since).await? {
+        None => match find(shared, &session, &with_status(shared, node), since).await? {
             Match::One(instance) => Some(instance.state),
             _ => None,
         },
@@ -75,7 +76,7 @@ pub async fn exists(shared: &Shared, node: NodeRecord) -> Result<bool> {
         _ => return Ok(true),
     };
     let (session, since) = listed_session(shared, &node).await?;
-    let node = with_ips(shared, node);
+    let node = with_status(shared, node);
     if !is_missing(shared, &session, &node, id, since).await? {
         return Ok(true);
     }

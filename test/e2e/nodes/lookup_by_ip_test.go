@@ -125,6 +125,9 @@ func TestANodeIsKeptWhileItsIPMatchesOrCannotBeLookedUp(t *testing.T) {
 	taken := addInstance(env, simctl.InstanceSpec{Name: "replacement"})
 	env.CreateNode("replacement")
 	env.CreateNode("stale", testbed.Ready(corev1.ConditionUnknown), testbed.NodeIP(taken.PrimaryNIC().IPv4))
+	claimed := addInstance(env, simctl.InstanceSpec{Name: "claimed"})
+	env.CreateNode("claimed")
+	env.CreateNode("reporting", notReady, testbed.NodeIP(claimed.PrimaryNIC().IPv4))
 	created := env.CreateNode("no-ip", notReady).CreationTimestamp.Time
 	env.AwaitEvent("unmatched", "OxideUnavailable")
 
@@ -138,7 +141,7 @@ func TestANodeIsKeptWhileItsIPMatchesOrCannotBeLookedUp(t *testing.T) {
 	env.AwaitNodeGone("unmatched")
 	env.AwaitNodeGone("stale")
 	env.AwaitNode("matched", "to be tainted", isShutDown)
-	holdNodes(env, "wait", isWaiting, "matched")
+	holdNodes(env, "wait", isWaiting, "matched", "reporting")
 }
 
 func TestTheHostnameAddressIsLowerCase(t *testing.T) {
