@@ -27,7 +27,7 @@ pub struct OtherClusters {
 /// A cluster ID under which some of our Services got their addresses.
 #[derive(Default)]
 struct SameServices<'a> {
-    /// When the newest was created of the Services whose status still has an address that it marked.
+    /// When the newest was created of the Services whose status still has an address that it marked or borrowed.
     newest_service: Option<i64>,
     /// We have taken ourselves for its copy before.
     has_stand_ins: bool,
@@ -64,6 +64,11 @@ impl OtherClusters {
         id.is_empty() || cx.view.cluster_id.is_empty() || id == cx.view.cluster_id || self.former.contains(id)
     }
 
+    /// Whether it is marked by a cluster of which we are a copy.
+    pub fn is_originals(&self, address: &Address) -> bool {
+        address.mark.as_ref().is_some_and(|mark| self.copied_from.contains(&mark.cluster))
+    }
+
     /// The original's ID, if the Service's claim came with the copy and so is about the original's addresses.
     pub fn original_of_claim(&self, cx: &Context, service: &Service) -> Option<&String> {
         let claim = &service.claim;
@@ -81,7 +86,11 @@ impl OtherClusters {
         let mut found: BTreeMap<&str, SameServices> = BTreeMap::new();
         for service in cx.view.services().filter(|service| !self.may_be_ours(cx, &service.claim.cluster)) {
             let borrowed = service.claim.borrowed.iter().filter_map(|&id| cx.inventory.addresses.get(id));
-            found.entry(&service.claim.cluster).or_default().addresses.extend(borrowed);
+            let other = found.entry(&service.claim.cluster).or_default();
+            if borrowed.clone().any(|address| service.listed.contains(&address.ip)) {
+                other.newest_service = other.newest_service.max(Some(service.record.created));
+            }
+            other.addresses.extend(borrowed);
         }
         let marked = cx.inventory.addresses.values().filter_map(|address| Some((address, address.mark.as_ref()?)));
         let (ours, theirs): (Vec<_>, Vec<_>) = marked.partition(|(_, mark)| self.may_be_ours(cx, &mark.cluster));

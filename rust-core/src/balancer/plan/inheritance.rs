@@ -61,9 +61,12 @@ impl<'a> Inheritance<'a, '_> {
     /// The earlier address that a new one would stand in for.
     pub fn unavailable_one(&self, spec: &AddressSpec) -> Option<&'a Address> {
         let is_silent = |address: &Address| matches!(self.takeover(address), Takeover::Leave(None));
-        // Our UID on an address that we never had, outside the cluster, is the mark of a copy of this cluster.
+        // Our UID on an address that we never had is the mark of a copy of this cluster.
         let is_a_copys = |address: &Address| {
-            address.mark.as_ref().is_some_and(|mark| mark.uid == self.service.record.uid) && is_silent(address)
+            address.mark.as_ref().is_some_and(|mark| mark.uid == self.service.record.uid)
+                && !self.service.lists(address.ip)
+                && !self.service.claim.owned.contains(&address.id)
+                && !self.owners.clusters.is_originals(address)
         };
         self.candidates(spec)
             .into_iter()

@@ -108,6 +108,11 @@ pub fn claim(requirements: &Requirements, owners: &AddressOwners, addresses: &Ad
     };
     borrowed.iter().for_each(|held| held.record_in(&mut claim, service));
     let (earlier, ours) = (&service.claim, &requirements.cx.view.cluster_id);
+    if claim.owned.is_empty() {
+        // Until a stand-in's mark says so, nothing else shows that the Service had the original's address.
+        let had = earlier.owned.iter().filter_map(|&id| requirements.cx.inventory.addresses.get(id));
+        claim.owned = had.filter(|address| owners.clusters.is_originals(address)).map(|address| address.id).collect();
+    }
     if let Some(original) = owners.clusters.original_of_claim(requirements.cx, service).filter(|_| borrowed.is_empty())
     {
         // A copy remembers which addresses are the original's.

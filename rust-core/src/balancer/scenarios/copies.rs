@@ -142,3 +142,51 @@ fn a_copy_leaves_what_an_earlier_release_borrowed_without_naming_its_cluster() {
     let steps = s.attach("203.0.113.9", None).plan();
     assert!(!steps.contains("attach 203.0.113.9") && steps.contains("looks like a copy"), "{steps}");
 }
+
+#[test]
+fn a_copy_that_has_no_node_at_first_can_still_go_back_to_the_earlier_address() {
+    let mut s = Scenario::served();
+    s.delete_node("a").delete_node("b").delete_node("c").cluster_id("restored").plan();
+    assert_snapshot!(s.restart().add_node("d", &[Family::V4]).plan(), @r"
+    app: Warning FloatingIPNotInherited: this Service does not get its earlier address 203.0.113.1 (k8s-web-app), but another: it is cluster this-cluster's, and this cluster looks like a copy of that one; if that cluster is gone, or is this one under an earlier ID, add this-cluster to previousClusterIDs
+    app: allocate 203.0.113.2 as k8s-web-app-3f84c6b7c6
+    app: attach 203.0.113.2 to d
+    app: publish [203.0.113.2, d] Served by node d
+    ");
+    assert_snapshot!(s.attach("203.0.113.1", None).settings("previousClusterIDs: [this-cluster]").plan(), @r"
+    app: attach 203.0.113.1 to d
+    app: mark 203.0.113.1 uid=app service=web/app cluster=restored
+    app: publish [203.0.113.1, d] Served by node d
+    app: delete 203.0.113.2
+    app: record the claim
+    ");
+}
+
+#[test]
+fn a_copy_that_has_no_node_deletes_a_service_and_leaves_its_address() {
+    let mut s = Scenario::served();
+    s.delete_node("a").delete_node("b").delete_node("c").cluster_id("restored").plan();
+    assert_snapshot!(s.delete_service("app").plan(), @"app: publish []");
+}
+
+#[test]
+fn a_new_address_of_the_original_is_no_stand_in_for_its_copys() {
+    let mut s = Scenario::new();
+    assert_snapshot!(s.add_service("app", plain).add_marked("203.0.113.9", "uid=app cluster=drill", None).plan(), @r"
+    app: allocate 203.0.113.1 as k8s-web-app-3f84c6b7c6
+    app: attach 203.0.113.1 to a
+    app: publish [203.0.113.1, a] Served by node a
+    ");
+}
+
+#[test]
+fn a_changed_cluster_id_keeps_a_borrowed_address_that_is_attached_nowhere() {
+    let mut s = Scenario::new();
+    s.add_address("shop", "203.0.113.9", "", None).add_service("app", annotated("floating-ip-name", "shop"));
+    s.service("app", local).plan();
+    s.cluster_id("renamed").plan();
+    assert_snapshot!(s.node("c", |node| node.heartbeat += 1).wait(120).plan(), @r"
+    app: Warning NoEligibleNode: 0 of 3 nodes can take the address: 3 no ready endpoint; add a node or lift one of these
+    app: record the claim
+    ");
+}
