@@ -33,6 +33,8 @@ pub struct Claim {
     pub adopted: String,
     /// The cluster that borrowed, so that a copy of it does not take the addresses.
     pub cluster: String,
+    /// In a copy of a cluster, the original's addresses that the Service had, until it has its own.
+    pub originals: BTreeSet<Uuid>,
     /// Fields of a later release, carried through unchanged.
     pub unknown: Vec<String>,
 }
@@ -55,6 +57,7 @@ impl Claim {
                 "unasked" => claim.unasked = set_of(value),
                 "adopted" => claim.adopted = value.to_owned(),
                 "cluster" => claim.cluster = mark::unescape(value),
+                "originals" => claim.originals = set_of(value),
                 _ => claim.unknown.push(field.to_owned()),
             }
         }
@@ -83,6 +86,7 @@ impl Claim {
             ("unasked", text::join(&self.unasked, ",")),
             ("adopted", self.adopted.clone()),
             ("cluster", mark::escape(&self.cluster)),
+            ("originals", text::join(&self.originals, ",")),
         ];
         let fields = fields.iter().filter(|(_, value)| !value.is_empty()).map(|(key, value)| format!("{key}={value}"));
         (*self != Self::default()).then(|| Condition {

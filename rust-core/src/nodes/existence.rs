@@ -98,7 +98,7 @@ pub async fn exists(shared: &Shared, node: NodeRecord) -> Result<bool> {
         now.record.uid == node.uid
             && now.record.identity() == node.identity()
             && now.record.ready != Readiness::True
-            && (id.is_some() || node_ips(&now.record) == node_ips(&node))
+            && (id.is_some() || (node_ips(&now.record) == node_ips(&node) && now.record.ready == node.ready))
     });
     Ok(!is_same)
 }

@@ -27,10 +27,10 @@ pub struct OtherClusters {
 /// A cluster ID under which some of our Services got their addresses.
 #[derive(Default)]
 struct SameServices<'a> {
-    /// When the newest was created of the Services whose status still has an address that it marked or borrowed.
+    /// When the newest was created of the Services whose status still has an address that it marked.
     newest_service: Option<i64>,
     /// We have taken ourselves for its copy before.
-    has_stand_ins: bool,
+    was_found_original: bool,
     /// All that it has marked or borrowed.
     addresses: Vec<&'a Address>,
 }
@@ -86,11 +86,7 @@ impl OtherClusters {
         let mut found: BTreeMap<&str, SameServices> = BTreeMap::new();
         for service in cx.view.services().filter(|service| !self.may_be_ours(cx, &service.claim.cluster)) {
             let borrowed = service.claim.borrowed.iter().filter_map(|&id| cx.inventory.addresses.get(id));
-            let other = found.entry(&service.claim.cluster).or_default();
-            if borrowed.clone().any(|address| service.listed.contains(&address.ip)) {
-                other.newest_service = other.newest_service.max(Some(service.record.created));
-            }
-            other.addresses.extend(borrowed);
+            found.entry(&service.claim.cluster).or_default().addresses.extend(borrowed);
         }
         let marked = cx.inventory.addresses.values().filter_map(|address| Some((address, address.mark.as_ref()?)));
         let (ours, theirs): (Vec<_>, Vec<_>) = marked.partition(|(_, mark)| self.may_be_ours(cx, &mark.cluster));
@@ -101,8 +97,8 @@ impl OtherClusters {
             if service.listed.contains(&address.ip) || service.claim.owned.contains(&address.id) {
                 let other = found.entry(&mark.cluster).or_default();
                 other.newest_service = other.newest_service.max(Some(service.record.created));
-            } else if stood_in_for.contains(&address.id) {
-                found.entry(&mark.cluster).or_default().has_stand_ins = true;
+            } else if stood_in_for.contains(&address.id) || service.claim.originals.contains(&address.id) {
+                found.entry(&mark.cluster).or_default().was_found_original = true;
             }
         }
         for (address, mark) in theirs {
@@ -134,6 +130,6 @@ impl SameServices<'_> {
             Some(turned_unknown) => turned_unknown.plus(cx.settings.settle_time),
             None => cx.started().plus(STALE_READY_LASTS),
         };
-        !self.has_stand_ins && cx.view.nodes().any(may_be_stale) && cx.wait_until(until)
+        !self.was_found_original && cx.view.nodes().any(may_be_stale) && cx.wait_until(until)
     }
 }

@@ -110,8 +110,9 @@ pub fn claim(requirements: &Requirements, owners: &AddressOwners, addresses: &Ad
     let (earlier, ours) = (&service.claim, &requirements.cx.view.cluster_id);
     if claim.owned.is_empty() {
         // Until a stand-in's mark says so, nothing else shows that the Service had the original's address.
-        let had = earlier.owned.iter().filter_map(|&id| requirements.cx.inventory.addresses.get(id));
-        claim.owned = had.filter(|address| owners.clusters.is_originals(address)).map(|address| address.id).collect();
+        let had = earlier.owned.union(&earlier.originals).filter_map(|&id| requirements.cx.inventory.addresses.get(id));
+        claim.originals =
+            had.filter(|address| owners.clusters.is_originals(address)).map(|address| address.id).collect();
     }
     if let Some(original) = owners.clusters.original_of_claim(requirements.cx, service).filter(|_| borrowed.is_empty())
     {

@@ -180,13 +180,14 @@ fn a_new_address_of_the_original_is_no_stand_in_for_its_copys() {
 }
 
 #[test]
-fn a_changed_cluster_id_keeps_a_borrowed_address_that_is_attached_nowhere() {
-    let mut s = Scenario::new();
-    s.add_address("shop", "203.0.113.9", "", None).add_service("app", annotated("floating-ip-name", "shop"));
-    s.service("app", local).plan();
-    s.cluster_id("renamed").plan();
-    assert_snapshot!(s.node("c", |node| node.heartbeat += 1).wait(120).plan(), @r"
-    app: Warning NoEligibleNode: 0 of 3 nodes can take the address: 3 no ready endpoint; add a node or lift one of these
-    app: record the claim
+fn a_copy_does_not_take_the_originals_address_once_its_description_is_erased() {
+    let mut s = Scenario::served();
+    s.delete_node("a").delete_node("b").delete_node("c").cluster_id("drill").plan();
+    s.attach("203.0.113.1", None)
+        .address("203.0.113.1", |address| Some(Address { mark: None, description: String::new(), ..address }));
+    assert_snapshot!(s.add_node("d", &[Family::V4]).plan(), @r"
+    app: allocate 203.0.113.2 as k8s-web-app-3f84c6b7c6
+    app: attach 203.0.113.2 to d
+    app: publish [203.0.113.2, d] Served by node d
     ");
 }
