@@ -12,6 +12,7 @@ use crate::balancer::model::history::{Failure, History};
 use crate::balancer::model::output::Read;
 use crate::balancer::model::retry::Retry;
 use crate::balancer::model::step::{FrontendId, Operation, PlannedStep, Step, Subject};
+use crate::base::clock::Moment;
 use crate::cluster::Claim;
 use crate::inventory::{Address, Attachment};
 
@@ -146,7 +147,15 @@ impl<'a> Frontend<'a> {
             (None, Some(failed)) => failed,
             (None, None) => return Activity::Idle,
         };
+        let since = self.left_while_served(cx, subject).unwrap_or(*since);
         if cx.wait_until(since.plus(STEP_PATIENCE)) { Activity::Busy } else { Activity::Overdue }
+    }
+
+    /// When the main address left its node, if the status has yet to say so. A move can take several steps.
+    fn left_while_served(&self, cx: &Context, subject: Subject) -> Option<Moment> {
+        let Subject::Address(id) = subject else { return None };
+        let (_, left) = self.history.departures.get(&id).filter(|_| self.service.is_served())?;
+        (self.service.status().proxy_ips().next()? == cx.inventory.addresses.get(id)?.ip).then_some(*left)
     }
 
     /// Asks whether an attach has finished, unless a step is finding that out. Returns whether a first answer is still to come.
