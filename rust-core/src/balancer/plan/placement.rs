@@ -4,6 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use uuid::Uuid;
+
 use super::eligibility::Requirements;
 use super::nodes::NodeState;
 use super::port_table::Listener;
@@ -106,6 +108,8 @@ struct Search<'a, 'p> {
     /// Why the addresses leave their holder, if they have one.
     leaving: Option<NodeProblem>,
     last_holder: Option<NodeState<'a>>,
+    /// The instance with an address of the frontend's that waits to be published beside these.
+    gone_ahead_to: Option<Uuid>,
     /// The addresses have never served.
     is_new: bool,
 }
@@ -114,6 +118,9 @@ struct Search<'a, 'p> {
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Drawbacks {
     is_cordoned: bool,
+    /// Another of the frontend's addresses has gone ahead to some other node, and would have to move again.
+    is_apart: bool,
+
     /// When it was last down or silent, if lately. The longer ago the better.
     last_trouble: Option<Moment>,
     lacks_a_family: bool,
@@ -132,7 +139,12 @@ impl<'a, 'p> Search<'a, 'p> {
         let left = addresses.clone().find_map(|a| nodes.get(frontend.history.departures.get(&a.id)?.0.instance?));
         let last_holder = left.or_else(|| status.node_ips().find_map(|ip| nodes.with_ip(ip)));
         let is_new = leaving.is_none() && !addresses.any(|address| frontend.service.lists(address.ip));
-        Self { required, leaving, last_holder, is_new }
+        let ahead = frontend
+            .held
+            .iter()
+            .filter(|held| !held.is_among(&required.addresses) && !frontend.service.lists(held.address.ip));
+        let gone_ahead_to = ahead.filter(|_| leaving.is_some()).find_map(|&held| frontend.position(held));
+        Self { required, leaving, last_holder, gone_ahead_to, is_new }
     }
 
     /// Neither the first node by name nor the last holder should lose by being read last.
@@ -180,6 +192,8 @@ impl<'a, 'p> Search<'a, 'p> {
         let endpoints = self.required.endpoints_on(node).filter(|_| !self.is_new);
         Drawbacks {
             is_cordoned: node.known.record.is_cordoned(),
+            is_apart: self.gone_ahead_to.is_some_and(|id| id != node.id),
+
             last_trouble: last_trouble.filter(|&at| !self.is_new && at.plus(TROUBLE_LASTS) > cx.now),
             lacks_a_family: families.iter().any(|&family| node.ip(family).is_none()),
             is_not_the_last_holder: self.last_holder.is_some_and(|last| last.id != node.id),

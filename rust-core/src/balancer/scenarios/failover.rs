@@ -295,3 +295,16 @@ fn a_node_that_has_just_been_down_is_the_last_choice() {
     app: publish [203.0.113.1, c] Served by node c
     ");
 }
+
+#[test]
+fn a_second_family_waits_on_one_node_while_the_main_address_is_stuck() {
+    let mut s = Scenario::served();
+    s.settings("loadBalancers: {placement: spread}").fail("detach", Fault::Invalid);
+    s.instance("a", InstanceState::Failed).plan();
+    assert_snapshot!(s.service("app", dual_stack("PreferDualStack")).plan(), @r"
+    app: allocate 2001:db8::1 as k8s-web-app-757fa18c78
+    app: attach 2001:db8::1 to b
+    app: Warning HolderFailed: instance a has failed, and Oxide does not detach 203.0.113.1 from a failed instance; run `oxide instance stop --instance 00000000-0000-0000-0000-00ca978112ca` and start it again once the address has moved, or set loadBalancers.recoverFailedHolders
+    app: publish [203.0.113.1, 2001:db8::1, b/v6] not served: HolderFailed
+    ");
+}
