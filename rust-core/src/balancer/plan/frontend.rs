@@ -142,20 +142,21 @@ impl<'a> Frontend<'a> {
         let running = self.history.running.iter().find(|(planned, _)| planned.step.subject() == subject);
         let unread = || self.history.reread_after.get(&subject).filter(|&&failed| !cx.require_addresses_after(failed));
         let since = match (running, unread()) {
-            (Some((_, began)), _) => began,
+            (Some((planned, began)), _) => self.left_while_served(&planned.step).unwrap_or(began),
             (None, Some(_)) if cx.inventory.addresses.error.is_some() => return Activity::Overdue,
             (None, Some(failed)) => failed,
             (None, None) => return Activity::Idle,
         };
-        let since = self.left_while_served(cx, subject).unwrap_or(*since);
+
         if cx.wait_until(since.plus(STEP_PATIENCE)) { Activity::Busy } else { Activity::Overdue }
     }
 
-    /// When the main address left its node, if the status has yet to say so. A move can take several steps.
-    fn left_while_served(&self, cx: &Context, subject: Subject) -> Option<Moment> {
-        let Subject::Address(id) = subject else { return None };
-        let (_, left) = self.history.departures.get(&id).filter(|_| self.service.is_served())?;
-        (self.service.status().proxy_ips().next()? == cx.inventory.addresses.get(id)?.ip).then_some(*left)
+    /// When the main address left its node, if this step resumes that move and the status has yet to tell of it.
+    fn left_while_served(&self, step: &Step) -> Option<&Moment> {
+        let Step::Move { address, .. } = step else { return None };
+        let is_main = self.service.status().proxy_ips().next() == Some(address.ip);
+        let (_, left) = self.history.departures.get(&address.id)?;
+        (is_main && address.instance.is_none() && self.service.is_served()).then_some(left)
     }
 
     /// Asks whether an attach has finished, unless a step is finding that out. Returns whether a first answer is still to come.
