@@ -76,10 +76,10 @@ pub fn choose<'a>(
         return waiting;
     }
 
-    // 4. With no such node, they stay on a holder that works. If detached, they go back to the last one.
+    // 4. With no such node, they stay on a holder that works. If detached, those that have served go back to the last one.
     let target = match holder {
         Some(Holder { node, problem }) => problem.filter(|problem| problem.impact() != Impact::Down).map(|_| node),
-        None => search.last_holder.filter(|node| node.is_up() && search.is_detached()),
+        None => search.last_holder.filter(|node| node.is_up() && search.is_detached() && !search.is_new),
     };
     let shortage = || match is_blind {
         true => "the instances cannot be read from Oxide".to_owned(),
@@ -108,7 +108,7 @@ struct Search<'a, 'p> {
     /// Why the addresses leave their holder, if they have one.
     leaving: Option<NodeProblem>,
     last_holder: Option<NodeState<'a>>,
-    /// The instance with an address of the frontend's that waits to be published beside these.
+    /// The instance that another of the frontend's addresses has reached before these.
     gone_ahead_to: Option<Uuid>,
     /// The addresses have never served.
     is_new: bool,
@@ -139,11 +139,9 @@ impl<'a, 'p> Search<'a, 'p> {
         let left = addresses.clone().find_map(|a| nodes.get(frontend.history.departures.get(&a.id)?.0.instance?));
         let last_holder = left.or_else(|| status.node_ips().find_map(|ip| nodes.with_ip(ip)));
         let is_new = leaving.is_none() && !addresses.any(|address| frontend.service.lists(address.ip));
-        let ahead = frontend
-            .held
-            .iter()
-            .filter(|held| !held.is_among(&required.addresses) && !frontend.service.lists(held.address.ip));
-        let gone_ahead_to = ahead.filter(|_| leaving.is_some()).find_map(|&held| frontend.position(held));
+        let is_elsewhere = |id: &Uuid| required.addresses.iter().all(|held| held.address.instance != Some(*id));
+        let others = frontend.held.iter().filter(|held| leaving.is_some() && !held.is_among(&required.addresses));
+        let gone_ahead_to = others.filter_map(|&held| frontend.position(held)).find(is_elsewhere);
         Self { required, leaving, last_holder, gone_ahead_to, is_new }
     }
 

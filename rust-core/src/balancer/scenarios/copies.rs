@@ -191,3 +191,16 @@ fn a_copy_does_not_take_the_originals_address_once_its_description_is_erased() {
     app: publish [203.0.113.2, d] Served by node d
     ");
 }
+
+#[test]
+fn a_changed_cluster_id_gets_its_address_back_when_its_silent_nodes_return() {
+    let mut s = Scenario::served();
+    s.ready("a", Readiness::Unknown).ready("b", Readiness::Unknown).ready("c", Readiness::Unknown);
+    let steps = s.attach("203.0.113.1", None).cluster_id("renamed").wait(120).plan();
+    assert!(!steps.contains("allocate"), "in a copy, the last holder is the original's instance: {steps}");
+    assert_snapshot!(s.ready("b", Readiness::True).plan(), @r"
+    app: attach 203.0.113.1 to b
+    app: mark 203.0.113.1 uid=app service=web/app cluster=renamed
+    app: publish [203.0.113.1, b] Served by node b
+    ");
+}
