@@ -1,6 +1,5 @@
 #!/usr/bin/env bash
 # Builds the last commit from a fresh clone, and uses the binary and the chart after the clone is gone.
-# It compiles everything from nothing, so it takes several minutes.
 set -euo pipefail
 
 name=oxide-cloud-controller-manager
@@ -41,6 +40,14 @@ test_dependencies() {
   fi
 }
 
+# Other people's crates take most of a release build. Ours are compiled from the clone.
+reuse_compiled_crates() {
+  [[ -d $repository/target/release ]] || return 0
+  mkdir target
+  cp -a "$repository/target/release" target
+  cargo clean --locked --release --package oxide-ccm-core
+}
+
 test_relinking() {
   step "A changed archive is linked in"
   sed -i 's/is absent or empty/has been relinked/' rust-core/src/config/credentials.rs
@@ -74,6 +81,7 @@ cd "$clone"
 version=$(sed -n 's/^version = "\(.*\)"$/\1/p' Cargo.toml)
 commit=$(git rev-parse --short=12 HEAD)
 test_dependencies
+reuse_compiled_crates
 make build chart
 [[ -z $(git status --porcelain) ]] || fail "building changed the clone: $(git status --porcelain)"
 mkdir "$shipped"
