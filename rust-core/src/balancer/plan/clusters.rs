@@ -94,12 +94,10 @@ impl OtherClusters {
         // The original finds its UIDs in its copy's marks too, but its Services never had those addresses.
         for (address, mark) in &theirs {
             let Some(service) = cx.view.service(&mark.uid) else { continue };
-            let is_originals = service.claim.originals.contains(&address.id);
-            if service.listed.contains(&address.ip) || service.claim.owned.contains(&address.id) || is_originals {
+            if service.listed.contains(&address.ip) || service.claim.owned.contains(&address.id) {
                 let other = found.entry(&mark.cluster).or_default();
                 other.newest_service = other.newest_service.max(Some(service.record.created));
-            }
-            if is_originals || stood_in_for.contains(&address.id) {
+            } else if stood_in_for.contains(&address.id) || service.claim.originals.contains(&address.id) {
                 found.entry(&mark.cluster).or_default().was_found_original = true;
             }
         }

@@ -193,14 +193,15 @@ fn a_copy_does_not_take_the_originals_address_once_its_description_is_erased() {
 }
 
 #[test]
-fn a_changed_cluster_id_gets_its_address_back_when_its_silent_nodes_return() {
+fn a_copy_stays_one_when_an_old_node_reports_while_nothing_is_attached() {
     let mut s = Scenario::served();
     s.ready("a", Readiness::Unknown).ready("b", Readiness::Unknown).ready("c", Readiness::Unknown);
     let steps = s.attach("203.0.113.1", None).cluster_id("renamed").wait(120).plan();
     assert!(!steps.contains("allocate"), "in a copy, the last holder is the original's instance: {steps}");
     assert_snapshot!(s.ready("b", Readiness::True).plan(), @r"
-    app: attach 203.0.113.1 to b
-    app: mark 203.0.113.1 uid=app service=web/app cluster=renamed
-    app: publish [203.0.113.1, b] Served by node b
+    app: Warning FloatingIPNotInherited: this Service does not get its earlier address 203.0.113.1 (k8s-web-app), but another: it is cluster this-cluster's, and this cluster looks like a copy of that one; if that cluster is gone, or is this one under an earlier ID, add this-cluster to previousClusterIDs
+    app: allocate 203.0.113.2 as k8s-web-app-3f84c6b7c6
+    app: attach 203.0.113.2 to b
+    app: publish [203.0.113.2, b] Served by node b
     ");
 }
