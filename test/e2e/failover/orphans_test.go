@@ -13,7 +13,7 @@ import (
 // newOrphanScene has one orphan among addresses that only look like one. No controller runs.
 func newOrphanScene(t *testing.T) (s scene, orphan simctl.FloatingIP) {
 	t.Helper()
-	const bare = "Managed by oxide-cloud-controller-manager."
+	const bare = fixture.UpstreamDescription
 	s = newScene(t)
 	orphan = s.ServeOn("w2", "web/gone")
 	s.ServeOn("w3", "web/kept", testbed.Annotation("floating-ip-retain", "true"))

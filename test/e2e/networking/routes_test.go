@@ -53,7 +53,7 @@ func TestRouteDriftIsRepairedAndForeignRoutesStay(t *testing.T) {
 	ours := list()
 	// Each lies in the cluster's range and is no Node's, so the framework would delete it if it were listed.
 	for name, description := range map[string]string{
-		"by-hand": "", "k8s-w9": "Managed by oxide-cloud-controller-manager.", "other-cluster": mark + "node=w1 cluster=other",
+		"by-hand": "", "k8s-w9": fixture.UpstreamDescription, "other-cluster": mark + "node=w1 cluster=other",
 	} {
 		env.OK(env.Sim.AddRoute(simctl.DefaultVPC, "pods", simctl.Route{
 			Name: name, Description: description,

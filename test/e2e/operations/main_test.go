@@ -18,7 +18,7 @@ const (
 	hold = 3 * time.Second
 	// quickResync ends inside loadBalancers, so a test can append more keys of that section.
 	quickResync         = "loadBalancers:\n  resyncPeriod: 1s\n"
-	upstreamDescription = "Managed by oxide-cloud-controller-manager."
+	upstreamDescription = fixture.UpstreamDescription
 
 	requestsMetric = "oxide_ccm_api_requests_total"
 	healthyMetric  = "oxide_ccm_credentials_healthy"

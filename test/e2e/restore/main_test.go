@@ -22,7 +22,7 @@ const (
 	app  = fixture.App
 	shop = "web/shop"
 	// sentence is all of upstream's description, and the start of our mark.
-	sentence = "Managed by oxide-cloud-controller-manager."
+	sentence = fixture.UpstreamDescription
 )
 
 // startAs replaces the controller with one that manages the firewall and releases orphans.

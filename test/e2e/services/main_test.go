@@ -20,7 +20,7 @@ const (
 	// appName is the floating IP name of app under the default --cluster-name.
 	appName = "kubernetes-web-app"
 	// upstreamDescription is what Oxide's own controller writes.
-	upstreamDescription = "Managed by oxide-cloud-controller-manager."
+	upstreamDescription = fixture.UpstreamDescription
 )
 
 var ipv6Only = testbed.Families(corev1.IPFamilyPolicySingleStack, corev1.IPv6Protocol)

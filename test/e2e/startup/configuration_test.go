@@ -148,7 +148,7 @@ func TestWithoutTheServiceControllerServicesAreLeftAlone(t *testing.T) {
 	// Both would be worked on at once: one has no address, and the other's is detached.
 	env.CreateService("web/new", testbed.Ports(testbed.TCP(80)))
 	env.CreateService(fixture.App)
-	left := fixture.Must(env.Sim.AddFloatingIP(simctl.FloatingIPSpec{Name: "kubernetes-web-app", Description: "Managed by oxide-cloud-controller-manager."}))(t)
+	left := fixture.Must(env.Sim.AddFloatingIP(simctl.FloatingIPSpec{Name: "kubernetes-web-app", Description: fixture.UpstreamDescription}))(t)
 	fixture.Must(env.Cluster.PublishService(t.Context(), fixture.App, left.IP, "172.30.0.5"))(t)
 	env.StartController(fixture.Brisk(), fixture.Flags("--controllers=*,-service-lb-controller"))
 
