@@ -18,10 +18,13 @@ import (
 const (
 	probeTimeout    = 500 * time.Millisecond
 	firstSourcePort = 2000
+	sourcePorts     = 60000
 )
 
 // probes gives each probe its own source port, so that none meets an earlier one's connection tracking.
 var probes atomic.Int32
+
+func nextSourcePort() int { return firstSourcePort + int(probes.Add(1))%sourcePorts }
 
 // Target is somewhere to send a probe.
 type Target struct {
@@ -36,7 +39,9 @@ func TCP(ip string, port int32) Target { return Target{corev1.ProtocolTCP, ip, p
 // UDP returns a UDP Target.
 func UDP(ip string, port int32) Target { return Target{corev1.ProtocolUDP, ip, port} }
 
-func (t Target) String() string { return fmt.Sprintf("%s %s:%d", t.Protocol, t.IP, t.Port) }
+func (t Target) String() string { return fmt.Sprintf("%s %s", t.Protocol, t.address()) }
+
+func (t Target) address() string { return net.JoinHostPort(t.IP, fmt.Sprint(t.Port)) }
 
 // Outcome is what became of one probe.
 type Outcome struct {
@@ -53,11 +58,11 @@ type Client struct {
 	lab *Lab
 }
 
-// AddClient makes a host outside the VPC.
-func (l *Lab) AddClient(ip string) *Client {
+// AddClient makes a host outside the VPC, with at most one address of each family.
+func (l *Lab) AddClient(ips ...string) *Client {
 	l.T.Helper()
 	l.clients++
-	return &Client{Host: l.Rack.addLeaf(l.T, fmt.Sprintf("client%d", l.clients), ip), lab: l}
+	return &Client{Host: l.Rack.addLeaf(l.T, fmt.Sprintf("client%d", l.clients), ips...), lab: l}
 }
 
 // Client sends probes from the node itself.
@@ -68,34 +73,46 @@ func (c *Client) Probe(target Target) (outcome Outcome, err error) {
 	if err := c.lab.sync(); err != nil {
 		return outcome, err
 	}
-	sourcePort := firstSourcePort + int(probes.Add(1))
-	if failure := c.Do(func() error { return c.ask(target, sourcePort, &outcome.Reply) }); failure != nil {
+	sourcePort := nextSourcePort()
+	var failure error
+	if outcome.Reply, failure = c.askOnce(target, sourcePort); failure != nil {
 		outcome.Failure = failure.Error()
-		outcome.Firewalled, err = c.lab.Rack.dropped(c.IP, sourcePort)
+		outcome.Firewalled, err = c.lab.Rack.dropped(c.IPLike(target.IP), sourcePort)
 	}
 	return outcome, err
 }
 
-func (c *Client) ask(target Target, sourcePort int, reply *echo.Reply) error {
-	source := netip.AddrPortFrom(netip.MustParseAddr(c.IP), uint16(sourcePort))
-	dialer := net.Dialer{Timeout: probeTimeout, LocalAddr: net.TCPAddrFromAddrPort(source)}
+func (c *Client) askOnce(target Target, sourcePort int) (echo.Reply, error) {
+	conn, err := c.dial(target, sourcePort, probeTimeout)
+	if err != nil {
+		return echo.Reply{}, err
+	}
+	defer conn.Close()
+	return ask(conn, probeTimeout)
+}
+
+func (c *Client) dial(target Target, sourcePort int, timeout time.Duration) (conn net.Conn, err error) {
+	source := netip.AddrPortFrom(netip.MustParseAddr(c.IPLike(target.IP)), uint16(sourcePort))
+	dialer := net.Dialer{Timeout: timeout, LocalAddr: net.TCPAddrFromAddrPort(source)}
 	if target.Protocol == corev1.ProtocolUDP {
 		dialer.LocalAddr = net.UDPAddrFromAddrPort(source)
 	}
-	conn, err := dialer.Dial(strings.ToLower(string(target.Protocol)), net.JoinHostPort(target.IP, fmt.Sprint(target.Port)))
-	if err != nil {
+	err = c.Do(func() (err error) {
+		conn, err = dialer.Dial(strings.ToLower(string(target.Protocol)), target.address())
 		return err
+	})
+	return conn, err
+}
+
+func ask(conn net.Conn, timeout time.Duration) (reply echo.Reply, err error) {
+	if err := conn.SetDeadline(time.Now().Add(timeout)); err != nil {
+		return reply, err
 	}
-	defer conn.Close()
-	if err := conn.SetDeadline(time.Now().Add(probeTimeout)); err != nil {
-		return err
+	if _, err := conn.Write([]byte{0}); err != nil {
+		return reply, err
 	}
-	if target.Protocol == corev1.ProtocolUDP {
-		if _, err := conn.Write([]byte{0}); err != nil {
-			return err
-		}
-	}
-	return json.NewDecoder(conn).Decode(reply)
+	err = json.NewDecoder(conn).Decode(&reply)
+	return reply, err
 }
 
 // Await probes until the outcome is wanted.

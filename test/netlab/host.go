@@ -1,14 +1,17 @@
-// Package netlab carries real IPv4 packets between network namespaces, under
-// the simulator's floating IPs and firewall rules.
+// Package netlab carries real IPv4 and IPv6 packets between network namespaces,
+// under the simulator's floating IPs, external subnets and firewall rules.
 //
-//	client -- rack (NAT, VPC firewall, control plane) -- node -- pod
+//	client -- rack (NAT, routes, VPC firewall, control plane, controller) -- node -- pod
 //
-// The namespaces have no names and no link to the machine's own network. Only
-// the test process holds them, so they go with it however it ends.
+// The namespaces have no names and no link to the machine's own network, so the
+// controller's health checks reach only the lab's nodes. Only the test process
+// holds the namespaces, so they go with it however it ends.
 package netlab
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"runtime"
@@ -18,26 +21,56 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"oxide-ccm/test/netlab/echo"
 	"oxide-ccm/test/testbed"
 	"oxide-ccm/test/testbed/fixture"
 )
 
-// Host is a network namespace with one address.
+// Every link has two ends, so the same two hardware addresses do for all.
+const routerMAC, leafMAC = "02:00:00:00:00:01", "02:00:00:00:00:02"
+
+// Host is a network namespace with one address, or one of each family.
 type Host struct {
 	testbed.Network
-	IP   string
+	// IP is the first of IPs.
+	IP  string
+	IPs []string
+
 	path string
 }
 
-func newHost(t testing.TB, ip string) *Host {
+func newHost(t testing.TB, ips ...string) *Host {
 	t.Helper()
 	namespace := fixture.Must(unshareNetwork())(t)
 	t.Cleanup(func() { _ = namespace.Close() })
 	path := fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), namespace.Fd())
-	host := &Host{Network: testbed.Netns(path), IP: ip, path: path}
+	host := &Host{Network: testbed.Netns(path), IP: ips[0], IPs: ips, path: path}
+	require.NoError(t, host.Do(func() error {
+		return errors.Join(
+			os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0),
+			os.WriteFile("/proc/sys/net/ipv6/conf/all/forwarding", []byte("1"), 0),
+			// The machine may have IPv6 off, and a new address would be unusable for a second.
+			os.WriteFile("/proc/sys/net/ipv6/conf/all/disable_ipv6", []byte("0"), 0),
+			os.WriteFile("/proc/sys/net/ipv6/conf/default/accept_dad", []byte("0"), 0))
+	}))
 	host.configure(t, "link set lo up")
-	require.NoError(t, host.Do(func() error { return os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0) }))
 	return host
+}
+
+// IPLike returns the host's address of the same family as another address or block, or "".
+func (h *Host) IPLike(other string) string {
+	return cmp.Or(familyOf(other).keep(h.IPs...)...)
+}
+
+// Listen runs an echo backend on a port of the host's own, until the test ends.
+func (h *Host) Listen(t testing.TB, name string, port int) {
+	t.Helper()
+	var server *echo.Server
+	require.NoError(t, h.Do(func() (err error) {
+		server, err = echo.Start(name, port)
+		return err
+	}))
+	t.Cleanup(server.Close)
 }
 
 func unshareNetwork() (namespace *os.File, err error) {
@@ -62,31 +95,54 @@ func (h *Host) run(stdin, program string, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), testbed.DefaultTimeout)
 	defer cancel()
 	result, err := testbed.Command{Argv: h.Argv(program, args...)}.Run(ctx, stdin)
+	if err != nil {
+		err = fmt.Errorf("%w\n%s", err, stdin)
+	}
 	return result.Stdout, err
 }
 
-// configure runs ip(8) commands.
+// nft runs nft(8) commands as one transaction.
+func (h *Host) nft(script string) error {
+	_, err := h.run(script, "nft", "--file", "-")
+	return err
+}
+
+// ip runs ip(8) commands.
+func (h *Host) ip(commands ...string) error {
+	_, err := h.run(strings.Join(commands, "\n")+"\n", "ip", "-batch", "-")
+	return err
+}
+
 func (h *Host) configure(t testing.TB, commands ...string) {
 	t.Helper()
-	_, err := h.run(strings.Join(commands, "\n")+"\n", "ip", "-batch", "-")
-	require.NoError(t, err, commands)
+	require.NoError(t, h.ip(commands...))
 }
 
 // addLeaf makes a host that sends everything through h, over h's device of the
-// given name. As in a VPC, no two hosts share a segment, so h sees every packet.
-func (h *Host) addLeaf(t testing.TB, device, ip string) *Host {
+// given name. As in a VPC, no two hosts share a segment, so h sees every packet,
+// and no neighbour ever fails to resolve.
+func (h *Host) addLeaf(t testing.TB, device string, ips ...string) *Host {
 	t.Helper()
-	leaf := newHost(t, ip)
-	h.configure(t,
-		fmt.Sprintf("link add %s type veth peer name eth0 netns %s", device, leaf.path),
-		fmt.Sprintf("address add %s/32 dev %s", h.IP, device),
+	leaf := newHost(t, ips...)
+	here := []string{
+		fmt.Sprintf("link add %s address %s type veth peer name eth0 address %s netns %s", device, routerMAC, leafMAC, leaf.path),
 		fmt.Sprintf("link set %s up", device),
-		fmt.Sprintf("route add %s/32 dev %s", ip, device))
+	}
+	there := []string{"link set eth0 up"}
+	for _, ip := range ips {
+		router := h.IPLike(ip)
+		here = append(here,
+			fmt.Sprintf("address add %s dev %s", router, device),
+			fmt.Sprintf("neighbour add %s lladdr %s dev %s", ip, leafMAC, device),
+			fmt.Sprintf("route add %s dev %s", ip, device))
+		there = append(there,
+			fmt.Sprintf("address add %s dev eth0", ip),
+			fmt.Sprintf("neighbour add %s lladdr %s dev eth0", router, routerMAC),
+			fmt.Sprintf("route add %s via %s dev eth0 onlink", familyOf(ip).everywhere(), router))
+	}
+	h.configure(t, here...)
 	// The kernel takes its time over a dead namespace, and the next test wants the name.
 	t.Cleanup(func() { h.configure(t, "link delete "+device) })
-	leaf.configure(t,
-		fmt.Sprintf("address add %s/32 dev eth0", ip),
-		"link set eth0 up",
-		fmt.Sprintf("route add default via %s dev eth0 onlink", h.IP))
+	leaf.configure(t, there...)
 	return leaf
 }

@@ -3,82 +3,78 @@ package netlab
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 
-	"oxide-ccm/test/netlab/echo"
 	"oxide-ccm/test/simctl"
 	"oxide-ccm/test/testbed"
 	"oxide-ccm/test/testbed/fixture"
 )
 
-const (
-	clusterCIDR    = "10.244.0.0/16"
-	reportLogLines = 60
-)
+const reportLogLines = 60
+
+// Taking the device down would tell senders at once, which a real fault does not.
+const cutLink = `table inet cut {
+chain in { type filter hook prerouting priority raw; iifname eth0 drop; }
+chain out { type filter hook postrouting priority raw; oifname eth0 drop; }
+}
+`
+
+var clusterCIDRs = []string{"10.244.0.0/16", "fd00:244::/32"}
 
 // Node is the network of one instance.
 type Node struct {
 	*Host
 	Instance simctl.Instance
-	// PodCIDR is routed to the node.
+	// PodCIDR is the first of the blocks that are routed to the node for its pods.
 	PodCIDR string
 
-	lab  *Lab
-	pods int
-	// podPrefix is PodCIDR's first three bytes.
-	podPrefix string
+	lab      *Lab
+	podCIDRs []string
+	pods     int
+	proxy    *testbed.Process
 }
 
 // Plug connects an instance's primary NIC to the rack.
 func (l *Lab) Plug(instance simctl.Instance) *Node {
 	l.T.Helper()
 	nic := instance.PrimaryNIC()
-	podPrefix := fmt.Sprintf("10.244.%d", len(l.nodes)+1)
-	node := &Node{
-		Host:     l.Rack.addLeaf(l.T, device(nic), nic.IPv4),
-		Instance: instance, PodCIDR: podPrefix + ".0/24", lab: l, podPrefix: podPrefix,
-	}
-	l.Rack.configure(l.T, fmt.Sprintf("route add %s via %s dev %s onlink", node.PodCIDR, node.IP, device(nic)))
+	node := &Node{Host: l.Rack.addLeaf(l.T, device(nic), addresses(nic)...), Instance: instance, lab: l}
 	l.nodes = append(l.nodes, node)
+	node.podCIDRs = node.ofItsFamilies(fmt.Sprintf("10.244.%d.0/24", len(l.nodes)), fmt.Sprintf("fd00:244:%d::/64", len(l.nodes)))
+	node.PodCIDR = node.podCIDRs[0]
+	for _, block := range node.podCIDRs {
+		l.Rack.configure(l.T, node.route(block))
+	}
+	l.OK(l.sync())
 	return node
 }
 
 // device names the rack's end of a NIC's link.
 func device(nic simctl.NIC) string { return "nic-" + nic.ID[len(nic.ID)-8:] }
 
-// Unplug cuts the node's link for good.
+func addresses(nic simctl.NIC) []string { return append(ipv4.keep(nic.IPv4), ipv6.keep(nic.IPv6)...) }
+
+func (n *Node) device() string { return device(n.Instance.PrimaryNIC()) }
+
+func (n *Node) ofItsFamilies(blocks ...string) []string {
+	return slices.DeleteFunc(slices.Clone(blocks), func(block string) bool { return n.IPLike(block) == "" })
+}
+
+// route is the ip(8) command that makes the rack send a block to the node.
+func (n *Node) route(block string) string {
+	return fmt.Sprintf("route replace %s via %s dev %s onlink", block, n.IPLike(block), n.device())
+}
+
+// Unplug cuts the node's link: packets in both directions are lost, and no sender is told.
 func (n *Node) Unplug() {
 	n.lab.T.Helper()
-	n.lab.Rack.configure(n.lab.T, "link set "+device(n.Instance.PrimaryNIC())+" down")
+	n.lab.OK(n.nft(cutLink))
 }
 
-// StartProxy runs kube-proxy in "nftables" or "iptables" mode. The Node should have its address by now.
-func (n *Node) StartProxy(mode string) {
-	t := n.lab.T
-	t.Helper()
-	kubeconfig := fixture.Must(n.lab.Cluster.WriteKubeconfig("kube-proxy-"+n.Instance.Name, proxyToken))(t)
-	n.lab.StartDaemon("kube-proxy-"+n.Instance.Name, n.Argv(fixture.Must(testbed.Tool("kube-proxy"))(t),
-		"--kubeconfig="+kubeconfig,
-		"--hostname-override="+n.Instance.Name,
-		"--proxy-mode="+mode,
-		"--cluster-cidr="+clusterCIDR,
-		// Anything else would resize the whole machine's connection tracking.
-		"--conntrack-max-per-core=0",
-		"--oom-score-adj=0"))
-}
-
-// AddPod starts an echo backend behind the node, without a kubelet.
-func (n *Node) AddPod(name string) testbed.Endpoint {
-	t := n.lab.T
-	t.Helper()
-	n.pods++
-	pod := n.addLeaf(t, fmt.Sprintf("pod%d", n.pods), fmt.Sprintf("%s.%d", n.podPrefix, n.pods+1))
-	var server *echo.Server
-	n.lab.OK(pod.Do(func() (err error) {
-		server, err = echo.Start(name)
-		return err
-	}))
-	t.Cleanup(server.Close)
-	return testbed.Endpoint{Node: n.Instance.Name, IP: pod.IP}
+// Replug undoes Unplug.
+func (n *Node) Replug() {
+	n.lab.T.Helper()
+	n.lab.OK(n.nft("delete table inet cut\n"))
 }
 
 // StartDaemon runs a program until the test ends, and shows its log if the test fails.

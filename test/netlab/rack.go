@@ -1,8 +1,6 @@
 package netlab
 
 import (
-	"fmt"
-	"strings"
 	"testing"
 
 	"oxide-ccm/test/simctl"
@@ -12,13 +10,14 @@ import (
 
 const (
 	// Gateway is the rack's address, in the simulator's default subnet.
-	Gateway = "172.30.0.1"
+	Gateway   = "172.30.0.1"
+	gatewayV6 = "fd00:1122:3344::1"
 
 	proxyUser, proxyToken = "system:kube-proxy", "kube-proxy-token"
 )
 
-// Rack is the router between all other hosts. The control plane runs on it,
-// out of the firewall's way.
+// Rack is the router between all other hosts. The control plane and the controller
+// run on it, out of the firewall's way. It has no default route.
 type Rack struct {
 	*Host
 	Cluster *testbed.Cluster
@@ -27,7 +26,7 @@ type Rack struct {
 // NewRack starts a rack and its control plane. It sets the Network and BindAddress of options.
 func NewRack(t testing.TB, options testbed.ClusterOptions) *Rack {
 	t.Helper()
-	host := newHost(t, Gateway)
+	host := newHost(t, Gateway, gatewayV6)
 	host.configure(t, "address add "+Gateway+"/32 dev lo")
 	options.Network, options.BindAddress = host.Network, Gateway
 	options.Users = append(options.Users, testbed.User{Name: proxyUser, Token: proxyToken})
@@ -43,6 +42,8 @@ type Lab struct {
 	clients int
 	// ruleset is what the rack's nftables hold.
 	ruleset string
+	// routes has the holder of each external subnet that the rack routes.
+	routes map[string]*Node
 }
 
 // NewLab starts a simulator on the rack. account is who controllers run as.
@@ -55,27 +56,4 @@ func (r *Rack) NewLab(t testing.TB, account testbed.Account, sim simctl.Options)
 		}
 	})
 	return lab
-}
-
-// sync makes the rack's NAT and firewall match the simulator, in one transaction.
-func (l *Lab) sync() error {
-	state, err := l.Sim.State()
-	if err != nil {
-		return err
-	}
-	ruleset, err := translate(state)
-	if err != nil || ruleset == l.ruleset {
-		return err
-	}
-	if _, err := l.Rack.run(ruleset, "nft", "--file", "-"); err != nil {
-		return fmt.Errorf("%w\n%s", err, ruleset)
-	}
-	l.ruleset = ruleset
-	return nil
-}
-
-// dropped reports whether the VPC firewall has dropped a packet from this source.
-func (r *Rack) dropped(ip string, port int) (bool, error) {
-	listing, err := r.run("", "nft", "--json", "list", "set", "ip", "rack", "dropped")
-	return strings.Contains(listing, fmt.Sprintf("[%q, %d]", ip, port)), err
 }

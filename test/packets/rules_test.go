@@ -25,8 +25,14 @@ func labEnforcesRules(s *scene) {
 	}
 	allowAll := inbound("all", "allow", simctl.FirewallFilters{})
 	defaults := fixture.Must(s.Sim.FirewallRules(""))(s.T)
-	target := netlab.TCP(s.w1.AddPod("app").IP, echo.Port)
+	s.w1, s.w2 = s.addNode(simctl.DualStack()...), s.addNode(simctl.DualStack()...)
+	pod := s.w1.AddPod("app")
 	neighbour := s.w2.Client()
+	judge := func(from *netlab.Client, ip, under string, open bool) {
+		from.Await(netlab.TCP(ip, echo.Port), "to be judged rightly under "+under, func(outcome netlab.Outcome) bool {
+			return (outcome.Backend == "app") == open && outcome.Firewalled != open
+		})
+	}
 
 	for _, row := range []struct {
 		name  string
@@ -36,13 +42,14 @@ func labEnforcesRules(s *scene) {
 	}{
 		{"no rules", neighbour, nil, false},
 		{"the defaults, from inside", neighbour, defaults, true},
+		{"the defaults, from a pod", s.w2.AddPod("client").Client(), defaults, true},
 		{"the defaults, from outside", s.client, defaults, false},
 		{"no targets", s.client, allow(func(r *rule) { r.Targets = nil }), true},
 		{"its subnet", s.client, allow(func(r *rule) { r.Targets = named("subnet", simctl.DefaultSubnet) }), true},
 		{"its address", s.client, allow(func(r *rule) { r.Targets = named("ip", s.w1.IP) }), true},
 		{"another instance", s.client, allow(func(r *rule) { r.Targets = named("instance", "w2") }), false},
 		{"an unknown host", neighbour, allow(func(r *rule) { r.Filters.Hosts = named("instance", "w9") }), false},
-		{"an IPv6 host", s.client, allow(func(r *rule) { r.Filters.Hosts = named("ip_net", "::/0") }), false},
+		{"a known host", neighbour, allow(func(r *rule) { r.Filters.Hosts = named("instance", "w2") }), true},
 		{"a range of ports", s.client, tcp("1", "8000-8100"), true},
 		{"another port", s.client, tcp("1"), false},
 		{"another port and no protocol", s.client, allow(func(r *rule) { r.Filters.Ports = []string{"1"} }), true},
@@ -52,8 +59,12 @@ func labEnforcesRules(s *scene) {
 		{"an outbound deny", neighbour, rules{allowAll, with("deny", func(r *rule) { r.Direction = "outbound" })}, false},
 	} {
 		s.OK(s.Sim.SetFirewallRules("", row.rules...))
-		row.from.Await(target, "to be judged rightly under "+row.name, func(outcome netlab.Outcome) bool {
-			return (outcome.Backend == "app") == row.open && outcome.Firewalled != row.open
-		})
+		for _, ip := range pod.IPs {
+			judge(row.from, ip, row.name, row.open)
+		}
 	}
+
+	s.OK(s.Sim.SetFirewallRules("", allow(func(r *rule) { r.Filters.Hosts = named("ip_net", "::/0") })...))
+	judge(s.client, pod.IP, "an IPv6 host", false)
+	judge(s.client, pod.IPLike(clientIPv6), "an IPv6 host", true)
 }

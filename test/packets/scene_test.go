@@ -4,15 +4,11 @@ package packets
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
-
 	"oxide-ccm/test/netlab"
-	"oxide-ccm/test/netlab/echo"
 	"oxide-ccm/test/simctl"
 	"oxide-ccm/test/testbed"
 	"oxide-ccm/test/testbed/fixture"
@@ -21,8 +17,9 @@ import (
 const (
 	app = fixture.App
 
-	clientIP, clientRange = "198.51.100.2", "198.51.100.0/24"
-	strangerIP            = "192.0.2.2"
+	clientIP, clientRange     = "198.51.100.2", "198.51.100.0/24"
+	clientIPv6, clientRangeV6 = "2001:db8:c::2", "2001:db8:c::/64"
+	strangerIP, strangerIPv6  = "192.0.2.2", "2001:db8:5::2"
 
 	holdPeriod = 2 * time.Second
 )
@@ -31,19 +28,20 @@ var cases = []struct {
 	name string
 	run  func(*scene)
 }{
-	{"AClientReachesABackendUntilTheServiceIsDeleted", clientReachesBackend},
-	{"TwoServicesOnOnePortReachTheirOwnBackends", twoServicesOnOnePort},
-	{"LocalShowsTheClientsAddressAndFollowsItsPod", localShowsClientAddress},
-	{"TrafficResumesAfterTheHolderStops", trafficResumes},
-	{"ThePortIsClosedUntilTheFirewallIsManaged", closedUntilManaged},
-	{"SourceRangesKeepAStrangerOut", sourceRangesKeepStrangerOut},
-	{"ThePortStaysOpenAfterAFailover", openAfterFailover},
-	{"AnOperatorsDenyRuleWins", operatorsDenyWins},
+	{"AClientReachesABackendUntilTheServiceIsDeleted", twoNodes(clientReachesBackend)},
+	{"TwoServicesOnOnePortReachTheirOwnBackends", twoNodes(twoServicesOnOnePort)},
+	{"LocalShowsTheClientsAddressAndFollowsItsPod", twoNodes(localShowsClientAddress)},
+	{"TrafficResumesAfterTheHolderStops", twoNodes(trafficResumes)},
+	{"ThePortIsClosedUntilTheFirewallIsManaged", twoNodes(closedUntilManaged)},
+	{"SourceRangesKeepAStrangerOut", twoNodes(sourceRangesKeepStrangerOut)},
+	{"ThePortStaysOpenAfterAFailover", twoNodes(openAfterFailover)},
+	{"AnOperatorsDenyRuleWins", twoNodes(operatorsDenyWins)},
+	{"NATCarriesTCPAndUDPOverBothFamilies", bothFamilies(nat)},
 	{"TheLabEnforcesRulesAsOxideDescribesThem", labEnforcesRules},
 }
 
 func TestPackets(t *testing.T) {
-	netlab.Require(t, "iptables")
+	netlab.Require(t, "iptables", "ip6tables")
 	for _, mode := range []string{"nftables", "iptables"} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
@@ -56,41 +54,58 @@ func TestPackets(t *testing.T) {
 	}
 }
 
-// scene is two nodes and a client, under Oxide's default firewall rules.
+// scene is a client and, once they are added, some nodes, under Oxide's default firewall rules.
 type scene struct {
 	*netlab.Lab
-	w1, w2 *netlab.Node
-	client *netlab.Client
-	mode   string
+	nodes      []*netlab.Node
+	w1, w2, w3 *netlab.Node
+	client     *netlab.Client
+	proxyMode  string
 }
 
-func newScene(t *testing.T, rack *netlab.Rack, account testbed.Account, mode string) *scene {
+func newScene(t *testing.T, rack *netlab.Rack, account testbed.Account, proxyMode string) *scene {
 	t.Cleanup(func() {
 		if err := rack.Cluster.Wipe(context.Background()); err != nil {
 			t.Errorf("wiping the cluster: %v", err)
 		}
 	})
-	s := &scene{Lab: rack.NewLab(t, account, simctl.Options{}), mode: mode}
-	s.w1, s.w2 = s.Plug(s.AddNode("w1")), s.Plug(s.AddNode("w2"))
-	s.client = s.AddClient(clientIP)
+	s := &scene{Lab: rack.NewLab(t, account, simctl.Options{}), proxyMode: proxyMode}
+	s.client = s.AddClient(clientIP, clientIPv6)
 	return s
+}
+
+// addNode makes an instance, its new Node and its network. With no NICs given, it has IPv4 only.
+func (s *scene) addNode(nics ...simctl.NICSpec) *netlab.Node {
+	name := fmt.Sprint("w", len(s.nodes)+1)
+	node := s.Plug(fixture.Must(s.Sim.CreateInstance(simctl.InstanceSpec{Name: name, NICs: nics}))(s.T))
+	s.CreateNode(name)
+	s.nodes = append(s.nodes, node)
+	return node
+}
+
+// twoNodes runs a case with w1 and w2, on IPv4 only.
+func twoNodes(run func(*scene)) func(*scene) {
+	return func(s *scene) {
+		s.w1, s.w2 = s.addNode(), s.addNode()
+		run(s)
+	}
 }
 
 // start runs the controller, and then each node's kube-proxy.
 func (s *scene) start(options ...fixture.ControllerOption) {
 	s.StartController(options...)
-	for _, node := range []*netlab.Node{s.w1, s.w2} {
+	for _, node := range s.nodes {
 		s.AwaitInitialised(node.Instance.Name)
-		node.StartProxy(s.mode)
+		node.StartProxy(s.proxyMode)
 	}
 }
 
-// startOpen is start for a VPC whose operator has opened TCP 443 by hand.
-func (s *scene) startOpen() {
-	s.OK(s.Sim.AddFirewallRules("", inbound("https", "allow", simctl.FirewallFilters{
-		Ports: []string{"443"}, Protocols: []simctl.Protocol{{Type: "tcp"}},
+// startOpen is start for a VPC whose operator has opened ports 53, 443 and 8443 by hand.
+func (s *scene) startOpen(options ...fixture.ControllerOption) {
+	s.OK(s.Sim.AddFirewallRules("", inbound("services", "allow", simctl.FirewallFilters{
+		Ports: []string{"53", "443", "8443"}, Protocols: []simctl.Protocol{{Type: "tcp"}, {Type: "udp"}},
 	})))
-	s.start()
+	s.start(options...)
 }
 
 // inbound returns an operator's rule for the whole VPC, at the priority of Oxide's defaults.
@@ -99,26 +114,4 @@ func inbound(name, action string, filters simctl.FirewallFilters) simctl.Firewal
 		Name: name, Status: "enabled", Direction: "inbound", Action: action, Priority: 65534,
 		Targets: []simctl.Target{{Type: "vpc", Value: simctl.DefaultVPC}}, Filters: filters,
 	}
-}
-
-// expose creates a Service for a pod, by default on TCP 443, and returns its floating IP.
-func (s *scene) expose(key string, pod testbed.Endpoint, options ...testbed.ServiceOption) string {
-	s.T.Helper()
-	s.CreateService(key, append(options, func(service *corev1.Service) {
-		for i := range service.Spec.Ports {
-			service.Spec.Ports[i].TargetPort = intstr.FromInt32(echo.Port)
-		}
-	})...)
-	s.SetEndpoints(key, pod)
-	return s.AwaitServed(key).FloatingIPs[0].IP
-}
-
-// stopHolder takes w1 off the network and stops its instance. Its Node stays
-// Ready, as it would for most of a minute.
-func (s *scene) stopHolder(target netlab.Target) {
-	s.T.Helper()
-	s.AwaitServed(app, "w1")
-	s.w1.Unplug()
-	require.Empty(s.T, fixture.Must(s.client.Probe(target))(s.T).Backend, "an answer without the holder")
-	s.OK(s.Sim.SetState("w1", simctl.Stopped))
 }

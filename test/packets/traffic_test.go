@@ -2,10 +2,8 @@ package packets
 
 import (
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 
 	"oxide-ccm/test/netlab"
-	"oxide-ccm/test/testbed"
 	"oxide-ccm/test/testbed/fixture"
 )
 
@@ -33,7 +31,7 @@ func twoServicesOnOnePort(s *scene) {
 
 	// A third has no free node, and must not take the port from either.
 	s.CreateService("web/wiki")
-	s.SetEndpoints("web/wiki", s.w2.AddPod("wiki"))
+	s.setPods("web/wiki", s.w2.AddPod("wiki"))
 	s.AwaitWarning("web/wiki", "443")
 	for backend, target := range targets {
 		s.client.Hold(target, "reaches no other backend", holdPeriod, func(outcome netlab.Outcome) bool {
@@ -45,11 +43,10 @@ func twoServicesOnOnePort(s *scene) {
 
 func localShowsClientAddress(s *scene) {
 	s.startOpen()
-	local := testbed.TrafficPolicy(corev1.ServiceExternalTrafficPolicyLocal)
 	target := netlab.TCP(s.expose(app, s.w2.AddPod("old"), local), 443)
 	require.Equal(s.T, clientIP, s.client.AwaitReply(target, "old").Client)
 
-	s.SetEndpoints(app, s.w1.AddPod("new"))
+	s.setPods(app, s.w1.AddPod("new"))
 	require.Equal(s.T, clientIP, s.client.AwaitReply(target, "new").Client)
 }
 

@@ -15,7 +15,7 @@ func main() {
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGTERM)
 	if len(os.Args) > 1 {
-		if _, err := echo.Start(os.Args[1]); err != nil {
+		if _, err := echo.Start(os.Args[1], echo.Port); err != nil {
 			log.Fatal(err)
 		}
 	}

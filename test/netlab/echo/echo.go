@@ -6,10 +6,10 @@ import (
 	"net"
 )
 
-// Port is where a backend listens, on TCP and UDP.
+// Port is where a pod's backend listens, on TCP and UDP.
 const Port = 8080
 
-// Reply is a backend's answer to a connection or a datagram.
+// Reply is a backend's answer to each byte that it receives.
 type Reply struct {
 	// Backend is its name, and Client the source address that it saw.
 	Backend, Client string
@@ -26,13 +26,13 @@ type Server struct {
 	udp *net.UDPConn
 }
 
-// Start listens in the calling thread's network namespace and serves until Close.
-func Start(name string) (*Server, error) {
-	tcp, err := net.ListenTCP("tcp4", &net.TCPAddr{Port: Port})
+// Start listens on both families, in the calling thread's network namespace, and serves until Close.
+func Start(name string, port int) (*Server, error) {
+	tcp, err := net.ListenTCP("tcp", &net.TCPAddr{Port: port})
 	if err != nil {
 		return nil, err
 	}
-	udp, err := net.ListenUDP("udp4", &net.UDPAddr{Port: Port})
+	udp, err := net.ListenUDP("udp", &net.UDPAddr{Port: port})
 	if err != nil {
 		_ = tcp.Close()
 		return nil, err
@@ -43,7 +43,7 @@ func Start(name string) (*Server, error) {
 	return server, nil
 }
 
-// Close stops the server.
+// Close stops listening. Open connections last until their clients go.
 func (s *Server) Close() {
 	_ = s.tcp.Close()
 	_ = s.udp.Close()
@@ -55,8 +55,17 @@ func (s *Server) serveTCP(name string) {
 		if err != nil {
 			return
 		}
-		_, _ = conn.Write(reply(name, conn.RemoteAddr().(*net.TCPAddr).IP))
-		_ = conn.Close()
+		go answer(conn, reply(name, conn.RemoteAddr().(*net.TCPAddr).IP))
+	}
+}
+
+func answer(conn net.Conn, message []byte) {
+	defer conn.Close()
+	for {
+		if _, err := conn.Read(make([]byte, 1)); err != nil {
+			return
+		}
+		_, _ = conn.Write(message) // The next read fails too.
 	}
 }
 

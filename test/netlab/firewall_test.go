@@ -16,11 +16,11 @@ func TestPortsCountOnlyForTCPAndUDP(t *testing.T) {
 		if protocol != "" {
 			rule.Filters.Protocols = []simctl.Protocol{{Type: protocol}}
 		}
-		lines, err := scope.translateRule(rule)
+		lines, err := scope.translateRule(rule, ipv4)
 		require.NoError(t, err)
 		require.Len(t, lines, 1)
 		if counts {
-			require.Contains(t, lines[0], "ip protocol "+protocol+" th dport { 443 }")
+			require.Contains(t, lines[0], "meta l4proto "+protocol+" th dport { 443 }")
 		} else {
 			require.NotContains(t, lines[0], "dport")
 		}
