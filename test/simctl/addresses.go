@@ -1,18 +1,23 @@
 package simctl
 
-// PoolSpec describes an IP pool. Name and Ranges are required.
+// PoolSpec describes an IP pool or a subnet pool. Name and Ranges are required.
 type PoolSpec struct {
 	Name string `json:"name"`
 	Silo string `json:"silo,omitempty"`
 	// Each of Ranges is "first-last", a CIDR block or one address, all of one
-	// IP version. They are used in the order given.
+	// IP version. An IP pool uses them in the order given. A subnet pool's are
+	// its members, so each must amount to a CIDR block.
 	Ranges []string `json:"ranges"`
 	// Default replaces the silo's default pool of that IP version.
 	Default   bool `json:"default,omitempty"`
 	Multicast bool `json:"multicast,omitempty"`
+	// These narrow what a subnet pool allows: by default, any length from a
+	// member's own to 32 or 128.
+	MinPrefixLength int `json:"min_prefix_length,omitempty"`
+	MaxPrefixLength int `json:"max_prefix_length,omitempty"`
 }
 
-// Pool is an IP pool as it is now.
+// Pool is a pool of either kind as it is now.
 type Pool struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
@@ -39,9 +44,8 @@ func (s *Sim) SetPoolRanges(pool string, ranges ...string) error {
 	return s.do("set_pool_ranges", args{"pool": pool, "ranges": append([]string{}, ranges...)})
 }
 
-// FloatingIPSpec describes a floating IP made in the console. Only Name is
-// required.
-type FloatingIPSpec struct {
+// AddressSpec describes an address made in the console. Only Name is required.
+type AddressSpec struct {
 	Name        string `json:"name"`
 	Description string `json:"description,omitempty"`
 	Project     string `json:"project,omitempty"`
@@ -49,11 +53,13 @@ type FloatingIPSpec struct {
 	IP      string `json:"ip,omitempty"`
 	Pool    string `json:"pool,omitempty"`
 	Version string `json:"version,omitempty"`
+	// PrefixLength is for an external subnet. With 0, it is a single address.
+	PrefixLength int `json:"prefix_length,omitempty"`
 	// Holder is the name or ID of an instance in the same project, in any state.
 	Holder string `json:"holder,omitempty"`
 }
 
-// Attachment is the state of a floating IP that Oxide's API hides.
+// Attachment is the state of an address that Oxide's API hides.
 type Attachment string
 
 // The API shows an instance_id in all but the first.
@@ -64,15 +70,18 @@ const (
 	Detaching Attachment = "detaching"
 )
 
-// FloatingIP is a floating IP as it is now.
-type FloatingIP struct {
-	ID          string `json:"id"`
-	Name        string `json:"name"`
-	Description string `json:"description"`
-	IP          string `json:"ip"`
-	Pool        string `json:"pool"`
-	Project     string `json:"project"`
-	ProjectID   string `json:"project_id"`
+// Address is a floating IP or an external subnet as it is now.
+type Address struct {
+	Kind        AddressKind `json:"kind"`
+	ID          string      `json:"id"`
+	Name        string      `json:"name"`
+	Description string      `json:"description"`
+	// IP is the first address of Block, which for a floating IP is a /32 or /128.
+	IP        string `json:"ip"`
+	Block     string `json:"block"`
+	Pool      string `json:"pool"`
+	Project   string `json:"project"`
+	ProjectID string `json:"project_id"`
 	// Holder is the instance's name, and HolderIP its primary NIC's address of
 	// the same family. All three are empty while the address is detached, and
 	// set while it is in transition. See AttachedTo.
@@ -84,12 +93,20 @@ type FloatingIP struct {
 }
 
 // AttachedTo is Holder if the address is completely attached, and else empty.
-func (f FloatingIP) AttachedTo() string {
-	if f.Attachment != Attached {
+func (a Address) AttachedTo() string {
+	if a.Attachment != Attached {
 		return ""
 	}
-	return f.Holder
+	return a.Holder
 }
+
+// The methods below are short forms of those of Addresses, for floating IPs.
+type (
+	// FloatingIP is an Address of the kind FloatingIPKind.
+	FloatingIP = Address
+	// FloatingIPSpec describes one.
+	FloatingIPSpec = AddressSpec
+)
 
 // AddFloatingIP creates a floating IP.
 func (s *Sim) AddFloatingIP(spec FloatingIPSpec) (FloatingIP, error) {

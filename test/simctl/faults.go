@@ -7,36 +7,46 @@ type Operation string
 
 // The operations that the simulator serves.
 const (
-	Ping                   Operation = "ping"
-	CurrentUserView        Operation = "current_user_view"
-	ProjectView            Operation = "project_view"
-	InstanceList           Operation = "instance_list"
-	InstanceView           Operation = "instance_view"
-	InstanceStop           Operation = "instance_stop"
-	InstanceStart          Operation = "instance_start"
-	InstanceExternalIPList Operation = "instance_external_ip_list"
-	InstanceNICList        Operation = "instance_network_interface_list"
-	SubnetNICList          Operation = "vpc_subnet_list_network_interfaces"
-	FloatingIPList         Operation = "floating_ip_list"
-	FloatingIPView         Operation = "floating_ip_view"
-	FloatingIPCreate       Operation = "floating_ip_create"
-	FloatingIPUpdate       Operation = "floating_ip_update"
-	FloatingIPDelete       Operation = "floating_ip_delete"
-	FloatingIPAttach       Operation = "floating_ip_attach"
-	FloatingIPDetach       Operation = "floating_ip_detach"
-	PoolList               Operation = "ip_pool_list"
-	PoolView               Operation = "ip_pool_view"
-	VPCList                Operation = "vpc_list"
-	VPCView                Operation = "vpc_view"
-	SubnetList             Operation = "vpc_subnet_list"
-	SubnetView             Operation = "vpc_subnet_view"
-	FirewallRulesView      Operation = "vpc_firewall_rules_view"
-	FirewallRulesUpdate    Operation = "vpc_firewall_rules_update"
-	RouterList             Operation = "vpc_router_list"
-	RouterView             Operation = "vpc_router_view"
-	RouteList              Operation = "vpc_router_route_list"
-	RouteCreate            Operation = "vpc_router_route_create"
-	RouteDelete            Operation = "vpc_router_route_delete"
+	Ping                       Operation = "ping"
+	CurrentUserView            Operation = "current_user_view"
+	ProjectView                Operation = "project_view"
+	InstanceList               Operation = "instance_list"
+	InstanceView               Operation = "instance_view"
+	InstanceStop               Operation = "instance_stop"
+	InstanceStart              Operation = "instance_start"
+	InstanceExternalIPList     Operation = "instance_external_ip_list"
+	InstanceNICList            Operation = "instance_network_interface_list"
+	SubnetNICList              Operation = "vpc_subnet_list_network_interfaces"
+	FloatingIPList             Operation = "floating_ip_list"
+	FloatingIPView             Operation = "floating_ip_view"
+	FloatingIPCreate           Operation = "floating_ip_create"
+	FloatingIPUpdate           Operation = "floating_ip_update"
+	FloatingIPDelete           Operation = "floating_ip_delete"
+	FloatingIPAttach           Operation = "floating_ip_attach"
+	FloatingIPDetach           Operation = "floating_ip_detach"
+	PoolList                   Operation = "ip_pool_list"
+	PoolView                   Operation = "ip_pool_view"
+	InstanceExternalSubnetList Operation = "instance_external_subnet_list"
+	ExternalSubnetList         Operation = "external_subnet_list"
+	ExternalSubnetView         Operation = "external_subnet_view"
+	ExternalSubnetCreate       Operation = "external_subnet_create"
+	ExternalSubnetUpdate       Operation = "external_subnet_update"
+	ExternalSubnetDelete       Operation = "external_subnet_delete"
+	ExternalSubnetAttach       Operation = "external_subnet_attach"
+	ExternalSubnetDetach       Operation = "external_subnet_detach"
+	SubnetPoolList             Operation = "subnet_pool_list"
+	SubnetPoolView             Operation = "subnet_pool_view"
+	VPCList                    Operation = "vpc_list"
+	VPCView                    Operation = "vpc_view"
+	SubnetList                 Operation = "vpc_subnet_list"
+	SubnetView                 Operation = "vpc_subnet_view"
+	FirewallRulesView          Operation = "vpc_firewall_rules_view"
+	FirewallRulesUpdate        Operation = "vpc_firewall_rules_update"
+	RouterList                 Operation = "vpc_router_list"
+	RouterView                 Operation = "vpc_router_view"
+	RouteList                  Operation = "vpc_router_route_list"
+	RouteCreate                Operation = "vpc_router_route_create"
+	RouteDelete                Operation = "vpc_router_route_delete"
 )
 
 // Groups of operations, for faults only.
@@ -49,9 +59,11 @@ const (
 type Fault struct {
 	// Operation defaults to AllOperations.
 	Operation Operation `json:"operation,omitempty"`
-	// Instance and FloatingIP, each a bare name or an ID, narrow the match. An
+	// Instance and Address, each a bare name or an ID, narrow the match. An
 	// attach concerns the instance that it names, and a detach the holder.
-	Instance   string `json:"instance,omitempty"`
+	Instance string `json:"instance,omitempty"`
+	Address  string `json:"address,omitempty"`
+	// FloatingIP is Address, but never an external subnet.
 	FloatingIP string `json:"floating_ip,omitempty"`
 	// Skip lets that many matching calls through first. Times is how many are
 	// then spoiled; 0 means until the fault is cleared.

@@ -95,8 +95,10 @@ type Instance struct {
 	NICs         []NIC    `json:"nics"`
 	EphemeralIPs []string `json:"ephemeral_ips"`
 	SNATIPs      []string `json:"snat_ips"`
-	// FloatingIPs leaves out those in transition.
-	FloatingIPs []string `json:"floating_ips"`
+	// FloatingIPs and ExternalSubnets, which are CIDR blocks, leave out those
+	// in transition.
+	FloatingIPs     []string `json:"floating_ips"`
+	ExternalSubnets []string `json:"external_subnets"`
 }
 
 // NIC is a network interface. An address that it lacks is empty.
@@ -150,8 +152,8 @@ func (s *Sim) CreateInstances(specs []InstanceSpec) ([]Instance, error) {
 	return ask[[]Instance](s, "add_instances", append([]InstanceSpec{}, specs...))
 }
 
-// DeleteInstance deletes an instance in any state. Its floating IPs are
-// detached and kept.
+// DeleteInstance deletes an instance in any state. Its addresses are detached
+// and kept, but an external subnet in transition is left to its saga.
 func (s *Sim) DeleteInstance(instance string) error {
 	return s.do("delete_instance", instance)
 }

@@ -4,11 +4,13 @@ import "time"
 
 // State is the whole rack at one moment.
 type State struct {
-	Projects    []Project    `json:"projects"`
-	Instances   []Instance   `json:"instances"`
-	FloatingIPs []FloatingIP `json:"floating_ips"`
-	Pools       []Pool       `json:"pools"`
-	VPCs        []VPC        `json:"vpcs"`
+	Projects        []Project    `json:"projects"`
+	Instances       []Instance   `json:"instances"`
+	FloatingIPs     []FloatingIP `json:"floating_ips"`
+	Pools           []Pool       `json:"pools"`
+	ExternalSubnets []Address    `json:"external_subnets"`
+	SubnetPools     []Pool       `json:"subnet_pools"`
+	VPCs            []VPC        `json:"vpcs"`
 }
 
 // Tally counts calls as they arrive, refused ones included.
@@ -44,7 +46,7 @@ type Outstanding struct {
 type Write struct {
 	Time      time.Time `json:"time"`
 	Operation Operation `json:"operation"`
-	// Object is the name of the floating IP, instance, VPC or route.
+	// Object is the name of the address, instance, VPC or route.
 	Object string `json:"object"`
 	// Instance is the name of the instance concerned, if any: an attach's new
 	// holder, a detach's old one, or a new route's target.

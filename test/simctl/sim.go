@@ -1,8 +1,8 @@
 // Package simctl starts the Oxide simulator and drives its control API.
 //
-// Wherever a method takes an instance, floating IP or VPC, it accepts an ID, a
-// name in the default project, "project/name" or "silo/project/name". A
-// floating IP can also be given by its address. Projects and pools are "name"
+// Wherever a method takes an instance, address or VPC, it accepts an ID, a
+// name in the default project, "project/name" or "silo/project/name". An
+// address can also be given by its IP or block. Projects and pools are "name"
 // in the default silo, "silo/name" or an ID. An empty silo, project or VPC
 // means the default one.
 //
@@ -34,7 +34,9 @@ const (
 	DefaultToken = "oxide-token-5e1f0c7a9b3d4e6f8a2c1b0d9e7f6a5b4c3d2e1f"
 	// DefaultPool hands out 203.0.113.1 to .254, then 198.18.0.1 to 198.18.7.254.
 	DefaultPool = "default"
-	DefaultVPC  = "default"
+	// DefaultSubnetPool is 198.18.64.0/22, and hands out 198.18.64.0 first.
+	DefaultSubnetPool = "default"
+	DefaultVPC        = "default"
 	// DefaultSubnet is 172.30.0.0/21 and fd00:1122:3344::/64. The first
 	// automatic addresses end in 5.
 	DefaultSubnet = "default"

@@ -12,7 +12,7 @@ use oxide::types::{
 use uuid::Uuid;
 
 use super::names::{Key, parse};
-use super::{Pool, Rack};
+use super::{AddressKind, Pool, Rack};
 use crate::{ApiError, ApiResult};
 
 /// Stands for an operator's pool that no silo can see. SNAT addresses come
@@ -58,6 +58,16 @@ impl Range {
         (self.first..=self.last).contains(&ip)
     }
 
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.first <= other.last && other.first <= self.last
+    }
+
+    /// The CIDR block with exactly these addresses, if there is one.
+    pub fn block(&self) -> Option<IpNet> {
+        let mut blocks = std::iter::successors(Some(IpNet::from(self.first)), IpNet::supernet);
+        blocks.find(|block| block.network() == self.first && block.broadcast() == self.last)
+    }
+
     pub fn lowest_free(&self, used: &BTreeSet<IpAddr>) -> Option<IpAddr> {
         let mut candidate = self.first;
         for taken in used.range(self.first..) {
@@ -73,6 +83,12 @@ impl Range {
 impl Display for Range {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}-{}", self.first, self.last)
+    }
+}
+
+impl Pool {
+    pub(super) fn is_default_for(&self, version: Option<IpVersion>) -> bool {
+        self.view.is_default && version.is_none_or(|version| version == self.view.ip_version)
     }
 }
 
@@ -127,10 +143,10 @@ impl Rack {
             .map(|pool| pool.view.id)
     }
 
-    pub(super) fn linked_pool(&self, silo: Uuid, key: Key) -> ApiResult<&Pool> {
-        let row = self.pools.find(key, || Ok(silo))?;
+    pub(super) fn linked_pool(&self, kind: AddressKind, silo: Uuid, key: Key) -> ApiResult<&Pool> {
+        let row = self.pools_of(kind).find(key, || Ok(silo))?;
         if row.parent != silo {
-            return Err(self.pools.missing(key));
+            return Err(self.pools_of(kind).missing(key));
         }
         Ok(&row.value)
     }
@@ -141,7 +157,7 @@ impl Rack {
     }
 
     fn unicast_pool(&self, silo: Uuid, pool: &str) -> ApiResult<&Pool> {
-        let found = self.linked_pool(silo, Key::of(pool))?;
+        let found = self.linked_pool(AddressKind::FloatingIp, silo, Key::of(pool))?;
         if found.view.pool_type != IpPoolType::Unicast {
             return Err(ApiError::invalid(format_args!("Pool '{pool}' is not a unicast pool")));
         }
@@ -149,9 +165,7 @@ impl Rack {
     }
 
     fn default_pool(&self, silo: Uuid, version: Option<IpVersion>) -> ApiResult<&Pool> {
-        let mut defaults = self
-            .unicast_pools(silo)
-            .filter(|pool| pool.view.is_default && version.is_none_or(|version| version == pool.view.ip_version));
+        let mut defaults = self.unicast_pools(silo).filter(|pool| pool.is_default_for(version));
         match (defaults.next(), defaults.next()) {
             (Some(pool), None) => Ok(pool),
             (Some(_), Some(_)) => Err(ApiError::invalid(

@@ -1,10 +1,12 @@
 //! The model of a rack: no I/O, no clock of its own and no randomness.
 
+mod address_kind;
 mod addresses;
 mod api;
 mod applied_rules;
 mod attachments;
 mod console;
+mod external_subnets;
 mod firewall;
 mod floating_ips;
 mod names;
@@ -17,18 +19,20 @@ mod table;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use ipnet::IpNet;
 use oxide::types::{
-    ExternalIp, FloatingIp, Instance, InstanceNetworkInterface, Project, RouterRoute, SiloIpPool, Vpc, VpcFirewallRule,
-    VpcFirewallRuleUpdate, VpcRouter, VpcSubnet,
+    ExternalIp, ExternalSubnet, FloatingIp, Instance, InstanceNetworkInterface, Project, RouterRoute, SiloIpPool, Vpc,
+    VpcFirewallRule, VpcFirewallRuleUpdate, VpcRouter, VpcSubnet,
 };
 use serde::Deserialize;
 use uuid::Uuid;
 
 use crate::ApiResult;
+pub use address_kind::AddressKind;
 use addresses::Range;
 pub use api::Api;
 pub(crate) use api::Identity;
@@ -45,7 +49,7 @@ pub const DEFAULT_SILO: &str = "default";
 pub const DEFAULT_PROJECT: &str = "demo";
 /// A collaborator on [`DEFAULT_PROJECT`], with no silo role.
 pub const DEFAULT_TOKEN: &str = "oxide-token-5e1f0c7a9b3d4e6f8a2c1b0d9e7f6a5b4c3d2e1f";
-/// The name of the first pool, of each project's first VPC, and of each VPC's first subnet.
+/// The name of the first pool of each kind, of each project's first VPC, and of each VPC's first subnet.
 pub const DEFAULT_NAME: &str = "default";
 
 /// The parent of every silo.
@@ -69,17 +73,22 @@ pub struct Rack {
     silos: Table<()>,
     projects: Table<Project>,
     pools: Table<Pool>,
+    subnet_pools: Table<Pool>,
     instances: Table<Machine>,
     nics: Table<InstanceNetworkInterface>,
     floating_ips: Table<FloatingIp>,
+    external_subnets: Table<ExternalSubnet>,
     vpcs: Table<Network>,
     subnets: Table<Subnet>,
     routers: Table<VpcRouter>,
     routes: Table<RouterRoute>,
     /// Every floating and ephemeral address in use.
     external_ips: BTreeSet<IpAddr>,
+    /// The block of every external subnet.
+    external_blocks: BTreeSet<IpNet>,
+    release_20_allocation: bool,
     snat_slots: u32,
-    /// The floating IPs that are attaching or detaching.
+    /// The addresses that are attaching or detaching.
     transitions: BTreeMap<Uuid, Attachment>,
     sleds: BTreeMap<String, Sled>,
     /// The failed instances, less those that a test holds in that state.
@@ -98,10 +107,13 @@ struct User {
     revoked: bool,
 }
 
+/// An IP pool, or a subnet pool, whose ranges are its members.
 #[derive(Clone, Debug)]
 struct Pool {
     view: SiloIpPool,
     ranges: Vec<Range>,
+    /// What a subnet pool allows.
+    prefix_lengths: RangeInclusive<u8>,
 }
 
 #[derive(Clone, Debug)]
@@ -117,6 +129,7 @@ struct Machine {
     ephemeral_ips: Vec<ExternalIp>,
     /// Those in transition too.
     floating_ips: BTreeSet<Uuid>,
+    external_subnets: BTreeSet<Uuid>,
 }
 
 #[derive(Clone, Debug)]
@@ -143,7 +156,7 @@ impl Default for Rack {
 }
 
 impl Rack {
-    /// A rack with the default silo, project, token, VPC, subnet and IPv4 pool.
+    /// A rack with the default silo, project, token, VPC, subnet, and an IPv4 pool of each kind.
     pub fn new() -> Self {
         let mut rack = Self {
             clock: DateTime::UNIX_EPOCH,
@@ -152,14 +165,18 @@ impl Rack {
             silos: Table::new("silo"),
             projects: Table::new("project"),
             pools: Table::new("ip-pool"),
+            subnet_pools: Table::new("subnet-pool"),
             instances: Table::new("instance"),
             nics: Table::new("instance-network-interface"),
             floating_ips: Table::new("floating-ip"),
+            external_subnets: Table::new("external-subnet"),
             vpcs: Table::new("vpc"),
             subnets: Table::new("vpc-subnet"),
             routers: Table::new("vpc-router"),
             routes: Table::new("router-route"),
             external_ips: BTreeSet::new(),
+            external_blocks: BTreeSet::new(),
+            release_20_allocation: false,
             snat_slots: 0,
             transitions: BTreeMap::new(),
             sleds: BTreeMap::new(),
@@ -177,6 +194,8 @@ impl Rack {
         self.add_token(TokenSpec { token: Some(DEFAULT_TOKEN.into()), ..TokenSpec::with_role(Role::Collaborator) })?;
         let ranges = ["203.0.113.1-203.0.113.254", "198.18.0.1-198.18.7.254"];
         self.add_pool(PoolSpec { default: true, ..PoolSpec::new(DEFAULT_NAME, &ranges) })?;
+        let subnet_pool = PoolSpec { default: true, ..PoolSpec::new(DEFAULT_NAME, &["198.18.64.0/22"]) };
+        self.addresses(AddressKind::ExternalSubnet).add_pool(subnet_pool)?;
         Ok(())
     }
 
@@ -194,6 +213,11 @@ impl Rack {
     /// Every project's floating IPs, whoever may see them.
     pub fn all_floating_ips(&self) -> impl Iterator<Item = &FloatingIp> {
         self.floating_ips.all().map(|row| &row.value)
+    }
+
+    /// Every project's external subnets, whoever may see them.
+    pub fn all_external_subnets(&self) -> impl Iterator<Item = &ExternalSubnet> {
+        self.external_subnets.all().map(|row| &row.value)
     }
 
     fn now(&mut self) -> DateTime<Utc> {

@@ -70,4 +70,15 @@ macro_rules! listed {
     )*};
 }
 
-listed!(FloatingIp, Instance, InstanceNetworkInterface, RouterRoute, SiloIpPool, Vpc, VpcRouter, VpcSubnet);
+listed!(
+    ExternalSubnet,
+    FloatingIp,
+    Instance,
+    InstanceNetworkInterface,
+    RouterRoute,
+    SiloIpPool,
+    SiloSubnetPool,
+    Vpc,
+    VpcRouter,
+    VpcSubnet
+);

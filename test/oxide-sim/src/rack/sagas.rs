@@ -24,6 +24,8 @@ pub struct Saga<T> {
 pub(super) enum Work {
     Nothing,
     Attach(Uuid),
+    /// An attach that changes nothing, and still calls the sled.
+    Reattach,
     Detach(Uuid),
     Stop(Uuid),
     Push(Push),
@@ -57,7 +59,7 @@ impl Rack {
             return Err(self.roll_back(saga));
         }
         match saga.work {
-            Work::Nothing => {}
+            Work::Nothing | Work::Reattach => {}
             Work::Attach(id) => self.finish_attach(id)?,
             Work::Detach(id) => self.finish_detach(id),
             Work::Stop(id) if self.has_vm(id) => self.change_state(id, InstanceState::Stopped),
@@ -70,12 +72,12 @@ impl Rack {
     /// Fails the saga as if its sled had not answered, and returns its reply. A
     /// stop's intent and a firewall update's rules stay stored.
     pub fn roll_back<T>(&mut self, saga: Saga<T>) -> ApiError {
-        let status = if matches!(saga.work, Work::Attach(_) | Work::Detach(_)) { 503 } else { 500 };
+        let status = if matches!(saga.work, Work::Attach(_) | Work::Reattach | Work::Detach(_)) { 503 } else { 500 };
         match saga.work {
             Work::Attach(id) => self.undo_attach(id),
             Work::Detach(id) => self.undo_detach(id),
             Work::Push(push) => self.deliver(&push),
-            Work::Nothing | Work::Stop(_) => {}
+            Work::Nothing | Work::Reattach | Work::Stop(_) => {}
         }
         ApiError::from_status(status)
     }

@@ -78,6 +78,14 @@ impl<T> Table<T> {
         Ok(())
     }
 
+    pub fn rename(&mut self, id: Uuid, name: &str) -> ApiResult<()> {
+        if self[id].name != name {
+            self.check_free(self[id].parent, name)?;
+        }
+        let row = self.remove(id);
+        self.insert(row.parent, id, name, row.value)
+    }
+
     pub fn remove(&mut self, id: Uuid) -> Row<T> {
         let row = self.rows.remove(&id).expect("the row was looked up");
         let siblings = self.names.entry(row.parent).or_default();

@@ -112,7 +112,7 @@ impl Call {
         action: impl FnOnce(&mut Api, Selector) -> ApiResult<Saga<T>>,
     ) -> HttpResult {
         let subject = Subject::of(&self.sim.rack().api(self.token()), self.operation, &selector, &mentions);
-        let is_detach = self.operation == Operation::FloatingIpDetach && subject.instance.id.is_some();
+        let is_detach = self.operation.is_detach() && subject.instance.id.is_some();
         let _outstanding = is_detach.then(|| OutstandingDetach::begin(&self.sim, &subject.instance.name));
         let (latency, mut hit) = {
             let mut conditions = self.sim.conditions();

@@ -7,10 +7,12 @@ use http::{Response, StatusCode};
 use oxide::types::{InstanceState, RouterRouteCreate, VpcFirewallRuleUpdate};
 use serde::{Deserialize, Serialize};
 
+use super::address_commands::AddressCommand;
 use super::call::Reply;
 use super::{Fault, FaultId, Sim};
 use crate::{
-    ApiError, ApiResult, FloatingIpSpec, InstanceSpec, NicSpec, PoolSpec, Rack, Role, SledReturn, SubnetSpec, TokenSpec,
+    AddressKind, ApiError, ApiResult, FloatingIpSpec, InstanceSpec, NicSpec, PoolSpec, Rack, Role, SledReturn,
+    SubnetSpec, TokenSpec,
 };
 
 /// Each command calls the method of the same name on `Rack` or `Sim`.
@@ -42,6 +44,9 @@ enum Command {
     ReturnSled { sled: String, how: SledReturn },
     SetSledRefusesRules { sled: String, refuses: bool },
     AppliedRules(String),
+
+    Addresses { kind: AddressKind, command: AddressCommand },
+    SetRelease20Allocation(bool),
 
     AddPool(PoolSpec),
     RemovePool(String),
@@ -84,7 +89,7 @@ enum Command {
     ResetCounters,
 }
 
-fn ok(result: impl Serialize) -> Reply {
+pub(super) fn ok(result: impl Serialize) -> Reply {
     Reply::json(StatusCode::OK, &result)
 }
 
@@ -99,7 +104,7 @@ fn done(sim: &Sim, action: impl FnOnce(&Sim)) -> Reply {
     ok(())
 }
 
-fn reply(result: ApiResult<impl Serialize>) -> Reply {
+pub(super) fn reply(result: ApiResult<impl Serialize>) -> Reply {
     result.map_or_else(Reply::Error, ok)
 }
 
@@ -139,6 +144,9 @@ impl Command {
                 let rack = rack();
                 reply(rack.instance(&path).map(|instance| rack.applied_rules(instance.id)))
             }
+
+            Addresses { kind, command: inner } => inner.run(rack().addresses(kind)),
+            SetRelease20Allocation(on) => done(sim, |_| rack().set_release20_allocation(on)),
 
             AddPool(spec) => reply(rack().add_pool(spec)),
             RemovePool(path) => reply(rack().remove_pool(&path)),

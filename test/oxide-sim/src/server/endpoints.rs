@@ -12,6 +12,7 @@ pub fn describe() -> ApiDescription<Sim> {
     silo(&mut routes);
     instances(&mut routes);
     floating_ips(&mut routes);
+    external_subnets(&mut routes);
     vpcs(&mut routes);
     routers(&mut routes);
     routes.0
@@ -23,6 +24,8 @@ fn silo(routes: &mut Routes) {
     routes.plain(ProjectView, "/v1/projects/{object}", |api, project| api.project_view(project));
     routes.paginated(IpPoolList, "/v1/ip-pools", |api, _, page| api.ip_pool_list(page));
     routes.plain(IpPoolView, "/v1/ip-pools/{object}", |api, pool| api.ip_pool_view(pool));
+    routes.paginated(SubnetPoolList, "/v1/subnet-pools", |api, _, page| api.subnet_pool_list(page));
+    routes.plain(SubnetPoolView, "/v1/subnet-pools/{object}", |api, pool| api.subnet_pool_view(pool));
 }
 
 fn instances(routes: &mut Routes) {
@@ -49,6 +52,24 @@ fn floating_ips(routes: &mut Routes) {
         api.begin_floating_ip_attach(ip, body)
     });
     routes.plain(FloatingIpDetach, "/v1/floating-ips/{object}/detach", |api, ip| api.begin_floating_ip_detach(ip));
+}
+
+fn external_subnets(routes: &mut Routes) {
+    let (all, one) = ("/v1/external-subnets?project", "/v1/external-subnets/{object}");
+    routes.paginated(ExternalSubnetList, all, |api, project, page| api.external_subnet_list(project, page));
+    routes.with_body(ExternalSubnetCreate, all, |api, project, body| api.external_subnet_create(project, body));
+    routes.plain(ExternalSubnetView, one, |api, subnet| api.external_subnet_view(subnet));
+    routes.with_body(ExternalSubnetUpdate, one, |api, subnet, body| api.external_subnet_update(subnet, body));
+    routes.plain(ExternalSubnetDelete, one, |api, subnet| api.external_subnet_delete(subnet));
+    routes.with_body(ExternalSubnetAttach, "/v1/external-subnets/{object}/attach", |api, subnet, body| {
+        api.begin_external_subnet_attach(subnet, body)
+    });
+    routes.plain(ExternalSubnetDetach, "/v1/external-subnets/{object}/detach", |api, subnet| {
+        api.begin_external_subnet_detach(subnet)
+    });
+    routes.plain(InstanceExternalSubnetList, "/v1/instances/{object}/external-subnets", |api, instance| {
+        Ok(ResultsPage { items: api.instance_external_subnet_list(instance)?, next_page: None })
+    });
 }
 
 fn vpcs(routes: &mut Routes) {

@@ -9,7 +9,7 @@ use super::Operation;
 use super::call::Reply;
 use super::subject::Subject;
 use crate::rack::Identity;
-use crate::{ApiError, ApiResult};
+use crate::{AddressKind, ApiError, ApiResult};
 
 pub type FaultId = u64;
 
@@ -32,6 +32,9 @@ pub struct Fault {
     /// A bare name or an ID. An attach concerns the instance that it names,
     /// and a detach the holder.
     pub instance: Option<String>,
+    /// A floating IP or an external subnet.
+    pub address: Option<String>,
+    /// Like `address`, but never an external subnet.
     pub floating_ip: Option<String>,
     /// How many matching calls to let through first.
     pub skip: u32,
@@ -91,7 +94,9 @@ impl Fault {
             Scope::Writes => operation.is_write(),
             Scope::Only(only) => only == operation,
         };
-        in_scope && is(&self.instance, &subject.instance) && is(&self.floating_ip, &subject.floating_ip)
+        let is_of_kind = self.floating_ip.is_none() || operation.address_kind() == Some(AddressKind::FloatingIp);
+        let is_address = is_of_kind && is(&self.floating_ip, &subject.address) && is(&self.address, &subject.address);
+        in_scope && is(&self.instance, &subject.instance) && is_address
     }
 
     /// The reply that takes the place of the real one, if any.

@@ -1,5 +1,6 @@
 //! A rack behind HTTP: the Oxide API on one listener, and control on another.
 
+mod address_commands;
 mod call;
 mod control;
 mod endpoints;

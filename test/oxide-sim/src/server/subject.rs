@@ -1,8 +1,8 @@
 //! What a request is about, for matching faults and logging writes.
 
 use oxide::types::{
-    FloatingIpAttach, FloatingIpCreate, FloatingIpUpdate, RouteTarget, RouterRouteCreate, VpcFirewallRuleUpdate,
-    VpcFirewallRuleUpdateParams,
+    ExternalSubnetAttach, ExternalSubnetCreate, ExternalSubnetUpdate, FloatingIpAttach, FloatingIpCreate,
+    FloatingIpUpdate, RouteTarget, RouterRouteCreate, VpcFirewallRuleUpdate, VpcFirewallRuleUpdateParams,
 };
 
 use super::Operation;
@@ -37,6 +37,20 @@ impl RequestBody for FloatingIpAttach {
     }
 }
 
+impl RequestBody for ExternalSubnetUpdate {}
+
+impl RequestBody for ExternalSubnetCreate {
+    fn mentions(&self) -> Mentions {
+        Mentions { new_name: Some(self.name.to_string()), ..Mentions::default() }
+    }
+}
+
+impl RequestBody for ExternalSubnetAttach {
+    fn mentions(&self) -> Mentions {
+        Mentions { instance: Some(self.instance.to_string()), ..Mentions::default() }
+    }
+}
+
 impl RequestBody for VpcFirewallRuleUpdateParams {
     fn mentions(&self) -> Mentions {
         Mentions { rules: self.rules.clone(), ..Mentions::default() }
@@ -57,7 +71,7 @@ impl RequestBody for RouterRouteCreate {
 pub struct Subject {
     pub object: String,
     pub instance: Identity,
-    pub floating_ip: Identity,
+    pub address: Identity,
 }
 
 impl Subject {
@@ -66,21 +80,18 @@ impl Subject {
         let by_name = |name: &Option<String>| Identity { name: name.clone().unwrap_or_default(), id: None };
         let mut subject = Self::default();
         subject.object = match operation {
-            InstanceView | InstanceStop | InstanceStart | InstanceExternalIpList | InstanceNetworkInterfaceList => {
+            InstanceView
+            | InstanceStop
+            | InstanceStart
+            | InstanceExternalIpList
+            | InstanceExternalSubnetList
+            | InstanceNetworkInterfaceList => {
                 subject.instance = api.identify_instance(selector);
                 subject.instance.name.clone()
             }
-            FloatingIpCreate => {
-                subject.floating_ip = by_name(&mentions.new_name);
-                subject.floating_ip.name.clone()
-            }
-            FloatingIpView | FloatingIpUpdate | FloatingIpDelete | FloatingIpAttach | FloatingIpDetach => {
-                let (floating_ip, instance) = api.identify_floating_ip(selector, mentions.instance.as_deref());
-                if matches!(operation, FloatingIpAttach | FloatingIpDetach) {
-                    subject.instance = instance;
-                }
-                subject.floating_ip = floating_ip;
-                subject.floating_ip.name.clone()
+            FloatingIpCreate | ExternalSubnetCreate => {
+                subject.address = by_name(&mentions.new_name);
+                subject.address.name.clone()
             }
             VpcRouterRouteCreate => {
                 subject.instance = by_name(&mentions.instance);
@@ -88,7 +99,16 @@ impl Subject {
             }
             VpcRouterRouteDelete => api.identify_route(selector).name,
             VpcFirewallRulesUpdate => api.identify_vpc(selector).name,
-            _ => String::new(),
+            _ => {
+                if let Some(kind) = operation.address_kind() {
+                    let (address, instance) = api.identify_address(kind, selector, mentions.instance.as_deref());
+                    if operation.is_attach() || operation.is_detach() {
+                        subject.instance = instance;
+                    }
+                    subject.address = address;
+                }
+                subject.address.name.clone()
+            }
         };
         subject
     }

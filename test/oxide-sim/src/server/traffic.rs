@@ -65,7 +65,7 @@ impl Drop for OutstandingDetach<'_> {
 pub struct Write {
     pub time: DateTime<Utc>,
     pub operation: Operation,
-    /// The name of the floating IP, instance, VPC or route.
+    /// The name of the address, instance, VPC or route.
     pub object: String,
     /// The name of an attach's new holder, a detach's old one or a new route's
     /// target. Empty when no instance is concerned.

@@ -1,10 +1,11 @@
 use oxide::types::{AddressAllocator, FloatingIp, FloatingIpAttach, FloatingIpCreate, FloatingIpUpdate, PoolSelector};
-use uuid::Uuid;
 
 use super::Api;
 use super::lookup::Kind;
 use crate::rack::names::{Key, check_name};
-use crate::{ApiResult, Page, Role, Saga, Selector};
+use crate::{AddressKind, ApiResult, Page, Role, Saga, Selector};
+
+const KIND: AddressKind = AddressKind::FloatingIp;
 
 impl Api<'_> {
     pub fn floating_ip_list(&self, project: impl Into<Selector>, page: &Page) -> ApiResult<Vec<FloatingIp>> {
@@ -13,7 +14,7 @@ impl Api<'_> {
     }
 
     pub fn floating_ip_view(&self, floating_ip: impl Into<Selector>) -> ApiResult<FloatingIp> {
-        let id = self.open(Kind::FloatingIp, floating_ip, Role::Viewer)?;
+        let id = self.open(Kind::Address(KIND), floating_ip, Role::Viewer)?;
         Ok(self.rack.floating_ips[id].value.clone())
     }
 
@@ -27,7 +28,7 @@ impl Api<'_> {
             Key::of(&pool.to_string()).check()?;
         }
         let project = self.project(project, Role::LimitedCollaborator)?;
-        self.rack.create_address(project, body)
+        self.rack.create_floating_ip(project, body)
     }
 
     pub fn floating_ip_update(
@@ -35,14 +36,12 @@ impl Api<'_> {
         floating_ip: impl Into<Selector>,
         body: FloatingIpUpdate,
     ) -> ApiResult<FloatingIp> {
-        body.name.iter().try_for_each(|name| check_name(name))?;
-        let id = self.writable(floating_ip)?;
-        self.rack.update_address(id, body)
+        let id = self.update_address(KIND, floating_ip, body.name, body.description)?;
+        Ok(self.rack.floating_ips[id].value.clone())
     }
 
     pub fn floating_ip_delete(&mut self, floating_ip: impl Into<Selector>) -> ApiResult<()> {
-        let id = self.writable(floating_ip)?;
-        self.rack.delete_address(id)
+        self.rack.delete_address(self.writable(KIND, floating_ip)?)
     }
 
     pub fn floating_ip_attach(
@@ -58,11 +57,8 @@ impl Api<'_> {
         floating_ip: impl Into<Selector>,
         body: FloatingIpAttach,
     ) -> ApiResult<Saga<FloatingIp>> {
-        let parent = body.parent.to_string();
-        Key::of(&parent).check()?;
-        let id = self.writable(floating_ip)?;
-        let instance = self.open(Kind::Instance, self.beside(id, &parent), Role::LimitedCollaborator)?;
-        self.rack.begin_attach(id, instance)
+        let saga = self.begin_attach(KIND, floating_ip, &body.parent)?;
+        Ok(saga.map(|id| self.rack.floating_ips[id].value.clone()))
     }
 
     /// The reply still shows the old holder.
@@ -71,11 +67,7 @@ impl Api<'_> {
     }
 
     pub fn begin_floating_ip_detach(&mut self, floating_ip: impl Into<Selector>) -> ApiResult<Saga<FloatingIp>> {
-        let id = self.writable(floating_ip)?;
-        self.rack.begin_detach(id)
-    }
-
-    fn writable(&self, floating_ip: impl Into<Selector>) -> ApiResult<Uuid> {
-        self.open(Kind::FloatingIp, floating_ip, Role::LimitedCollaborator)
+        let saga = self.rack.begin_detach(self.writable(KIND, floating_ip)?)?;
+        Ok(saga.map(|id| self.rack.floating_ips[id].value.clone()))
     }
 }

@@ -5,7 +5,7 @@ use uuid::Uuid;
 use super::Api;
 use crate::rack::names::Key;
 use crate::rack::table::Table;
-use crate::rack::{Role, Selector, User};
+use crate::rack::{AddressKind, Role, Selector, User};
 use crate::{ApiError, ApiResult};
 
 /// The levels under a project that a selector can walk.
@@ -13,7 +13,7 @@ use crate::{ApiError, ApiResult};
 pub enum Kind {
     Project,
     Instance,
-    FloatingIp,
+    Address(AddressKind),
     Vpc,
     Subnet,
     Router,
@@ -62,7 +62,7 @@ impl Kind {
     fn parent(self) -> Option<Self> {
         match self {
             Self::Project => None,
-            Self::Instance | Self::FloatingIp | Self::Vpc => Some(Self::Project),
+            Self::Instance | Self::Address(_) | Self::Vpc => Some(Self::Project),
             Self::Subnet | Self::Router => Some(Self::Vpc),
             Self::Route => Some(Self::Router),
         }
@@ -140,7 +140,8 @@ impl Api<'_> {
         match kind {
             Kind::Project => &self.rack.projects,
             Kind::Instance => &self.rack.instances,
-            Kind::FloatingIp => &self.rack.floating_ips,
+            Kind::Address(AddressKind::FloatingIp) => &self.rack.floating_ips,
+            Kind::Address(AddressKind::ExternalSubnet) => &self.rack.external_subnets,
             Kind::Vpc => &self.rack.vpcs,
             Kind::Subnet => &self.rack.subnets,
             Kind::Router => &self.rack.routers,
@@ -168,23 +169,28 @@ impl Api<'_> {
         self.identify(Kind::Route, route)
     }
 
-    /// The floating IP, and the instance given for it or else its holder.
-    pub(crate) fn identify_floating_ip(&self, floating_ip: &Selector, instance: Option<&str>) -> (Identity, Identity) {
-        let identity = self.identify(Kind::FloatingIp, floating_ip);
+    /// The address, and the instance given for it or else its holder.
+    pub(crate) fn identify_address(
+        &self,
+        kind: AddressKind,
+        address: &Selector,
+        instance: Option<&str>,
+    ) -> (Identity, Identity) {
+        let identity = self.identify(Kind::Address(kind), address);
         let instance = match (identity.id, instance) {
             (Some(id), Some(instance)) => Some(self.beside(id, instance)),
-            (Some(id), None) => self.rack.floating_ips[id].value.instance_id.map(Selector::from),
+            (Some(id), None) => self.rack.address(id).holder.map(Selector::from),
             (None, instance) => instance.map(Selector::from),
         };
         (identity, instance.map(|instance| self.identify_instance(&instance)).unwrap_or_default())
     }
 
-    /// An attach resolves an instance's name in the floating IP's project.
-    pub(super) fn beside(&self, floating_ip: Uuid, instance: &str) -> Selector {
+    /// An attach resolves an instance's name in the address's project.
+    pub(super) fn beside(&self, address: Uuid, instance: &str) -> Selector {
         let selector = Selector::from(instance);
         match selector.key() {
             Key::Id(_) => selector,
-            Key::Name(_) => selector.in_project(self.rack.floating_ips[floating_ip].parent),
+            Key::Name(_) => selector.in_project(self.rack.address(address).project),
         }
     }
 }

@@ -3,15 +3,18 @@
 //! A write that involves a sled also has a `begin_` method, which returns a
 //! [`crate::Saga`]. The plain method begins it and finishes it at once.
 
+mod addresses;
+mod external_subnets;
 mod floating_ips;
 mod instances;
 mod lookup;
 mod vpcs;
 
 use oxide::types::{CurrentUser, Project, SiloIpPool};
+use uuid::Uuid;
 
 use super::names::parse;
-use super::{Page, Rack, Role, Selector};
+use super::{AddressKind, Page, Rack, Role, Selector};
 use crate::{ApiError, ApiResult};
 pub(crate) use lookup::Identity;
 
@@ -49,16 +52,17 @@ impl Api<'_> {
     }
 
     pub fn ip_pool_list(&self, page: &Page) -> ApiResult<Vec<SiloIpPool>> {
-        let user = self.user()?;
-        if user.silo_role.is_none() {
-            return Err(ApiError::from_status(403));
-        }
-        page.select(self.rack.pools.children(user.silo).map(|row| &row.value.view))
+        page.select(self.rack.pools.children(self.readable_silo()?).map(|row| &row.value.view))
     }
 
     pub fn ip_pool_view(&self, pool: impl Into<Selector>) -> ApiResult<SiloIpPool> {
         let pool = pool.into();
         pool.check()?;
-        Ok(self.rack.linked_pool(self.user()?.silo, pool.key())?.view.clone())
+        Ok(self.rack.linked_pool(AddressKind::FloatingIp, self.user()?.silo, pool.key())?.view.clone())
+    }
+
+    fn readable_silo(&self) -> ApiResult<Uuid> {
+        let user = self.user()?;
+        user.silo_role.map(|_| user.silo).ok_or_else(|| ApiError::from_status(403))
     }
 }

@@ -10,16 +10,20 @@ use oxide::types::{
 use serde::Serialize;
 use uuid::Uuid;
 
+use crate::rack::Pool;
+use crate::rack::address_kind::block_of;
 use crate::rack::addresses::{stacks, version_of};
-use crate::rack::table::Table;
-use crate::{ApiResult, Attachment, Failure, Rack};
+use crate::rack::table::{Row, Table};
+use crate::{AddressKind, ApiResult, Attachment, Failure, Rack};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct RackInfo {
     pub projects: Vec<ProjectInfo>,
     pub instances: Vec<InstanceInfo>,
-    pub floating_ips: Vec<FloatingIpInfo>,
+    pub floating_ips: Vec<AddressInfo>,
+    pub external_subnets: Vec<AddressInfo>,
     pub pools: Vec<PoolInfo>,
+    pub subnet_pools: Vec<PoolInfo>,
     pub vpcs: Vec<VpcInfo>,
 }
 
@@ -54,6 +58,7 @@ pub struct InstanceInfo {
     pub snat_ips: Vec<IpAddr>,
     /// Only those that are completely attached.
     pub floating_ips: Vec<IpAddr>,
+    pub external_subnets: Vec<IpNet>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -69,11 +74,15 @@ pub struct NicInfo {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct FloatingIpInfo {
+pub struct AddressInfo {
+    pub kind: AddressKind,
     pub id: Uuid,
     pub name: String,
     pub description: String,
+    /// The first address of `block`.
     pub ip: IpAddr,
+    /// For a floating IP, a /32 or /128.
+    pub block: IpNet,
     /// Absent once the pool has been removed.
     pub pool: Option<String>,
     pub project: String,
@@ -82,7 +91,7 @@ pub struct FloatingIpInfo {
     /// As in the API, also set while the address is in transition.
     pub holder: Option<String>,
     pub holder_id: Option<Uuid>,
-    /// The private address that traffic is translated to.
+    /// The holder's primary private address, which a floating IP is translated to.
     pub holder_ip: Option<IpAddr>,
 }
 
@@ -130,7 +139,9 @@ impl Rack {
             projects: self.describe_all(&self.projects, Self::project_info),
             instances: self.instances(),
             floating_ips: self.floating_ips(),
-            pools: self.describe_all(&self.pools, Self::pool_info),
+            external_subnets: self.address_infos(AddressKind::ExternalSubnet),
+            pools: self.pools.all().map(|row| self.pool_info(row)).collect(),
+            subnet_pools: self.subnet_pools.all().map(|row| self.pool_info(row)).collect(),
             vpcs: self.describe_all(&self.vpcs, Self::vpc_info),
         }
     }
@@ -147,12 +158,17 @@ impl Rack {
         self.describe_all(&self.instances, Self::instance_info)
     }
 
-    pub fn floating_ip(&self, floating_ip: &str) -> ApiResult<FloatingIpInfo> {
-        Ok(self.floating_ip_info(self.floating_ip_at(floating_ip)?))
+    pub fn floating_ip(&self, floating_ip: &str) -> ApiResult<AddressInfo> {
+        Ok(self.address_info(self.address_at(AddressKind::FloatingIp, floating_ip)?))
     }
 
-    pub fn floating_ips(&self) -> Vec<FloatingIpInfo> {
-        self.describe_all(&self.floating_ips, Self::floating_ip_info)
+    pub fn floating_ips(&self) -> Vec<AddressInfo> {
+        self.address_infos(AddressKind::FloatingIp)
+    }
+
+    /// Every project's addresses of one kind.
+    pub fn address_infos(&self, kind: AddressKind) -> Vec<AddressInfo> {
+        self.address_ids(kind).into_iter().map(|id| self.address_info(id)).collect()
     }
 
     pub fn vpc(&self, vpc: &str) -> ApiResult<VpcInfo> {
@@ -190,6 +206,7 @@ impl Rack {
             ephemeral_ips: Vec::new(),
             snat_ips: Vec::new(),
             floating_ips: Vec::new(),
+            external_subnets: self.external_subnets_of(id).map(block_of).collect(),
         };
         info.nics.sort_by_key(|nic| !nic.primary);
         for address in self.external_ips_of(id) {
@@ -200,6 +217,7 @@ impl Rack {
             }
         }
         info.floating_ips.sort();
+        info.external_subnets.sort();
         info
     }
 
@@ -219,28 +237,29 @@ impl Rack {
         }
     }
 
-    pub(super) fn floating_ip_info(&self, id: Uuid) -> FloatingIpInfo {
-        let view = &self.floating_ips[id].value;
-        let holder = view.instance_id;
-        FloatingIpInfo {
+    pub(super) fn address_info(&self, id: Uuid) -> AddressInfo {
+        let address = self.address(id);
+        let (ip, holder) = (address.block.addr(), address.holder);
+        AddressInfo {
+            kind: address.kind,
             id,
-            name: view.name.to_string(),
-            description: view.description.clone(),
-            ip: view.ip,
-            pool: self.pools.get(view.ip_pool_id).map(|pool| pool.name.clone()),
-            project: self.projects[view.project_id].name.clone(),
-            project_id: view.project_id,
+            name: address.name.into(),
+            description: address.description.into(),
+            ip,
+            block: address.block,
+            pool: self.pools_of(address.kind).get(address.pool).map(|pool| pool.name.clone()),
+            project: self.projects[address.project].name.clone(),
+            project_id: address.project,
             attachment: self.attachment(id),
-            holder: holder.map(|holder| self.instances[holder].name.clone()),
+            holder: holder.and_then(|holder| self.instances.get(holder)).map(|holder| holder.name.clone()),
             holder_id: holder,
-            holder_ip: holder.and_then(|holder| self.primary_ip(holder, version_of(view.ip))),
+            holder_ip: holder.and_then(|holder| self.primary_ip(holder, version_of(ip))),
         }
     }
 
-    pub(super) fn pool_info(&self, id: Uuid) -> PoolInfo {
-        let row = &self.pools[id];
+    pub(super) fn pool_info(&self, row: &Row<Pool>) -> PoolInfo {
         PoolInfo {
-            id,
+            id: row.id,
             name: row.name.clone(),
             silo: self.silos[row.parent].name.clone(),
             version: row.value.view.ip_version,

@@ -99,6 +99,7 @@ impl Rack {
             snat_slot: self.snat_slots,
             ephemeral_ips: Vec::new(),
             floating_ips: BTreeSet::new(),
+            external_subnets: BTreeSet::new(),
         };
         self.instances.insert(project, id, &spec.name, machine)?;
         self.snat_slots += 1;
@@ -107,7 +108,7 @@ impl Rack {
         Ok(self.instance_info(id))
     }
 
-    /// Deletes an instance in any state. Its floating IPs are detached and kept.
+    /// Deletes an instance in any state. Its addresses are detached and kept.
     pub fn delete_instance(&mut self, instance: &str) -> ApiResult<()> {
         self.destroy(self.instance_at(instance)?);
         Ok(())
@@ -163,9 +164,7 @@ impl Rack {
     }
 
     fn destroy(&mut self, id: Uuid) {
-        for floating_ip in self.instances[id].value.floating_ips.clone() {
-            self.set_holder(floating_ip, None);
-        }
+        self.detach_all(id);
         self.leave_sled(id);
         self.forget_rules(id);
         self.restart_candidates.remove(&id);

@@ -1,11 +1,12 @@
 //! What an operator does to the rack, outside the API and with every right.
 //!
-//! An instance, floating IP or VPC is given as an ID, `name`, `project/name` or
-//! `silo/project/name`, and a floating IP also by its address. A project or
+//! An instance, address or VPC is given as an ID, `name`, `project/name` or
+//! `silo/project/name`, and an address also by its IP or block. A project or
 //! pool is an ID, `name` or `silo/name`. What is left out, or empty, is the
 //! default silo, project or VPC.
 
 mod access;
+mod addresses;
 mod floating_ips;
 mod info;
 mod instances;
@@ -14,16 +15,15 @@ mod pools;
 mod sleds;
 mod vpcs;
 
-use std::net::IpAddr;
-
 use uuid::Uuid;
 
 use super::names::Key;
 use super::table::Table;
 use super::{DEFAULT_NAME, DEFAULT_PROJECT, DEFAULT_SILO, FLEET, Rack};
-use crate::{ApiError, ApiResult};
+use crate::ApiResult;
 pub use access::TokenSpec;
-pub use floating_ips::FloatingIpSpec;
+pub use addresses::{AddressSpec, Addresses};
+pub use floating_ips::{FloatingIpInfo, FloatingIpSpec};
 pub use info::*;
 pub use instances::InstanceSpec;
 pub use nics::NicSpec;
@@ -69,15 +69,5 @@ impl Rack {
 
     fn vpc_at(&self, path: &str) -> ApiResult<Uuid> {
         self.in_project(&self.vpcs, or(path, DEFAULT_NAME))
-    }
-
-    fn floating_ip_at(&self, path: &str) -> ApiResult<Uuid> {
-        let Ok(ip) = path.parse::<IpAddr>() else {
-            return self.in_project(&self.floating_ips, path);
-        };
-        let found = self.all_floating_ips().find(|floating_ip| floating_ip.ip == ip);
-        found
-            .map(|floating_ip| floating_ip.id)
-            .ok_or_else(|| ApiError::not_found(format_args!("floating-ip with address {ip}")))
     }
 }
