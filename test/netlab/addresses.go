@@ -22,8 +22,13 @@ func translations(state simctl.State) (rewrite, admit []string) {
 }
 
 // routedBlocks returns the external subnets on the node's instance.
-func (n *Node) routedBlocks(simctl.State) (blocks []string) {
-	return nil
+func (n *Node) routedBlocks(state simctl.State) (blocks []string) {
+	for _, subnet := range state.ExternalSubnets {
+		if subnet.HolderID == n.Instance.ID {
+			blocks = append(blocks, subnet.Block)
+		}
+	}
+	return blocks
 }
 
 // sourceRules lets a node send from its own addresses, its pods' and its

@@ -1,6 +1,7 @@
 package netlab
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"sync"
@@ -37,7 +38,7 @@ func (c *Connection) Ask(timeout time.Duration) (echo.Reply, error) {
 // AwaitFirstReplies opens a flow to each target every 50 ms, until each has reached
 // its backend, and returns when each first did. Unlike Probe, it does not wait for
 // a lost flow to time out, so the times show when an outage ended.
-func (c *Client) AwaitFirstReplies(backends map[Target]string) map[Target]time.Time {
+func (c *Client) AwaitFirstReplies(ctx context.Context, backends map[Target]string) map[Target]time.Time {
 	c.lab.T.Helper()
 	var (
 		flows sync.WaitGroup
@@ -53,7 +54,7 @@ func (c *Client) AwaitFirstReplies(backends map[Target]string) map[Target]time.T
 			first[target] = time.Now()
 		}
 	}
-	fixture.Await(c.lab.Env, fmt.Sprintf("no target to be silent for %s", c.IP), func() (silent []string, err error) {
+	fixture.Must(testbed.Poll(ctx, fmt.Sprintf("no target to be silent for %s", c.IP), func(context.Context) (silent []string, err error) {
 		if err := c.lab.sync(); err != nil {
 			return nil, err
 		}
@@ -66,6 +67,6 @@ func (c *Client) AwaitFirstReplies(backends map[Target]string) map[Target]time.T
 			}
 		}
 		return silent, nil
-	}, func(silent []string) bool { return len(silent) == 0 })
+	}, func(silent []string) bool { return len(silent) == 0 }))(c.lab.T)
 	return first
 }

@@ -62,6 +62,12 @@ func (h *Host) IPLike(other string) string {
 	return cmp.Or(familyOf(other).keep(h.IPs...)...)
 }
 
+// AddAddress makes the host take one more address as its own. No other host is told.
+func (h *Host) AddAddress(t testing.TB, ip string) {
+	t.Helper()
+	h.configure(t, "address add "+ip+" dev lo")
+}
+
 // Listen runs an echo backend on a port of the host's own, until the test ends.
 func (h *Host) Listen(t testing.TB, name string, port int) {
 	t.Helper()

@@ -2,7 +2,9 @@ package netlab
 
 import (
 	"fmt"
+	"net/http"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -13,12 +15,10 @@ import (
 // HealthPort is where kube-proxy serves /healthz.
 const HealthPort = 10256
 
-// An answer is one segment with data, and a refusal is one reset.
-const answerCounterFormat = `table inet answers {
+const answersFormat = `table inet answers {
 chain output {
 type filter hook output priority filter;
-tcp sport %d tcp flags & (psh | rst) != 0 counter
-}
+%s}
 }
 `
 
@@ -42,16 +42,37 @@ func (n *Node) StartProxy(mode string) {
 // StopProxy ends kube-proxy as a rolling update would. Its rules stay, and its health ports refuse.
 func (n *Node) StopProxy() { n.proxy.Stop() }
 
-// AwaitHealthChecks waits until the node has answered or refused that many more checks on a port.
-func (n *Node) AwaitHealthChecks(port int32, count int) {
+// AwaitHealthy waits until kube-proxy says 200 on HealthPort or a Service's healthCheckNodePort.
+func (n *Node) AwaitHealthy(port int32) {
 	n.lab.T.Helper()
-	n.lab.OK(n.nft(fmt.Sprintf(answerCounterFormat, port)))
-	fixture.Await(n.lab.Env, fmt.Sprintf("%d health checks of %s on port %d", count, n.Instance.Name, port), func() (int, error) {
-		listing, err := n.run("", "nft", "list", "table", "inet", "answers")
+	client := http.Client{Timeout: probeTimeout, Transport: &http.Transport{DialContext: n.lab.Rack.Dial, DisableKeepAlives: true}}
+	url := "http://" + TCP(n.IP, port).address() + "/healthz"
+	fixture.Await(n.lab.Env, url+" to say 200", func() (int, error) {
+		response, err := client.Get(url)
 		if err != nil {
 			return 0, err
 		}
-		return strconv.Atoi(countedPackets.FindStringSubmatch(listing)[1])
-	}, func(seen int) bool { return seen >= count })
+		return response.StatusCode, response.Body.Close()
+	}, func(status int) bool { return status == http.StatusOK })
+}
+
+// AwaitHealthChecks waits until the node has answered or refused that many more checks on each port.
+func (n *Node) AwaitHealthChecks(count int, ports ...int32) {
+	n.lab.T.Helper()
+	var counters strings.Builder
+	for _, port := range ports {
+		// An answer is one segment with data, and a refusal is one reset.
+		fmt.Fprintf(&counters, "tcp sport %d tcp flags & (psh | rst) != 0 counter\n", port)
+	}
+	n.lab.OK(n.nft(fmt.Sprintf(answersFormat, &counters)))
+	fixture.Await(n.lab.Env, fmt.Sprintf("%d health checks of %s on ports %v", count, n.Instance.Name, ports), func() ([]int, error) {
+		listing, err := n.run("", "nft", "list", "table", "inet", "answers")
+		var counts []int
+		for _, match := range countedPackets.FindAllStringSubmatch(listing, -1) {
+			packets, _ := strconv.Atoi(match[1]) // It is all digits.
+			counts = append(counts, packets)
+		}
+		return counts, err
+	}, func(counts []int) bool { return len(counts) == len(ports) && slices.Min(counts) >= count })
 	n.lab.OK(n.nft("delete table inet answers\n"))
 }

@@ -27,7 +27,7 @@ type Rack struct {
 func NewRack(t testing.TB, options testbed.ClusterOptions) *Rack {
 	t.Helper()
 	host := newHost(t, Gateway, gatewayV6)
-	host.configure(t, "address add "+Gateway+"/32 dev lo")
+	host.AddAddress(t, Gateway)
 	options.Network, options.BindAddress = host.Network, Gateway
 	options.Users = append(options.Users, testbed.User{Name: proxyUser, Token: proxyToken})
 	return &Rack{Host: host, Cluster: fixture.NewCluster(t, options)}

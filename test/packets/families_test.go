@@ -13,7 +13,7 @@ import (
 func bothFamilies(mode addressMode) func(*scene) {
 	return func(s *scene) {
 		const direct = "web/direct"
-		mode.addPools(s)
+		mode.addIPv6Pool(s)
 		s.w1, s.w2 = s.addNode(simctl.DualStack()...), s.addNode(simctl.DualStack()...)
 		stranger := s.AddClient(strangerIP, strangerIPv6)
 		s.start(managedFirewall)

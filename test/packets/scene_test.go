@@ -37,6 +37,7 @@ var cases = []struct {
 	{"ThePortStaysOpenAfterAFailover", twoNodes(openAfterFailover)},
 	{"AnOperatorsDenyRuleWins", twoNodes(operatorsDenyWins)},
 	{"NATCarriesTCPAndUDPOverBothFamilies", bothFamilies(nat)},
+	{"TheLabRoutesASubnetToItsHolderAlone", labRoutesSubnets},
 	{"TheLabEnforcesRulesAsOxideDescribesThem", labEnforcesRules},
 }
 

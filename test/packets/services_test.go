@@ -20,18 +20,23 @@ var local = testbed.TrafficPolicy(corev1.ServiceExternalTrafficPolicyLocal)
 
 // addressMode is what differs between the two kinds of address.
 type addressMode struct {
-	name string
 	// choose makes a Service ask for this kind.
 	choose testbed.ServiceOption
-	// addPools gives the silo a default pool of each family.
-	addPools func(*scene)
+	// addIPv6Pool gives the silo a default IPv6 pool, beside the IPv4 one that it starts with.
+	addIPv6Pool func(*scene)
 }
 
 var nat = addressMode{
-	name:   "nat",
 	choose: testbed.NoAnnotation("address-mode"),
-	addPools: func(s *scene) {
+	addIPv6Pool: func(s *scene) {
 		fixture.Must(s.Sim.AddPool(simctl.PoolSpec{Name: "v6", Ranges: []string{"2001:db8:f::1-2001:db8:f::ff"}, Default: true}))(s.T)
+	},
+}
+
+var routed = addressMode{
+	choose: testbed.Annotation("address-mode", "routed"),
+	addIPv6Pool: func(s *scene) {
+		fixture.Must(s.Sim.ExternalSubnets().AddPool(simctl.PoolSpec{Name: "v6", Ranges: []string{"2001:db8:e::/64"}, Default: true}))(s.T)
 	},
 }
 
