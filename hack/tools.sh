@@ -7,19 +7,34 @@
 #   3. one on PATH that runs and is recent enough
 #   4. conda-forge's package, if micromamba, mamba or conda is installed
 #   5. the project's official release
+#
+# KUBERNETES_VERSION=1.30, or a full version, links that Kubernetes instead. It is
+# installed beside the usual one, which the next run without it links again.
 set -euo pipefail
 
-readonly kubernetes=1.34.3 etcd=3.4.16 helm=4.2.0 golangci_lint=2.12.2 shellcheck=0.11.0
-tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
+readonly usual_kubernetes=1.34.3 oldest_kubernetes=1.30.3 etcd=3.4.16 helm=4.2.0
+readonly golangci_lint=2.12.2 shellcheck=0.11.0 actionlint=1.7.12 syft=1.44.0 jq=1.8.2
+tools=$(realpath -m "$(dirname "$0")/../.tools")
 
 die() {
   echo "hack/tools.sh: $*" >&2
   exit 1
 }
 
-# Sets a tool's conda package, its oldest usable version, and the arguments that print its version.
+kubernetes=${KUBERNETES_VERSION:-$usual_kubernetes}
+kubernetes=${kubernetes#v}
+case $kubernetes in
+  "${usual_kubernetes%.*}") kubernetes=$usual_kubernetes ;;
+  "${oldest_kubernetes%.*}") kubernetes=$oldest_kubernetes ;;
+esac
+[[ $kubernetes =~ ^[0-9]+\.[0-9]+\.[0-9]+$ ]] ||
+  die "KUBERNETES_VERSION is '$kubernetes'; give ${oldest_kubernetes%.*}, ${usual_kubernetes%.*} or a full version such as 1.32.3"
+
+# Sets a tool's conda package, its oldest usable version, the arguments that print its version,
+# and the directory that it is installed under.
 describe() {
-  version_args=(--version)
+  version_args=(--version) home=$tools
+  [[ $1 != kube* || $kubernetes == "$usual_kubernetes" ]] || home=$tools/kubernetes-$kubernetes
   case $1 in
     etcd) package=etcd=$etcd oldest=$etcd ;;
     kube-apiserver | kube-controller-manager | kube-scheduler) package=kubernetes-server=$kubernetes oldest=1.33 ;;
@@ -28,8 +43,11 @@ describe() {
     helm) package=kubernetes-helm=$helm oldest=4.0 version_args=(version --short) ;;
     golangci-lint) package=golangci-lint=$golangci_lint oldest=2.12 ;;
     shellcheck) package=shellcheck=$shellcheck oldest=0.9 ;;
+    actionlint) package=actionlint=$actionlint oldest=1.7 ;;
+    syft) package=syft=$syft oldest=$syft ;;
+    jq) package=jq=$jq oldest=1.7 ;;
     *) die "unknown tool '$1'; known: etcd kube-apiserver kube-controller-manager kube-scheduler" \
-      "kube-proxy kubelet kubectl helm golangci-lint shellcheck" ;;
+      "kube-proxy kubelet kubectl helm golangci-lint shellcheck actionlint syft jq" ;;
   esac
 }
 
@@ -57,12 +75,14 @@ link_existing() {
     link "$name" "$candidate"
     return
   fi
-  for candidate in "$tools"/{conda/bin,releases}/"$name"; do
+  for candidate in "$home"/{conda/bin,releases}/"$name"; do
     if [[ -x $candidate ]]; then
       link "$name" "$candidate"
       return
     fi
   done
+  # A copy on PATH would not be the version that was asked for.
+  [[ $home == "$tools" ]] || return 1
   while read -r candidate; do
     if [[ ! ${candidate%/*} -ef $tools/bin ]] && usable "$candidate"; then
       link "$name" "$candidate"
@@ -83,31 +103,46 @@ download_release() {
     helm) url=https://get.helm.sh/helm-v$helm-linux-$arch.tar.gz ;;
     golangci-lint) url=https://github.com/golangci/$name/releases/download/v$golangci_lint/$name-$golangci_lint-linux-$arch.tar.gz ;;
     shellcheck) url=https://github.com/koalaman/$name/releases/download/v$shellcheck/$name-v$shellcheck.linux.$cpu.tar.gz ;;
+    actionlint) url=https://github.com/rhysd/$name/releases/download/v$actionlint/${name}_${actionlint}_linux_$arch.tar.gz ;;
+    syft) url=https://github.com/anchore/$name/releases/download/v$syft/${name}_${syft}_linux_$arch.tar.gz ;;
+    jq) url=https://github.com/jqlang/$name/releases/download/$name-$jq/$name-linux-$arch ;;
   esac
-  mkdir -p "$tools/releases"
-  curl -fsSL "$url" | if [[ $url == *.tar.gz ]]; then tar -xzO --wildcards "*/$name"; else cat; fi >"$tools/releases/$name.part"
-  chmod +x "$tools/releases/$name.part"
-  mv "$tools/releases/$name.part" "$tools/releases/$name"
+  mkdir -p "$home/releases"
+  curl -fsSL "$url" | if [[ $url == *.tar.gz ]]; then tar -xzO --no-anchored "$name"; else cat; fi >"$home/releases/$name.part"
+  chmod +x "$home/releases/$name.part"
+  mv "$home/releases/$name.part" "$home/releases/$name"
+}
+
+# install_tools DIRECTORY NAME...
+install_tools() {
+  local directory=$1 conda action=create name packages=()
+  shift
+  echo "Installing $* into $directory" >&2
+  conda=$(type -P micromamba || type -P mamba || type -P conda || true)
+  for name in "$@"; do
+    describe "$name"
+    packages+=("$package")
+    [[ -n $conda ]] || download_release "$name"
+  done
+  if [[ -n $conda ]]; then
+    [[ ! -d $directory/conda/conda-meta ]] || action=install
+    "$conda" "$action" --quiet --yes --prefix "$directory/conda" --override-channels --channel conda-forge "${packages[@]}" >&2
+  fi
+  for name in "$@"; do
+    describe "$name"
+    link_existing "$name" || die "$name is still missing after installing it"
+  done
 }
 
 (($#)) || die "name at least one tool, such as: hack/tools.sh etcd kube-apiserver"
 mkdir -p "$tools/bin"
 
-missing=() packages=()
+declare -A missing=()
 for name in "$@"; do
   describe "$name"
-  link_existing "$name" || missing+=("$name") packages+=("$package")
+  link_existing "$name" || missing[$home]+=" $name"
 done
-((${#missing[@]})) || exit 0
-
-echo "Installing ${missing[*]} into $tools" >&2
-if conda=$(type -P micromamba || type -P mamba || type -P conda); then
-  [[ -d $tools/conda/conda-meta ]] && action=install || action=create
-  "$conda" "$action" --quiet --yes --prefix "$tools/conda" --override-channels --channel conda-forge "${packages[@]}" >&2
-else
-  for name in "${missing[@]}"; do download_release "$name"; done
-fi
-for name in "${missing[@]}"; do
-  describe "$name"
-  link_existing "$name" || die "$name is still missing after installing it"
+for directory in "${!missing[@]}"; do
+  read -ra names <<<"${missing[$directory]}"
+  install_tools "$directory" "${names[@]}"
 done
