@@ -324,9 +324,7 @@ spec:
       expression: >-
         object.metadata.annotations[?'oxide.computer/floating-ip'].orValue('').split(',').map(item, item.trim())
     - name: addressesAgree
-      expression: >-
-        isIP(variables.specAddress) &&
-        variables.annotatedAddresses.exists(item, isIP(item) && ip(item) == ip(variables.specAddress))
+      expression: variables.annotatedAddresses.exists(item, item.lowerAscii() == variables.specAddress.lowerAscii())
   validations:
     - expression: size(variables.unknown) == 0
       message: unknown oxide.computer/ annotation

@@ -24,6 +24,18 @@ apiServer:
   host: ""
   port: 6443
 
+# A Secret whose key `value` is a kubeconfig, to serve another cluster than
+# the one that the pod runs in.
+kubeconfig:
+  secretName: ""
+
+# The pod network may be waiting for this controller. Turn this off only where
+# it is not, such as with kubeconfig.secretName.
+hostNetwork: true
+
+# Labels for every object and the pods.
+additionalLabels: {}
+
 deployment:
   replicas: 1
   image:

@@ -3,6 +3,7 @@ package chart
 import (
 	"encoding/json"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -123,7 +124,12 @@ func TestAdmissionWarnings(t *testing.T) {
 			apply.expect(t, withAddress("203.0.113.1", annotations{key: ""}))
 		}
 		apply.expect(t, withAddress("203.0.113.1", annotations{floatingIP: " 203.0.113.1\n"}))
-		apply.expect(t, withAddress("2001:db8::a", annotations{floatingIP: "2001:DB8:0:0:0:0:0:A"}))
+		apply.expect(t, withAddress("2001:db8::a", annotations{floatingIP: "2001:DB8::A"}))
+		var respelt []string
+		if strings.HasPrefix(cluster.version(t), "v1.30.") {
+			respelt = []string{"conflicts"} // It can only compare text.
+		}
+		apply.expect(t, withAddress("2001:db8::a", annotations{floatingIP: "2001:DB8:0:0:0:0:0:A"}), respelt...)
 		apply.expect(t, withAddress("203.0.113.1", annotations{floatingIP: "2001:db8::a, 203.0.113.1"}))
 		apply.expect(t, withAddress("203.0.113.2", annotations{floatingIP: "2001:db8::a, 203.0.113.1"}), "conflicts")
 		apply.expect(t, withAddress("203.0.113.1", annotations{floatingIP: "nonsense"}), "conflicts")
@@ -172,4 +178,10 @@ func TestNoAdmissionPolicyWithoutItsAPI(t *testing.T) {
 	text, err := template(t, chartName, "")
 	require.NoError(t, err)
 	assert.NotContains(t, text, "ValidatingAdmissionPolicy")
+}
+
+func TestNoAdmissionPolicyIfOffOrForAnotherCluster(t *testing.T) {
+	for _, values := range []string{"admissionPolicy: {enabled: false}", "kubeconfig: {secretName: workload}"} {
+		assert.Empty(t, render(t, chartName, values).names("ValidatingAdmissionPolicy"), values)
+	}
 }

@@ -57,6 +57,13 @@ func (c *cluster) deployment(t *testing.T, namespace, name string) *appsv1.Deplo
 	return deployment
 }
 
+func (c *cluster) version(t *testing.T) string {
+	t.Helper()
+	info, err := c.Client.Discovery().ServerVersion()
+	require.NoError(t, err)
+	return info.GitVersion
+}
+
 func (c *cluster) installMonitoringCRDs(t *testing.T) {
 	t.Helper()
 	const crds = "testdata/monitoring-crds.yaml"

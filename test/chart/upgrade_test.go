@@ -54,13 +54,25 @@ func TestUpgradeFromUpstreamAndBack(t *testing.T) {
 	t.Run("reusing values", func(t *testing.T) {
 		upgrade := install(t, "reuse", "--set", "deployment.replicas=2")
 		_, err := cluster.Helm(t.Context(), append(upgrade, "--reuse-values")...)
-		require.ErrorContains(t, err, "use --reset-then-reuse-values")
+		require.ErrorContains(t, err, "kept Oxide's own image")
 
 		cluster.helm(t, append(upgrade, "--reset-then-reuse-values")...)
 		after := cluster.deployment(t, "kube-system", "reuse-"+chartName)
 		assert.Equal(t, new(int32(2)), after.Spec.Replicas)
 		assert.Equal(t, "localhost/"+chartName+":0.1.0", container(t, after).Image)
 	})
+
+	// Helm puts the earlier chart's defaults in place of ours.
+	for release, earlier := range map[string]string{"upstream": predecessorDir, "ours": "testdata/v0.1.0"} {
+		t.Run("--reuse-values from "+release, func(t *testing.T) {
+			const values = "--set=deployment.replicas=2,deployment.unreachableSeconds=0,settings.firewall.enabled=true"
+			const image = "--set=deployment.image.name=example.com/ccm"
+			cluster.helm(t, "install", release, earlier, "-n", "kube-system", values)
+			cluster.helm(t, "upgrade", release, chartDir, "-n", "kube-system", "--reuse-values", image)
+			assert.Equal(t, render(t, release, "", values, image, "--kube-version", cluster.version(t)),
+				parseManifest(t, cluster.helm(t, "get", "manifest", release, "-n", "kube-system")))
+		})
+	}
 
 	t.Run("values that name upstream's image", func(t *testing.T) {
 		notes := cluster.helm(t, append(install(t, "image"), "-f", predecessorDir+"/values.yaml")...)

@@ -64,18 +64,23 @@ func TestEveryValueHasItsEffect(t *testing.T) {
 		assert.Equal(t, values["caBundle"], field(t, "configmap", `.data.ca\.crt`))
 		assert.Equal(t, "rack", pod.Spec.Volumes[0].Secret.SecretName)
 		assert.Equal(t, "all-ccm", pod.Spec.Volumes[1].ConfigMap.Name)
-		assert.Equal(t, "vault", pod.Spec.Volumes[2].Name)
+		assert.Equal(t, "workload", pod.Spec.Volumes[2].Secret.SecretName)
+		assert.Equal(t, "vault", pod.Spec.Volumes[3].Name)
 		assert.Equal(t, []corev1.VolumeMount{
 			{Name: pod.Spec.Volumes[1].Name, MountPath: "/etc/oxide/config", ReadOnly: true},
+			{Name: pod.Spec.Volumes[2].Name, MountPath: "/etc/oxide/kubeconfig", ReadOnly: true},
 			{Name: "vault", MountPath: "/vault"},
 		}, controller.VolumeMounts[1:])
 	})
 
 	t.Run("container", func(t *testing.T) {
+		const kubeconfig = "/etc/oxide/kubeconfig/value"
+		assert.Empty(t, controller.LivenessProbe.HTTPGet.Host, "loopback would be the node's")
 		assert.Equal(t, "registry.example.com:5000/ccm:v9", controller.Image)
 		assert.Equal(t, corev1.PullNever, controller.ImagePullPolicy)
 		assert.Equal(t, []string{
-			"--cluster-name=prod", "--cluster-cidr=10.244.0.0/16,fd00:244::/56", "--secure-port=10268", "--v=2",
+			"--cluster-name=prod", "--cluster-cidr=10.244.0.0/16,fd00:244::/56", "--kubeconfig=" + kubeconfig, "--secure-port=10268",
+			"--authentication-kubeconfig=" + kubeconfig, "--authorization-kubeconfig=" + kubeconfig, "--v=2",
 		}, controller.Args[2:])
 		assert.EqualValues(t, 10268, controller.Ports[0].ContainerPort)
 		assert.Equal(t, "1", controller.Resources.Requests.Cpu().String())
@@ -93,7 +98,10 @@ func TestEveryValueHasItsEffect(t *testing.T) {
 	t.Run("pod", func(t *testing.T) {
 		assert.Equal(t, new(int32(3)), deployment.Spec.Replicas)
 		assert.Equal(t, "platform", pod.Annotations["team"])
-		assert.Subset(t, pod.Labels, map[string]string{"tier": "control", "app.kubernetes.io/name": "ccm"})
+		assert.Subset(t, pod.Labels, map[string]string{"tier": "control", "owner": "platform", "app.kubernetes.io/name": "ccm"})
+		assert.Subset(t, deployment.Labels, map[string]string{"owner": "platform", "app.kubernetes.io/instance": "all"})
+		assert.False(t, pod.Spec.HostNetwork)
+		assert.Equal(t, new(false), pod.Spec.AutomountServiceAccountToken)
 		assert.Equal(t, []corev1.LocalObjectReference{{Name: "registry"}}, pod.Spec.ImagePullSecrets)
 		assert.Equal(t, map[string]string{"pool": "system"}, pod.Spec.NodeSelector)
 
@@ -120,8 +128,8 @@ func TestEveryValueHasItsEffect(t *testing.T) {
 		assert.Equal(t, "main", field(t, "prometheusrule", ".metadata.labels.rules"))
 		assert.Equal(t, parseYAML(t, readFile(t, chartDir+"/files/alerts.yaml")), parseYAML(t, field(t, "prometheusrule", ".spec")))
 
-		assert.Empty(t, cluster.kubectl(t, "get", "-A", "-o", "name", "-l", "app.kubernetes.io/instance=all",
-			"clusterroles,clusterrolebindings,roles,rolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings"))
+		assert.NotContains(t, cluster.kubectl(t, "get", "-A", "-o", "name", "-l", "app.kubernetes.io/instance=all",
+			"clusterroles,clusterrolebindings,roles,rolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings"), "all-ccm")
 	})
 }
 
@@ -168,6 +176,8 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		"settings: {firewal: {enabled: true}}":               "firewal",
 		"settings: {loadBalancers: {placement: everywhere}}": "placement",
 		"settings: {routes: {enabled: true}}":                "needs clusterCIDR",
+		"replicaCount: two":                                  "replicaCount",
+		"image: {name: ccm}":                                 "name",
 		"clusterCIDR: 10.244.0.0":                            "clusterCIDR",
 		"caBundle: ca.pem":                                   "caBundle",
 		"apiServer: {host: 'https://localhost'}":             "host",

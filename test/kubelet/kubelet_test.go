@@ -53,6 +53,7 @@ func TestKubelet(t *testing.T) {
 
 func (o *operator) install(node *netlab.Node, flags ...string) {
 	require.True(o.T, testbed.HasTaint(o.Node(nodeName), testbed.TaintUninitialized))
+	require.Equal(o.T, []string{node.IP}, testbed.NodeAddresses(o.Node(nodeName), corev1.NodeInternalIP), "the kubelet's own guess")
 	o.mustKubectl("create", "secret", "generic", release,
 		"--from-literal=oxide-host=https://"+siloHost,
 		"--from-literal=oxide-token="+simctl.DefaultToken,

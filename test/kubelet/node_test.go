@@ -89,7 +89,8 @@ func bootNode(lab *netlab.Lab, host machine, images ...image) *netlab.Node {
 			"--kubeconfig="+fixture.Must(lab.Cluster.WriteKubeconfig("kubelet", kubeletUser.Token))(t),
 			"--hostname-override="+nodeName,
 			"--cloud-provider=external",
-			"--node-ip="+node.IP)))
+			// As in the kubeadm recipe.
+			"--node-ip=0.0.0.0")))
 
 	ctx, cancel := process.Watch(patient(t))
 	defer cancel()

@@ -26,6 +26,9 @@ app.kubernetes.io/name: {{ include "oxide.name" . | quote }}
 {{- define "oxide.labels" -}}
 {{ include "oxide.selector" . }}
 app.kubernetes.io/version: {{ quote .Chart.AppVersion }}
+{{- with omit .Values.additionalLabels "app.kubernetes.io/instance" "app.kubernetes.io/name" "app.kubernetes.io/version" }}
+{{ toYaml . }}
+{{- end }}
 {{- end }}
 
 {{/* The metadata of an object named after the release, in its namespace. */}}
@@ -50,5 +53,8 @@ ca.crt: {{ quote . }}
 - {{ print "--cluster-name=" .Values.clusterName | quote }}
 {{- with .Values.clusterCIDR }}
 - {{ print "--cluster-cidr=" . | quote }}
+{{- end }}
+{{- if .Values.kubeconfig.secretName }}
+- --kubeconfig=/etc/oxide/kubeconfig/value
 {{- end }}
 {{- end }}

@@ -50,13 +50,15 @@ podAntiAffinity:
 {{- end }}
 
 {{/*
-Probes go to loopback: a pod on the host network has no address until its Node
-has one, which this controller is there to set.
+On the host network, probes go to loopback: the pod has no address until its
+Node has one, which this controller is there to set.
 */}}
 {{- define "oxide.healthCheck" -}}
 httpGet:
   scheme: HTTPS
+  {{- if .Values.hostNetwork }}
   host: 127.0.0.1
+  {{- end }}
   port: https
   path: /healthz
 timeoutSeconds: 5

@@ -1,4 +1,4 @@
-{{- if and .Values.admissionPolicy.enabled (.Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy") }}
+{{- if and .Values.admissionPolicy.enabled (not .Values.kubeconfig.secretName) (.Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy") }}
 {{- $name := include "oxide.objectName" . }}
 {{- $annotations := .Files.Get "files/annotations.json" | fromJson -}}
 apiVersion: admissionregistration.k8s.io/v1

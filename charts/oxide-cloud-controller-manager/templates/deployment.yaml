@@ -25,9 +25,12 @@ spec:
         {{- end }}
     spec:
       serviceAccountName: {{ include "oxide.objectName" . }}
+      {{- if .Values.kubeconfig.secretName }}
+      automountServiceAccountToken: false
+      {{- end }}
       priorityClassName: system-cluster-critical
       # The pod network and cluster DNS may both be waiting for this controller.
-      hostNetwork: true
+      hostNetwork: {{ .Values.hostNetwork }}
       dnsPolicy: Default
       {{- with $deployment.imagePullSecrets }}
       imagePullSecrets:
@@ -76,6 +79,10 @@ spec:
             - --cloud-provider=oxide
             {{- include "oxide.clusterFlags" . | nindent 12 }}
             - --secure-port={{ $deployment.securePort }}
+            {{- if .Values.kubeconfig.secretName }}
+            - --authentication-kubeconfig=/etc/oxide/kubeconfig/value
+            - --authorization-kubeconfig=/etc/oxide/kubeconfig/value
+            {{- end }}
             {{- with $deployment.extraArgs }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -112,6 +119,11 @@ spec:
             - name: config
               mountPath: /etc/oxide/config
               readOnly: true
+            {{- if .Values.kubeconfig.secretName }}
+            - name: kubeconfig
+              mountPath: /etc/oxide/kubeconfig
+              readOnly: true
+            {{- end }}
             {{- with $deployment.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -125,6 +137,12 @@ spec:
         - name: config
           configMap:
             name: {{ include "oxide.objectName" . }}
+        {{- with .Values.kubeconfig.secretName }}
+        - name: kubeconfig
+          secret:
+            secretName: {{ quote . }}
+            defaultMode: 288
+        {{- end }}
         {{- with $deployment.extraVolumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

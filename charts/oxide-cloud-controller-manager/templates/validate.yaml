@@ -1,6 +1,3 @@
-{{- if not (hasKey .Values "admissionPolicy") }}
-{{- fail "this chart's default values are missing: when upgrading from another chart, use --reset-then-reuse-values instead of --reuse-values" }}
-{{- end }}
 {{- if and ((.Values.settings).routes).enabled (not .Values.clusterCIDR) }}
 {{- fail "settings.routes.enabled needs clusterCIDR, the cluster's pod range (such as 10.244.0.0/16)" }}
 {{- end }}

@@ -23,6 +23,9 @@ caBundle: |
   AAAA
   -----END CERTIFICATE-----
 apiServer: {host: localhost, port: 7445}
+kubeconfig: {secretName: workload}
+hostNetwork: false
+additionalLabels: {owner: platform, scrape: other, app.kubernetes.io/instance: ignored}
 deployment:
   replicas: 3
   image: {name: "registry.example.com:5000/ccm", tag: v9}

@@ -1,0 +1,87 @@
+# Replaces the chart's name in object names, the selector and the container.
+name: ""
+
+# The first part of each new floating IP's name.
+clusterName: kubernetes
+
+# The pod range, or an IPv4 and an IPv6 range with a comma between them.
+# Required by settings.routes.enabled.
+clusterCIDR: ""
+
+# The controller's settings file, such as {firewall: {enabled: true}}.
+settings: {}
+
+# The Secret with the keys oxide-host, oxide-token and oxide-project. The chart
+# never creates it. Empty means the Secret named like the Deployment.
+existingSecret: ""
+
+# PEM certificates to trust, for a rack with a private CA.
+caBundle: ""
+
+# How to reach the Kubernetes API before kube-proxy or its replacement runs.
+# An empty host means the `kubernetes` Service.
+apiServer:
+  host: ""
+  port: 6443
+
+# A Secret whose key `value` is a kubeconfig, to serve another cluster than
+# the one that the pod runs in.
+kubeconfig:
+  secretName: ""
+
+# The pod network may be waiting for this controller. Turn this off only where
+# it is not, such as with kubeconfig.secretName.
+hostNetwork: true
+
+# Labels for every object and the pods.
+additionalLabels: {}
+
+deployment:
+  replicas: 1
+  image:
+    name: localhost/oxide-cloud-controller-manager
+    # Empty means the chart's appVersion.
+    tag: ""
+  imagePullPolicy: IfNotPresent
+  imagePullSecrets: []
+  # Serves /healthz and /metrics, on the node's own addresses.
+  securePort: 10258
+  resources:
+    requests:
+      cpu: 50m
+      memory: 128Mi
+  nodeSelector: {}
+  # nodeAffinity replaces the preference for control-plane nodes, and
+  # podAntiAffinity the rule of one replica to a node.
+  affinity: {}
+  # Added to those that the controller needs to start on a new cluster.
+  tolerations: []
+  # How long the pod stays on a node that has been marked unreachable.
+  unreachableSeconds: 10
+  podAnnotations: {}
+  podLabels: {}
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+rbac:
+  create: true
+
+podDisruptionBudget:
+  enabled: false
+
+# Warnings from `kubectl apply` about oxide.computer/* annotations.
+admissionPolicy:
+  enabled: true
+
+# Both need the Prometheus Operator's CRDs. Use the labels to match your
+# Prometheus's podMonitorSelector and ruleSelector.
+metrics:
+  podMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  alerts:
+    enabled: false
+    labels: {}
