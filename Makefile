@@ -12,7 +12,7 @@ GO_TEST := go test -count=1 -timeout 40m
 
 .DEFAULT_GOAL := build
 .NOTPARALLEL:
-.PHONY: help build dev image chart demo bench generate lint check-generated clean \
+.PHONY: help build dev image chart release demo bench generate lint check-generated clean \
 	test test-rust test-shim test-e2e test-packets test-kubelet test-release
 
 help: ## List these targets
@@ -32,6 +32,10 @@ chart: ## Package the Helm chart into dist/
 	hack/tools.sh helm
 	$(TOOLS)/helm package charts/$(NAME) --destination dist --version $(VERSION) --app-version $(VERSION)
 
+release: build ## Write the image, chart, manifest, SBOM and checksums to dist/release (IMAGE=name:version)
+	hack/tools.sh helm syft jq
+	PATH="$(TOOLS):$$PATH" hack/release.sh bin/$(NAME) $(IMAGE) dist/release
+
 demo: dev ## Show the controller at work on loopback (KEEP=1 stays up)
 	hack/tools.sh $(CONTROL_PLANE)
 	go build -C test -o ../bin/dev/demo ./demo
@@ -46,7 +50,7 @@ test-shim: dev ## The Go shim, and the boundary under the race detector and cgoc
 	cd go-shim && $(GO_TEST) ./...
 	cd go-shim && GOEXPERIMENT=cgocheck2 $(GO_TEST) -race ./internal/ffi
 
-test-e2e: dev ## The real binary and the chart on a real API server
+test-e2e: dev ## The real binary and the chart on a real API server (KUBERNETES_VERSION=1.30 for the oldest)
 	hack/tools.sh $(CONTROL_PLANE)
 	cd test && $(GO_TEST) -p 1 -parallel 4 ./simctl/... ./testbed/... ./chart/... ./e2e/... ./bench/...
 
@@ -59,7 +63,7 @@ test-kubelet: image ## The image and chart on a real kubelet and containerd (nee
 	hack/tools.sh $(CONTROL_PLANE) kube-proxy kubelet kube-controller-manager kube-scheduler
 	cd test && $(GO_TEST) -v ./kubelet/...
 
-test-release: ## A fresh clone builds, and its binary and chart work from elsewhere
+test-release: ## A fresh clone makes a release, whose files work from elsewhere
 	hack/test-release.sh
 
 bench: $(if $(CCM),,build) ## Measure a controller (CCM=path, default ours; BENCH_FLAGS=-help)
@@ -68,20 +72,22 @@ bench: $(if $(CCM),,build) ## Measure a controller (CCM=path, default ours; BENC
 	go build -C test -o ../bin/dev/bench ./bench
 	CCM=$(abspath $(or $(CCM),bin/$(NAME))) OXIDE_SIM=$(CURDIR)/target/release/oxide-sim bin/dev/bench $(BENCH_FLAGS)
 
-generate: ## Rewrite the header, the reference page and the plain manifest
+generate: ## Rewrite the header, the reference page, the chart's generated files and the plain manifest
 	cargo build --locked --workspace --bin generate
 	target/debug/generate
+	cp charts/$(NAME)/values.yaml charts/$(NAME)/files/defaults.yaml
 	hack/tools.sh helm
 	PATH="$(TOOLS):$$PATH" hack/manifest.sh >deploy/$(NAME).yaml
 
 check-generated: ## Fail if one of those has drifted from the source
 	cargo build --locked --workspace --bin generate
 	target/debug/generate --check
+	diff -u charts/$(NAME)/files/defaults.yaml charts/$(NAME)/values.yaml
 	hack/tools.sh helm
 	PATH="$(TOOLS):$$PATH" hack/manifest.sh | diff -u deploy/$(NAME).yaml -
 
 lint: check-generated ## Run every linter, the check of the core's layers and the drift check
-	hack/tools.sh golangci-lint shellcheck helm
+	hack/tools.sh golangci-lint shellcheck actionlint helm
 	cargo fmt --all --check
 	cargo build --locked --workspace --bin layers
 	target/debug/layers
@@ -89,6 +95,7 @@ lint: check-generated ## Run every linter, the check of the core's layers and th
 	cd go-shim && $(TOOLS)/golangci-lint run --allow-serial-runners ./...
 	cd test && $(TOOLS)/golangci-lint run --allow-serial-runners ./...
 	$(TOOLS)/shellcheck hack/*.sh .ci/run test/kubelet/testdata/*.sh
+	$(TOOLS)/actionlint -shellcheck $(TOOLS)/shellcheck
 	$(TOOLS)/helm lint --strict charts/$(NAME)
 
 clean: ## Remove everything that was built

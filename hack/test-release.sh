@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the last commit from a fresh clone, and uses the binary and the chart after the clone is gone.
+# Makes a release of the last commit from a fresh clone, and uses its files after the clone is gone.
 set -euo pipefail
 
 name=oxide-cloud-controller-manager
@@ -8,6 +8,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 clone=$scratch/clone
 shipped=$scratch/shipped
+image=registry.example.com:5000/team/ccm
 
 step() { echo "==> $*"; }
 
@@ -64,31 +65,69 @@ test_relinking() {
 }
 
 test_shipped() {
-  step "The binary and the chart work without the clone"
+  step "The checksums cover every file"
+  sha256sum --check --strict SHA256SUMS
+  diff <(cut -c67- SHA256SUMS | sort) <(find . -type f ! -name SHA256SUMS -printf '%P\n' | sort)
+
+  step "The image's binary works without the clone"
+  tar -xf "$name-$version"-linux-*.tar manifest.json
+  expect 0 "^$image:$version$" jq -r '.[0].RepoTags[]' manifest.json
+  tar -xOf "$name-$version"-linux-*.tar "$(jq -r '.[0].Layers[0]' manifest.json)" | tar -x --strip-components=2 "usr/bin/$name"
   expect 0 "^$name v$version\+$commit " "./$name" --version
   expect 1 '^FAIL +credentials .*absent or empty' check "./$name"
-  expect 0 "image: \"?localhost/$name:$version" helm template ccm "$name-$version.tgz" --namespace kube-system
+
+  step "The chart and the manifest name that image"
+  expect 0 "image: \"$image:$version\"" helm template ccm "$name-$version.tgz" --namespace kube-system
+  expect 0 "image: \"example.com/ccm:$version\"" helm template ccm "$name-$version.tgz" --set image.repository=example.com/ccm
+  sed "s|localhost/$name|$image|" "$scratch/manifest.yaml" | diff - "$name-$version.yaml"
 }
 
-"$repository/hack/tools.sh" helm
+# listed TYPE prints the name and version of the SBOM's components of that package type.
+listed() {
+  jq -r --arg type "pkg:$1/" '.components[] | select(.purl // "" | startswith($type)) | "\(.name) \(.version)"' "$sbom" | sort
+}
+
+test_sbom() {
+  step "The SBOM is valid, and lists what the binary links"
+  sbom=$shipped/$name-$version.cdx.json
+  go run -C "$repository/test" ./sbom "$sbom"
+  jq '.components[0].licenses = [{license: {id: "Unheard-Of"}}]' "$sbom" >"$scratch/invalid.json"
+  expect 1 '/components/0/licenses' go run -C "$repository/test" ./sbom "$scratch/invalid.json"
+  expect 0 "^$(sha256sum <"$name" | cut -d' ' -f1)$" jq -r '.metadata.component.hashes[0].content' "$sbom"
+
+  diff <(listed golang | grep -v '^stdlib ') <(go version -m "$name" | awk '$1 == "dep" { print $2, $3 }' | sort)
+  # Rust leaves a crate's directory in the binary wherever the crate can panic.
+  local compiled unlisted
+  compiled=$(grep -aoP '/registry/src/[^/]+/\K[\w.+-]+(?=/src/)' "$name" | sort -u)
+  grep -q '^tokio-1' <<<"$compiled" || fail "found no crate's path in the binary"
+  unlisted=$(comm -23 - <(listed cargo | tr ' ' - | sort) <<<"$compiled")
+  [[ -z $unlisted ]] || fail "the SBOM lacks $unlisted"
+  if listed cargo | grep -E '^(oxide-sim|insta|cc|serde_derive) '; then
+    fail "the SBOM lists those, which only build or test the core"
+  fi
+  expect 0 '^MPL-2.0$' jq -r '.components[] | select(.name == "oxide") | .licenses[0].expression' "$sbom"
+}
+
+"$repository/hack/tools.sh" helm syft jq
 export PATH=$repository/.tools/bin:$PATH
 # A calling make must not pass its variables on.
-unset VERSION CARGO_TARGET_DIR MAKEFLAGS
+unset VERSION IMAGE CARGO_TARGET_DIR MAKEFLAGS
 
-step "A fresh clone builds"
+step "A fresh clone makes a release"
 git clone --quiet "file://$repository" "$clone"
 cd "$clone"
 version=$(sed -n 's/^version = "\(.*\)"$/\1/p' Cargo.toml)
 commit=$(git rev-parse --short=12 HEAD)
 test_dependencies
 reuse_compiled_crates
-make build chart
+make chart release IMAGE="$image:$version"
 [[ -z $(git status --porcelain) ]] || fail "building changed the clone: $(git status --porcelain)"
-mkdir "$shipped"
-cp "bin/$name" "dist/$name-$version.tgz" "$shipped"
+cp -r dist/release "$shipped"
+cp "deploy/$name.yaml" "$scratch/manifest.yaml"
 test_relinking
 
 cd "$shipped"
 rm -rf "$clone"
 test_shipped
+test_sbom
 step "Passed"
