@@ -1,5 +1,7 @@
 package simctl
 
+import "time"
+
 // Role is a role on a project or a silo. A silo role carries over to each of
 // the silo's projects.
 type Role string
@@ -25,7 +27,7 @@ type TokenSpec struct {
 	// Token must start with "oxide-token-". One is made up when it is empty.
 	Token string `json:"token,omitempty"`
 	Silo  string `json:"silo,omitempty"`
-	// Listing IP pools takes a SiloRole.
+	// Listing IP pools, and listing or viewing subnet pools, takes a SiloRole.
 	SiloRole Role `json:"silo_role,omitempty"`
 	// Projects is keyed by the names of projects in Silo.
 	Projects map[string]Role `json:"projects,omitempty"`
@@ -49,6 +51,21 @@ func (s *Sim) AddToken(spec TokenSpec) (string, error) { return ask[string](s, "
 // AddTokenWithRole creates a token with a role on the default project.
 func (s *Sim) AddTokenWithRole(role Role) (string, error) {
 	return s.AddToken(TokenSpec{Projects: map[string]Role{DefaultProject: role}})
+}
+
+// AddTokenOfSameUser gives a token's user one more token. They share their
+// roles, and each lists both.
+func (s *Sim) AddTokenOfSameUser(token string) (string, error) {
+	return ask[string](s, "add_token_of_same_user", token)
+}
+
+// SetTokenExpiry makes a token give 401 from that time. The zero time is never.
+func (s *Sim) SetTokenExpiry(token string, expiry time.Time) error {
+	arguments := args{"token": token}
+	if !expiry.IsZero() {
+		arguments["expiry"] = expiry
+	}
+	return s.do("set_token_expiry", arguments)
 }
 
 // RevokeToken makes a token give 401, until RestoreToken.

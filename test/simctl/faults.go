@@ -9,6 +9,7 @@ type Operation string
 const (
 	Ping                       Operation = "ping"
 	CurrentUserView            Operation = "current_user_view"
+	AccessTokenList            Operation = "current_user_access_token_list"
 	ProjectView                Operation = "project_view"
 	InstanceList               Operation = "instance_list"
 	InstanceView               Operation = "instance_view"
@@ -17,6 +18,10 @@ const (
 	InstanceExternalIPList     Operation = "instance_external_ip_list"
 	InstanceNICList            Operation = "instance_network_interface_list"
 	SubnetNICList              Operation = "vpc_subnet_list_network_interfaces"
+	InstanceAntiAffinityList   Operation = "instance_anti_affinity_group_list"
+	AntiAffinityGroupList      Operation = "anti_affinity_group_list"
+	AntiAffinityGroupView      Operation = "anti_affinity_group_view"
+	AntiAffinityMemberList     Operation = "anti_affinity_group_member_list"
 	FloatingIPList             Operation = "floating_ip_list"
 	FloatingIPView             Operation = "floating_ip_view"
 	FloatingIPCreate           Operation = "floating_ip_create"

@@ -71,6 +71,17 @@ type NICSpec struct {
 // DualStack is one NIC with an automatic address of each family.
 func DualStack() []NICSpec { return []NICSpec{{IPv4: Auto, IPv6: Auto}} }
 
+const loopbackSubnet = "loopback"
+
+// AddLoopbackSubnet adds 127.0.0.0/8 to the default VPC, for OnLoopback.
+func (s *Sim) AddLoopbackSubnet() (Subnet, error) {
+	return s.AddSubnet(SubnetSpec{Name: loopbackSubnet, IPv4Block: "127.0.0.0/8"})
+}
+
+// OnLoopback is one NIC with an address such as 127.1.2.3, on which a test can
+// listen in the instance's place. Call AddLoopbackSubnet first.
+func OnLoopback(ip string) []NICSpec { return []NICSpec{{Subnet: loopbackSubnet, IPv4: ip}} }
+
 // Instance is an instance as it is now.
 type Instance struct {
 	ID           string    `json:"id"`

@@ -199,3 +199,13 @@ func TestFaultsCountersAndWrites(t *testing.T) {
 	r.ok(r.ResetCounters())
 	require.Zero(t, must(r.Calls()))
 }
+
+func TestTokenExpiry(t *testing.T) {
+	r := start(t, simctl.Options{})
+	must(r.AddTokenOfSameUser(simctl.DefaultToken))
+	r.ok(r.SetTokenExpiry(simctl.DefaultToken, time.Now().Add(-time.Hour)))
+	require.Equal(t, http.StatusUnauthorized, r.get("me/access-tokens"))
+	r.ok(r.SetTokenExpiry(simctl.DefaultToken, time.Time{}))
+	require.Equal(t, http.StatusOK, r.get("me/access-tokens"))
+	require.Equal(t, 2, must(r.Counters()).ByOperation[simctl.AccessTokenList].ItemsListed)
+}

@@ -2,6 +2,7 @@
 
 mod address_kind;
 mod addresses;
+mod anti_affinity;
 mod api;
 mod applied_rules;
 mod attachments;
@@ -25,8 +26,8 @@ use std::time::Duration;
 use chrono::{DateTime, TimeDelta, Utc};
 use ipnet::IpNet;
 use oxide::types::{
-    ExternalIp, ExternalSubnet, FloatingIp, Instance, InstanceNetworkInterface, Project, RouterRoute, SiloIpPool, Vpc,
-    VpcFirewallRule, VpcFirewallRuleUpdate, VpcRouter, VpcSubnet,
+    DeviceAccessToken, ExternalIp, ExternalSubnet, FloatingIp, Instance, InstanceNetworkInterface, Project,
+    RouterRoute, SiloIpPool, Vpc, VpcFirewallRule, VpcFirewallRuleUpdate, VpcRouter, VpcSubnet,
 };
 use serde::Deserialize;
 use uuid::Uuid;
@@ -34,6 +35,7 @@ use uuid::Uuid;
 use crate::ApiResult;
 pub use address_kind::AddressKind;
 use addresses::Range;
+use anti_affinity::Group;
 pub use api::Api;
 pub(crate) use api::Identity;
 pub use attachments::Attachment;
@@ -69,12 +71,14 @@ pub enum Role {
 pub struct Rack {
     clock: DateTime<Utc>,
     serial: u64,
-    users: BTreeMap<String, User>,
+    users: BTreeMap<Uuid, User>,
+    tokens: BTreeMap<String, Token>,
     silos: Table<()>,
     projects: Table<Project>,
     pools: Table<Pool>,
     subnet_pools: Table<Pool>,
     instances: Table<Machine>,
+    groups: Table<Group>,
     nics: Table<InstanceNetworkInterface>,
     floating_ips: Table<FloatingIp>,
     external_subnets: Table<ExternalSubnet>,
@@ -104,7 +108,19 @@ struct User {
     silo: Uuid,
     silo_role: Option<Role>,
     project_roles: BTreeMap<Uuid, Role>,
+}
+
+#[derive(Clone, Debug)]
+struct Token {
+    view: DeviceAccessToken,
+    user: Uuid,
     revoked: bool,
+}
+
+impl Token {
+    fn is_valid(&self, now: DateTime<Utc>) -> bool {
+        !self.revoked && self.view.time_expires.is_none_or(|expiry| now < expiry)
+    }
 }
 
 /// An IP pool, or a subnet pool, whose ranges are its members.
@@ -162,11 +178,13 @@ impl Rack {
             clock: DateTime::UNIX_EPOCH,
             serial: 0,
             users: BTreeMap::new(),
+            tokens: BTreeMap::new(),
             silos: Table::new("silo"),
             projects: Table::new("project"),
             pools: Table::new("ip-pool"),
             subnet_pools: Table::new("subnet-pool"),
             instances: Table::new("instance"),
+            groups: Table::new("anti-affinity-group"),
             nics: Table::new("instance-network-interface"),
             floating_ips: Table::new("floating-ip"),
             external_subnets: Table::new("external-subnet"),
@@ -199,7 +217,7 @@ impl Rack {
         Ok(())
     }
 
-    /// Moves the clock behind timestamps and automatic restarts forward. Left
+    /// Moves the clock behind timestamps, token expiry and automatic restarts forward. Left
     /// alone, it gains a microsecond with each change.
     pub fn advance_clock(&mut self, to: DateTime<Utc>) {
         self.clock = self.clock.max(to);

@@ -56,6 +56,33 @@ pub trait Listed: Clone {
     }
 }
 
+impl Listed for types::AntiAffinityGroupMember {
+    fn id(&self) -> Uuid {
+        let Self::Instance { id, .. } = self;
+        *id
+    }
+
+    fn name(&self) -> &str {
+        let Self::Instance { name, .. } = self;
+        name
+    }
+}
+
+/// A token has no name, and is only ever sorted by ID.
+impl Listed for types::DeviceAccessToken {
+    fn id(&self) -> Uuid {
+        self.id
+    }
+
+    fn name(&self) -> &str {
+        ""
+    }
+
+    fn marker(&self, _: NameOrIdSortMode) -> String {
+        self.id.to_string()
+    }
+}
+
 macro_rules! listed {
     ($($item:ident),*) => {$(
         impl Listed for types::$item {
@@ -71,6 +98,7 @@ macro_rules! listed {
 }
 
 listed!(
+    AntiAffinityGroup,
     ExternalSubnet,
     FloatingIp,
     Instance,

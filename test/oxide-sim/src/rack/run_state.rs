@@ -105,7 +105,7 @@ impl Rack {
             self.fail(id, Failure::StartUnwound);
             return false;
         }
-        if self.sled_of(id).dead {
+        if self.sled_of(id).dead || self.must_leave_sled(id) {
             self.place(id, "");
         }
         self.change_state(id, InstanceState::Running);

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
 use dropshot::{ApiDescription, HttpError, RequestContext, UntypedBody, endpoint};
 use http::{Response, StatusCode};
 use oxide::types::{InstanceState, RouterRouteCreate, VpcFirewallRuleUpdate};
@@ -11,8 +12,8 @@ use super::address_commands::AddressCommand;
 use super::call::Reply;
 use super::{Fault, FaultId, Sim};
 use crate::{
-    AddressKind, ApiError, ApiResult, FloatingIpSpec, InstanceSpec, NicSpec, PoolSpec, Rack, Role, SledReturn,
-    SubnetSpec, TokenSpec,
+    AddressKind, AntiAffinityGroupSpec, ApiError, ApiResult, FloatingIpSpec, InstanceSpec, NicSpec, PoolSpec, Rack,
+    Role, SledReturn, SubnetSpec, TokenSpec,
 };
 
 /// Each command calls the method of the same name on `Rack` or `Sim`.
@@ -24,6 +25,8 @@ enum Command {
     AddProject(String),
     Project(String),
     AddToken(TokenSpec),
+    AddTokenOfSameUser(String),
+    SetTokenExpiry { token: String, expiry: Option<DateTime<Utc>> },
     SetTokenRevoked { token: String, revoked: bool },
     SetRole { token: String, project: String, role: Option<Role> },
     SetSiloRole { token: String, role: Option<Role> },
@@ -38,6 +41,10 @@ enum Command {
     SetNics { instance: String, nics: Vec<NicSpec> },
     Instance(String),
     Instances,
+
+    AddAntiAffinityGroup(AntiAffinityGroupSpec),
+    SetAntiAffinityMembers { group: String, members: Vec<String> },
+    DeleteAntiAffinityGroup(String),
 
     SetSled { instance: String, sled: String },
     KillSled(String),
@@ -118,6 +125,8 @@ impl Command {
             AddProject(path) => reply(rack().add_project(&path)),
             Project(path) => reply(rack().project(&path)),
             AddToken(spec) => reply(rack().add_token(spec)),
+            AddTokenOfSameUser(token) => reply(rack().add_token_of_same_user(&token)),
+            SetTokenExpiry { token, expiry } => reply(rack().set_token_expiry(&token, expiry)),
             SetTokenRevoked { token, revoked } => reply(rack().set_token_revoked(&token, revoked)),
             SetRole { token, project, role } => reply(rack().set_role(&token, &project, role)),
             SetSiloRole { token, role } => reply(rack().set_silo_role(&token, role)),
@@ -135,6 +144,10 @@ impl Command {
             SetNics { instance, nics } => reply(rack().set_nics(&instance, &nics)),
             Instance(path) => reply(rack().instance(&path)),
             Instances => ok(read(sim, Rack::instances)),
+
+            AddAntiAffinityGroup(spec) => reply(rack().add_anti_affinity_group(spec)),
+            SetAntiAffinityMembers { group, members } => reply(rack().set_anti_affinity_members(&group, &members)),
+            DeleteAntiAffinityGroup(path) => reply(rack().delete_anti_affinity_group(&path)),
 
             SetSled { instance, sled } => reply(rack().set_sled(&instance, &sled)),
             KillSled(sled) => reply(rack().kill_sled(&sled)),

@@ -11,6 +11,7 @@ pub fn describe() -> ApiDescription<Sim> {
     let mut routes = Routes(ApiDescription::new());
     silo(&mut routes);
     instances(&mut routes);
+    anti_affinity_groups(&mut routes);
     floating_ips(&mut routes);
     external_subnets(&mut routes);
     vpcs(&mut routes);
@@ -21,6 +22,9 @@ pub fn describe() -> ApiDescription<Sim> {
 fn silo(routes: &mut Routes) {
     routes.plain(Ping, "/v1/ping", |_, _| Ok(Pong { status: PingStatus::Ok }));
     routes.plain(CurrentUserView, "/v1/me", |api, _| api.current_user_view());
+    routes.paginated(CurrentUserAccessTokenList, "/v1/me/access-tokens", |api, _, page| {
+        api.current_user_access_token_list(page)
+    });
     routes.plain(ProjectView, "/v1/projects/{object}", |api, project| api.project_view(project));
     routes.paginated(IpPoolList, "/v1/ip-pools", |api, _, page| api.ip_pool_list(page));
     routes.plain(IpPoolView, "/v1/ip-pools/{object}", |api, pool| api.ip_pool_view(pool));
@@ -39,6 +43,20 @@ fn instances(routes: &mut Routes) {
     routes.paginated(InstanceNetworkInterfaceList, "/v1/network-interfaces?instance", |api, instance, page| {
         api.instance_network_interface_list(instance, page)
     });
+}
+
+fn anti_affinity_groups(routes: &mut Routes) {
+    let (all, one) = ("/v1/anti-affinity-groups?project", "/v1/anti-affinity-groups/{object}");
+    routes.paginated(AntiAffinityGroupList, all, |api, project, page| api.anti_affinity_group_list(project, page));
+    routes.plain(AntiAffinityGroupView, one, |api, group| api.anti_affinity_group_view(group));
+    routes.paginated(AntiAffinityGroupMemberList, "/v1/anti-affinity-groups/{object}/members", |api, group, page| {
+        api.anti_affinity_group_member_list(group, page)
+    });
+    routes.paginated(
+        InstanceAntiAffinityGroupList,
+        "/v1/instances/{object}/anti-affinity-groups",
+        |api, instance, page| api.instance_anti_affinity_group_list(instance, page),
+    );
 }
 
 fn floating_ips(routes: &mut Routes) {

@@ -11,6 +11,7 @@ use crate::AddressKind;
 pub enum Operation {
     Ping,
     CurrentUserView,
+    CurrentUserAccessTokenList,
     ProjectView,
     InstanceList,
     InstanceView,
@@ -18,6 +19,10 @@ pub enum Operation {
     InstanceStart,
     InstanceExternalIpList,
     InstanceNetworkInterfaceList,
+    InstanceAntiAffinityGroupList,
+    AntiAffinityGroupList,
+    AntiAffinityGroupView,
+    AntiAffinityGroupMemberList,
     FloatingIpList,
     FloatingIpView,
     FloatingIpCreate,

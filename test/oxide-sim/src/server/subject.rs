@@ -85,6 +85,7 @@ impl Subject {
             | InstanceStart
             | InstanceExternalIpList
             | InstanceExternalSubnetList
+            | InstanceAntiAffinityGroupList
             | InstanceNetworkInterfaceList => {
                 subject.instance = api.identify_instance(selector);
                 subject.instance.name.clone()

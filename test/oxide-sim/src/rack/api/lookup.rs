@@ -13,6 +13,7 @@ use crate::{ApiError, ApiResult};
 pub enum Kind {
     Project,
     Instance,
+    Group,
     Address(AddressKind),
     Vpc,
     Subnet,
@@ -62,7 +63,7 @@ impl Kind {
     fn parent(self) -> Option<Self> {
         match self {
             Self::Project => None,
-            Self::Instance | Self::Address(_) | Self::Vpc => Some(Self::Project),
+            Self::Instance | Self::Group | Self::Address(_) | Self::Vpc => Some(Self::Project),
             Self::Subnet | Self::Router => Some(Self::Vpc),
             Self::Route => Some(Self::Router),
         }
@@ -80,8 +81,8 @@ impl Kind {
 
 impl Api<'_> {
     pub(super) fn user(&self) -> ApiResult<&User> {
-        let user = self.rack.users.get(self.token).filter(|user| !user.revoked);
-        user.ok_or_else(|| ApiError::from_status(401))
+        let token = self.rack.tokens.get(self.token).filter(|token| token.is_valid(self.rack.clock));
+        token.map(|token| &self.rack.users[&token.user]).ok_or_else(|| ApiError::from_status(401))
     }
 
     pub(super) fn project(&self, project: impl Into<Selector>, needs: Role) -> ApiResult<Uuid> {
@@ -142,6 +143,7 @@ impl Api<'_> {
             Kind::Instance => &self.rack.instances,
             Kind::Address(AddressKind::FloatingIp) => &self.rack.floating_ips,
             Kind::Address(AddressKind::ExternalSubnet) => &self.rack.external_subnets,
+            Kind::Group => &self.rack.groups,
             Kind::Vpc => &self.rack.vpcs,
             Kind::Subnet => &self.rack.subnets,
             Kind::Router => &self.rack.routers,

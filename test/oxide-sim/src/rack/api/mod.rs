@@ -4,13 +4,14 @@
 //! [`crate::Saga`]. The plain method begins it and finishes it at once.
 
 mod addresses;
+mod anti_affinity;
 mod external_subnets;
 mod floating_ips;
 mod instances;
 mod lookup;
 mod vpcs;
 
-use oxide::types::{CurrentUser, Project, SiloIpPool};
+use oxide::types::{CurrentUser, DeviceAccessToken, NameOrIdSortMode, Project, SiloIpPool};
 use uuid::Uuid;
 
 use super::names::parse;
@@ -44,6 +45,13 @@ impl Api<'_> {
             time_created: user.created,
             time_modified: user.created,
         })
+    }
+
+    /// Every valid token of the user, by ID. Nothing marks the one in use.
+    pub fn current_user_access_token_list(&self, page: &Page) -> ApiResult<Vec<DeviceAccessToken>> {
+        let user = self.user()?.id;
+        let tokens = self.rack.tokens.values().filter(|token| token.user == user && token.is_valid(self.rack.clock));
+        Page { sort: NameOrIdSortMode::IdAscending, ..page.clone() }.select(tokens.map(|token| &token.view))
     }
 
     pub fn project_view(&self, project: impl Into<Selector>) -> ApiResult<Project> {

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use oxide::types::Project;
+use chrono::{DateTime, Utc};
+use oxide::types::{DeviceAccessToken, Project};
 use serde::Deserialize;
+use uuid::Uuid;
 
 use super::{ProjectInfo, child, or, split};
 use crate::rack::names::{check_name, parse_name};
-use crate::rack::{FLEET, User};
+use crate::rack::{FLEET, Token, User};
 use crate::{ApiError, ApiResult, DEFAULT_NAME, DEFAULT_PROJECT, Rack, Role};
 
 const TOKEN_PREFIX: &str = "oxide-token-";
@@ -53,7 +55,7 @@ impl Rack {
     /// Creates or replaces a token, and returns its value.
     pub fn add_token(&mut self, spec: TokenSpec) -> ApiResult<String> {
         let (silo, id) = (self.silo_at(&spec.silo)?, self.new_id());
-        let token = spec.token.unwrap_or_else(|| format!("{TOKEN_PREFIX}{}", self.new_id().simple()));
+        let token = spec.token.unwrap_or_else(|| self.new_token());
         if !token.starts_with(TOKEN_PREFIX) {
             return Err(ApiError::invalid(format_args!("a token starts with {TOKEN_PREFIX}")));
         }
@@ -62,13 +64,27 @@ impl Rack {
             .iter()
             .map(|(project, role)| Ok((child(&self.projects, silo, project)?, *role)))
             .collect::<ApiResult<_>>()?;
-        let user = User { id, created: self.now(), silo, silo_role: spec.silo_role, project_roles, revoked: false };
-        self.users.insert(token.clone(), user);
+        let user = User { id, created: self.now(), silo, silo_role: spec.silo_role, project_roles };
+        self.users.insert(id, user);
+        self.issue_token(&token, id);
         Ok(token)
     }
 
+    /// Gives the token's user one more token, and returns its value. They share their roles.
+    pub fn add_token_of_same_user(&mut self, token: &str) -> ApiResult<String> {
+        let (user, token) = (self.token_mut(token)?.user, self.new_token());
+        self.issue_token(&token, user);
+        Ok(token)
+    }
+
+    /// From that time on the rack's clock, the token gives 401. At first it never expires.
+    pub fn set_token_expiry(&mut self, token: &str, expiry: Option<DateTime<Utc>>) -> ApiResult<()> {
+        self.token_mut(token)?.view.time_expires = expiry;
+        Ok(())
+    }
+
     pub fn set_token_revoked(&mut self, token: &str, revoked: bool) -> ApiResult<()> {
-        self.user_mut(token)?.revoked = revoked;
+        self.token_mut(token)?.revoked = revoked;
         Ok(())
     }
 
@@ -87,7 +103,21 @@ impl Rack {
         Ok(())
     }
 
+    fn new_token(&mut self) -> String {
+        format!("{TOKEN_PREFIX}{}", self.new_id().simple())
+    }
+
+    fn issue_token(&mut self, token: &str, user: Uuid) {
+        let view = DeviceAccessToken { id: self.new_id(), time_created: self.now(), time_expires: None };
+        self.tokens.insert(token.into(), Token { view, user, revoked: false });
+    }
+
+    fn token_mut(&mut self, token: &str) -> ApiResult<&mut Token> {
+        self.tokens.get_mut(token).ok_or_else(|| ApiError::not_found("token"))
+    }
+
     fn user_mut(&mut self, token: &str) -> ApiResult<&mut User> {
-        self.users.get_mut(token).ok_or_else(|| ApiError::not_found("token"))
+        let user = self.token_mut(token)?.user;
+        Ok(self.users.get_mut(&user).expect("users are never removed"))
     }
 }

@@ -165,6 +165,7 @@ impl Rack {
 
     fn destroy(&mut self, id: Uuid) {
         self.detach_all(id);
+        self.leave_groups(id);
         self.leave_sled(id);
         self.forget_rules(id);
         self.restart_candidates.remove(&id);

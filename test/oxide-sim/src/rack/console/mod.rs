@@ -1,12 +1,13 @@
 //! What an operator does to the rack, outside the API and with every right.
 //!
-//! An instance, address or VPC is given as an ID, `name`, `project/name` or
+//! An instance, address, group or VPC is given as an ID, `name`, `project/name` or
 //! `silo/project/name`, and an address also by its IP or block. A project or
 //! pool is an ID, `name` or `silo/name`. What is left out, or empty, is the
 //! default silo, project or VPC.
 
 mod access;
 mod addresses;
+mod anti_affinity;
 mod floating_ips;
 mod info;
 mod instances;
@@ -23,6 +24,7 @@ use super::{DEFAULT_NAME, DEFAULT_PROJECT, DEFAULT_SILO, FLEET, Rack};
 use crate::ApiResult;
 pub use access::TokenSpec;
 pub use addresses::{AddressSpec, Addresses};
+pub use anti_affinity::AntiAffinityGroupSpec;
 pub use floating_ips::{FloatingIpInfo, FloatingIpSpec};
 pub use info::*;
 pub use instances::InstanceSpec;
