@@ -1,5 +1,7 @@
 //! Tokens, roles and silos.
 
+use chrono::{TimeDelta, Utc};
+use futures::TryStreamExt;
 use http::Method;
 use oxide::prelude::*;
 use oxide_sim::{DEFAULT_TOKEN, Role, TokenSpec};
@@ -19,6 +21,29 @@ async fn bad_tokens_all_look_alike() {
         );
         h.client.ping().send().await.unwrap();
     }
+}
+
+#[tokio::test]
+async fn a_token_lists_its_users_valid_tokens_until_it_expires() {
+    let mut h = Harness::new();
+    let expiry = Utc::now() + TimeDelta::days(1);
+    h.rack().add_token(TokenSpec::with_role(Role::Admin)).unwrap();
+    let second = h.rack().add_token_of_same_user(DEFAULT_TOKEN).unwrap();
+    h.rack().set_token_expiry(DEFAULT_TOKEN, Some(expiry)).unwrap();
+    h.sim().set_page_limit(1);
+    let expiries = async |h: &Harness| {
+        let mut tokens: Vec<_> = h.client.current_user_access_token_list().stream().try_collect().await.unwrap();
+        assert!(tokens.is_sorted_by_key(|token| token.id));
+        tokens.sort_by_key(|token| token.time_created);
+        tokens.iter().map(|token| token.time_expires).collect::<Vec<_>>()
+    };
+    assert_eq!(expiries(&h).await, [Some(expiry), None]);
+
+    h.rack().advance_clock(expiry);
+    assert_eq!(h.get("/v1/me/access-tokens").await, "401 Unauthorized: credentials missing or invalid");
+    h.use_token(&second);
+    assert_eq!(expiries(&h).await, [None]);
+    assert_eq!(h.get("/v1/projects/demo").await, "200");
 }
 
 #[tokio::test]
