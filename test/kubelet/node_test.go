@@ -62,6 +62,14 @@ type machine struct {
 	cgroups    []string
 }
 
+// nodeIPFlag follows the kubeadm recipe. Given 0.0.0.0, the kubelet of 1.30 reports no address.
+func nodeIPFlag(lab *netlab.Lab, node *netlab.Node) string {
+	if fixture.Must(lab.Cluster.Client.Discovery().ServerVersion())(lab.T).Minor == "30" {
+		return node.IP
+	}
+	return "0.0.0.0"
+}
+
 // bootNode runs containerd, the kubelet and kube-proxy on a new instance, and waits until its Node is Ready.
 func bootNode(lab *netlab.Lab, host machine, images ...image) *netlab.Node {
 	t := lab.T
@@ -89,8 +97,7 @@ func bootNode(lab *netlab.Lab, host machine, images ...image) *netlab.Node {
 			"--kubeconfig="+fixture.Must(lab.Cluster.WriteKubeconfig("kubelet", kubeletUser.Token))(t),
 			"--hostname-override="+nodeName,
 			"--cloud-provider=external",
-			// As in the kubeadm recipe.
-			"--node-ip=0.0.0.0")))
+			"--node-ip="+nodeIPFlag(lab, node))))
 
 	ctx, cancel := process.Watch(patient(t))
 	defer cancel()
@@ -98,8 +105,8 @@ func bootNode(lab *netlab.Lab, host machine, images ...image) *netlab.Node {
 		return testbed.NodeCondition(node, corev1.NodeReady) == corev1.ConditionTrue
 	}))(t)
 
-	// The controller reaches the API through kube-proxy.
-	node.StartProxy("nftables")
+	// The controller reaches the API through kube-proxy, which has no nftables mode by default in 1.30.
+	node.StartProxy("iptables")
 	api := net.JoinHostPort(lab.Service("default/kubernetes").Spec.ClusterIP, "443")
 	lab.OK(testbed.Retry(ctx, "kube-proxy to serve "+api, func(ctx context.Context) error {
 		conn, err := node.Dial(ctx, "tcp", api)
