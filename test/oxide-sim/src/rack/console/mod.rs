@@ -8,6 +8,7 @@
 mod access;
 mod addresses;
 mod anti_affinity;
+mod describe;
 mod floating_ips;
 mod info;
 mod instances;
