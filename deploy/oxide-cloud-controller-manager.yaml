@@ -306,7 +306,7 @@ spec:
       expression: has(object.metadata.annotations)
   variables:
     - name: known
-      expression: '["oxide.computer/floating-ip","oxide.computer/floating-ip-name","oxide.computer/floating-ip-pool","oxide.computer/floating-ip-version","oxide.computer/floating-ip-retain","oxide.computer/node-selector","oxide.computer/manage-firewall"]'
+      expression: '["oxide.computer/floating-ip","oxide.computer/floating-ip-name","oxide.computer/floating-ip-pool","oxide.computer/floating-ip-version","oxide.computer/floating-ip-retain","oxide.computer/node-selector","oxide.computer/manage-firewall","oxide.computer/address-mode","oxide.computer/publish-node-ip","oxide.computer/address-count","oxide.computer/share-address","oxide.computer/preferred-node","oxide.computer/paused"]'
     - name: exclusive
       expression: '["oxide.computer/floating-ip","oxide.computer/floating-ip-name","oxide.computer/floating-ip-pool","oxide.computer/floating-ip-version"]'
     - name: unknown

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::balancer::{self, Balancer};
+use crate::balancer::{self, Balancer, NetworkProber, Prober};
 use crate::config::Config;
 use crate::firewall::{self, Firewall};
 use crate::routes::Routes;
@@ -17,7 +17,11 @@ pub struct App {
 
 impl App {
     pub fn new(config: Config) -> Arc<Self> {
-        let (balancer, firewall, routes) = Default::default();
+        Self::with_prober(config, Box::new(NetworkProber::default()))
+    }
+
+    pub fn with_prober(config: Config, prober: Box<dyn Prober>) -> Arc<Self> {
+        let (balancer, (firewall, routes)) = (Arc::new(Balancer::new(prober)), Default::default());
         Arc::new(Self { shared: Shared::new(config), balancer, firewall, routes })
     }
 

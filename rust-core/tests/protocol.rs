@@ -7,8 +7,8 @@ use oxide_ccm::cluster::access::permissions;
 use oxide_ccm::cluster::events::{Event, Reason};
 use oxide_ccm::cluster::outbox::{Outcome, Work};
 use oxide_ccm::cluster::{
-    CLEANUP_FINALIZER, Change, Condition, EndpointRecord, Ingress, NodeAddress, NodeRecord, Readiness, ServiceRecord,
-    SliceRecord, Status,
+    CLEANUP_FINALIZER, Change, Condition, EndpointRecord, Ingress, NodeAddress, NodeRecord, OWN_FINALIZER, Readiness,
+    ServiceRecord, SliceRecord, Status,
 };
 use oxide_ccm::commands::{Cluster, Command, HostPort, Question};
 use serde::de::DeserializeOwned;
@@ -66,6 +66,7 @@ fn service() -> ServiceRecord {
             Port { protocol: Protocol::Sctp, port: 65535 },
         ],
         node_ports: vec![Port::tcp(30443)],
+        health_check_node_port: 31000,
         ip_families: vec![Family::V6, Family::V4],
         ip_family_policy: "PreferDualStack".into(),
         external_traffic_policy: "Local".into(),
@@ -163,6 +164,7 @@ fn work_serialises() {
             resource_version: "42".into(),
             status: service().status,
             finalizer: Some(CLEANUP_FINALIZER),
+            drop_finalizers: vec![OWN_FINALIZER],
         },
         Work::Find { id: u64::MAX, service: record.reference() },
     ];

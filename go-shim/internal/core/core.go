@@ -30,6 +30,8 @@ type Core struct {
 	Handle ffi.Handle `json:"handle"`
 	// Routes says whether the settings turn the route controller on.
 	Routes bool `json:"routes"`
+	// ServeUnclassed says whether Services without a class are ours, and so the stock service controller's.
+	ServeUnclassed bool `json:"serveUnclassed"`
 }
 
 // Open reads the configuration. Its error lists every problem.

@@ -88,6 +88,7 @@ func sampleService() *corev1.Service {
 			IPFamilies:               []corev1.IPFamily{corev1.IPv6Protocol, corev1.IPv4Protocol},
 			IPFamilyPolicy:           new(corev1.IPFamilyPolicyPreferDualStack),
 			ExternalTrafficPolicy:    corev1.ServiceExternalTrafficPolicyLocal,
+			HealthCheckNodePort:      31000,
 			LoadBalancerIP:           "203.0.113.9",
 			ExternalIPs:              []string{"172.30.0.7"},
 			LoadBalancerSourceRanges: []string{"192.0.2.0/24"},
@@ -162,7 +163,7 @@ func TestRepliesDecodeFromTheGoldenFiles(t *testing.T) {
 	app := corev1.ObjectReference{Kind: "Service", Namespace: "web", Name: "app", UID: "service-1"}
 	wantEqual(t, golden[struct{ OK []Work }](t, "reply-work").OK, []Work{
 		{Event: &Event{Object: app, Type: corev1.EventTypeWarning, Reason: "NoEligibleNode", Message: "no node is Ready"}},
-		{Publish: &Publish{ID: 1, Service: app, ResourceVersion: "42", Status: serviceOf(sampleService()).Status, Finalizer: sampleService().Finalizers[0]}},
+		{Publish: &Publish{ID: 1, Service: app, ResourceVersion: "42", Status: serviceOf(sampleService()).Status, Finalizer: sampleService().Finalizers[0], DropFinalizers: []string{"oxide.computer/load-balancer-cleanup"}}},
 		{Find: &Find{ID: math.MaxUint64, Service: app}},
 	})
 	wantEqual(t, golden[struct{ OK []Permission }](t, "reply-permissions").OK, []Permission{

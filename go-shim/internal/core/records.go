@@ -111,6 +111,7 @@ type service struct {
 	LoadBalancerClass     *string                             `json:"loadBalancerClass,omitempty"`
 	Ports                 []port                              `json:"ports,omitempty"`
 	NodePorts             []port                              `json:"nodePorts,omitempty"`
+	HealthCheckNodePort   int32                               `json:"healthCheckNodePort,omitempty"`
 	IPFamilies            []corev1.IPFamily                   `json:"ipFamilies,omitempty"`
 	IPFamilyPolicy        *corev1.IPFamilyPolicy              `json:"ipFamilyPolicy,omitempty"`
 	ExternalTrafficPolicy corev1.ServiceExternalTrafficPolicy `json:"externalTrafficPolicy,omitempty"`
@@ -186,6 +187,7 @@ func serviceOf(s *corev1.Service) *service {
 		Annotations:           s.Annotations,
 		Type:                  s.Spec.Type,
 		LoadBalancerClass:     s.Spec.LoadBalancerClass,
+		HealthCheckNodePort:   s.Spec.HealthCheckNodePort,
 		IPFamilies:            s.Spec.IPFamilies,
 		IPFamilyPolicy:        s.Spec.IPFamilyPolicy,
 		ExternalTrafficPolicy: s.Spec.ExternalTrafficPolicy,

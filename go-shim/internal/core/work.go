@@ -29,6 +29,8 @@ type Publish struct {
 	Status          Status                 `json:"status"`
 	// Finalizer, if any, is added in the same write.
 	Finalizer string `json:"finalizer,omitempty"`
+	// DropFinalizers are removed in it.
+	DropFinalizers []string `json:"dropFinalizers,omitempty"`
 }
 
 // Find asks the API server, not a cache, for the Service of this name.

@@ -21,6 +21,10 @@ import (
 func ServiceController(init app.ControllerInitContext, framework *config.CompletedConfig, cloud cloudprovider.Interface) app.InitFunc {
 	return func(ctx context.Context, shared controllermanager.ControllerContext) (controller.Interface, bool, error) {
 		c, informers := cloud.(*Cloud), framework.SharedInformers.Core().V1()
+		if !c.core.ServeUnclassed {
+			// It would put its finalizer and Events on another load balancer's Services.
+			return nil, true, c.core.StartLoadBalancers(ctx)
+		}
 		client := c.events.Load().holding(framework.ClientBuilder.ClientOrDie(init.ClientName))
 		stock, err := service.New(c, client, informers.Services(), unchangingNodes{informers.Nodes().Informer()},
 			framework.ComponentConfig.KubeCloudShared.ClusterName, utilfeature.DefaultFeatureGate)

@@ -69,7 +69,7 @@ func (w *writer) publish(ctx context.Context, p *core.Publish) core.Outcome {
 	if cached.ResourceVersion != p.ResourceVersion {
 		return core.Conflict
 	}
-	patch, err := statusPatch(cached, p.Status, p.Finalizer, metav1.Now())
+	patch, err := statusPatch(cached, p, metav1.Now())
 	if err != nil {
 		return core.Failed(err)
 	}
@@ -82,14 +82,16 @@ func (w *writer) publish(ctx context.Context, p *core.Publish) core.Outcome {
 		return core.Absent
 	case err != nil:
 		return core.Failed(err)
-	case written.ResourceVersion == p.ResourceVersion:
+	// Without its last finalizer the Service is deleted, and the reply is its last version.
+	case written.ResourceVersion == p.ResourceVersion && len(p.DropFinalizers) == 0:
 		return core.Failed(errors.New("the API server did not keep the change; ipMode needs Kubernetes 1.30 or later"))
 	}
 	return core.Done
 }
 
 // statusPatch replaces the ingress and our conditions, provided that the Service is still this very version.
-func statusPatch(service *corev1.Service, status core.Status, finalizer string, now metav1.Time) ([]byte, error) {
+func statusPatch(service *corev1.Service, p *core.Publish, now metav1.Time) ([]byte, error) {
+	status := p.Status
 	type object = map[string]any
 	conditions := []any{}
 	for _, c := range status.Conditions {
@@ -108,8 +110,11 @@ func statusPatch(service *corev1.Service, status core.Status, finalizer string, 
 		status.Ingress = nil
 	}
 	metadata := object{"uid": service.UID, "resourceVersion": service.ResourceVersion}
-	if finalizer != "" {
-		metadata["finalizers"] = []string{finalizer}
+	if p.Finalizer != "" {
+		metadata["finalizers"] = []string{p.Finalizer}
+	}
+	if len(p.DropFinalizers) > 0 {
+		metadata["$deleteFromPrimitiveList/finalizers"] = p.DropFinalizers
 	}
 	changes := object{"conditions": conditions}
 	// Another controller's entries have fields that the core does not see, and writing them back would lose those.

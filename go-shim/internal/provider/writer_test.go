@@ -58,7 +58,7 @@ func patched(t *testing.T, status core.Status) corev1.ServiceStatus {
 // patchedService applies the patch with the API server's own code.
 func patchedService(t *testing.T, before *corev1.Service, status core.Status, finalizer string) corev1.Service {
 	t.Helper()
-	patch, err := statusPatch(before, status, finalizer, now)
+	patch, err := statusPatch(before, &core.Publish{Status: status, Finalizer: finalizer}, now)
 	must(t, err)
 	original, err := json.Marshal(before)
 	must(t, err)
@@ -70,7 +70,7 @@ func patchedService(t *testing.T, before *corev1.Service, status core.Status, fi
 }
 
 func TestStatusPatchNamesTheVersionThatItIsFor(t *testing.T) {
-	patch, err := statusPatch(servedService(), core.Status{}, "", now)
+	patch, err := statusPatch(servedService(), &core.Publish{}, now)
 	must(t, err)
 	var sent corev1.Service
 	must(t, json.Unmarshal(patch, &sent))

@@ -27,7 +27,7 @@ pub fn page() -> String {
         ),
         section(
             "Service annotations",
-            &format!("A Service may have one of {exclusive}. Each takes one value, or for dual stack two with a comma between. A blank value counts as absent."),
+            &format!("A Service may have one of {exclusive}. Each takes one value for each family, with commas between; with `address-count`, the first two take up to that many. A blank value counts as absent."),
             ["Annotation", "Meaning"],
             annotations::ANNOTATIONS.iter().map(pair),
         ),

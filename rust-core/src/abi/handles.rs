@@ -56,7 +56,7 @@ pub fn open(input: &[u8]) -> Result<Value> {
     logs::set_verbosity(options.verbosity);
     let read_only = options.read_only;
     let (config, sources) = config::load(options)?;
-    let routes = config.settings.routes;
+    let (routes, serve_unclassed) = (config.settings.routes, config.settings.serve_unclassed);
     let app = App::new(config);
     let connection = Connection::open(&app.shared, sources);
     if !read_only {
@@ -64,7 +64,7 @@ pub fn open(input: &[u8]) -> Result<Value> {
     }
     let handle = LAST_HANDLE.fetch_add(1, Ordering::Relaxed) + 1;
     OPEN.write().insert(handle, Arc::new(Opened { app, calls: Mutex::default() }));
-    Ok(json!({ "handle": handle, "routes": routes }))
+    Ok(json!({ "handle": handle, "routes": routes, "serveUnclassed": serve_unclassed }))
 }
 
 pub fn close(handle: u64) {

@@ -1,21 +1,21 @@
 //! Carries out one step. Nothing is decided here.
 
-use oxide::types as sdk;
 use uuid::Uuid;
 
 use super::model::history::History;
 use super::model::node_problem::NodeProblem;
-use super::model::step::{Allocator, Departure, Operation, PlannedStep, Step};
+use super::model::step::{Departure, Operation, PlannedStep, Step};
 use super::saga::Saga;
 use super::state::Balancer;
 use crate::base::clock::Moment;
-use crate::base::net::Family;
+use crate::base::net::AddressKind;
+use crate::cluster::Status;
 use crate::cluster::events::{Event, ObjectRef, Reason};
 use crate::cluster::outbox::{Outcome, Work};
-use crate::cluster::{CLEANUP_FINALIZER, Status};
+
 use crate::firewall::Firewall;
-use crate::inventory::{Address, InstanceState, Progress, Session};
-use crate::rack::{Fault, Rack, RackError, RackResult, SAGA_PATIENCE, checked};
+use crate::inventory::{Address, AddressApi, Allocator, InstanceState, Progress, Session};
+use crate::rack::{Fault, Rack, RackError, RackResult, SAGA_PATIENCE};
 use crate::shared::Shared;
 
 /// `Ok(false)` means that the world had changed, and nothing was done.
@@ -45,15 +45,24 @@ impl Executor<'_> {
 
     async fn apply(&self) -> Applied {
         let (operation, result) = match &self.planned.step {
-            Step::Publish { resource_version, status, restores_finalizer } => {
-                return Ok(self.publish(resource_version, status, *restores_finalizer).await);
+            Step::Publish { resource_version, status, finalizer, drop_finalizers } => {
+                let work = |id| Work::Publish {
+                    id,
+                    service: self.planned.service.clone(),
+                    resource_version: resource_version.clone(),
+                    status: status.clone(),
+                    finalizer: *finalizer,
+                    drop_finalizers: drop_finalizers.clone(),
+                };
+                return Ok(self.note_outcome(self.shared.outbox.request(work).await, resource_version, status));
             }
             Step::Move { address, to, node, departure, is_trial } => {
                 return self.relocate(address, *to, node, departure, *is_trial).await;
             }
-            Step::Allocate { name, description, allocator, restoring, .. } => {
-                (Operation::Allocate(*allocator), self.allocate(name, description, *allocator, *restoring).await)
-            }
+            Step::Allocate { name, description, kind, allocator, restoring, .. } => (
+                Operation::Allocate(*kind, *allocator),
+                self.allocate(*kind, name, description, *allocator, *restoring).await,
+            ),
             Step::UpdateMark { address, name, description } => {
                 (Operation::UpdateMark(address.id), self.update_mark(address, name, description).await)
             }
@@ -79,33 +88,31 @@ impl Executor<'_> {
         // The planner reports these, since only it knows what they mean for the Service.
         let has_failed =
             |id| self.session().inventory.lock().instances.get(id).is_some_and(|i| i.state == InstanceState::Failed);
-        let is_planners = matches!(operation, Operation::Allocate(_))
+        let is_planners = matches!(operation, Operation::Allocate(..))
             || (error.fault == Fault::Invalid && self.planned.step.instances().next().is_some_and(has_failed));
         if is_new && !is_planners {
             self.announce(error.reason(Reason::OxideWriteFailed), format!("{error}. It will be tried again"));
         }
     }
 
-    async fn allocate(&self, name: &str, description: &str, allocator: Allocator, restoring: bool) -> RackResult<bool> {
-        let from_pool = |pool_selector| sdk::AddressAllocator::Auto { pool_selector };
-        let from_default = |version| from_pool(sdk::PoolSelector::Auto { ip_version: Some(version) });
-        let address_allocator = match allocator {
-            Allocator::Exact(ip) => sdk::AddressAllocator::Explicit { ip },
-            Allocator::Pool(pool) => from_pool(sdk::PoolSelector::Explicit { pool: pool.into() }),
-            Allocator::Default(Family::V4) => from_default(sdk::IpVersion::V4),
-            Allocator::Default(Family::V6) => from_default(sdk::IpVersion::V6),
-        };
-        let body =
-            sdk::FloatingIpCreate { name: checked(name)?, description: description.to_owned(), address_allocator };
-        let created = self.writer()?.create_floating_ip(body).await?;
+    async fn allocate(
+        &self,
+        kind: AddressKind,
+        name: &str,
+        description: &str,
+        allocator: Allocator,
+        restoring: bool,
+    ) -> RackResult<bool> {
+        let allocator = self.session().inventory.lock().by_pool_id(kind, allocator);
+        let created = self.api(kind)?.create(name, description, allocator).await?;
         let ip = created.ip;
-        self.remember(created.id, Some(created.into()));
+        self.remember(created);
         match restoring {
             true => self.announce(
                 Reason::FloatingIPRepaired,
                 format!("{ip} was deleted in Oxide and has been allocated again"),
             ),
-            false => self.announce(Reason::FloatingIPAllocated, format!("Allocated {ip} as floating IP {name}")),
+            false => self.announce(Reason::FloatingIPAllocated, format!("Allocated {ip} as {kind} {name}")),
         }
         Ok(true)
     }
@@ -114,10 +121,7 @@ impl Executor<'_> {
         if !self.is_unchanged(address).await? {
             return Ok(false);
         }
-        let name = name.as_deref().map(checked).transpose()?;
-        let body = sdk::FloatingIpUpdate { name, description: Some(description.to_owned()) };
-        let updated = self.writer()?.update_floating_ip(address.id, body).await?;
-        self.remember(address.id, Some(updated.into()));
+        self.remember(self.api(address.kind)?.update(address.id, name.as_deref(), description).await?);
         Ok(true)
     }
 
@@ -194,8 +198,8 @@ impl Executor<'_> {
             self.saga(address, from, Progress::Detached).await?;
         }
         if delete {
-            self.writer()?.delete_floating_ip(address.id).await?;
-            self.remember(address.id, None);
+            self.api(address.kind)?.delete(address.id).await?;
+            self.session().inventory.lock().addresses.remove(address, Moment::now());
         }
         Ok(true)
     }
@@ -237,16 +241,8 @@ impl Executor<'_> {
         Ok(true)
     }
 
-    async fn publish(&self, resource_version: &str, status: &Status, restores_finalizer: bool) -> bool {
-        let (service, finalizer) = (self.planned.service.clone(), restores_finalizer.then_some(CLEANUP_FINALIZER));
-        let work = |id| Work::Publish {
-            id,
-            service,
-            resource_version: resource_version.to_owned(),
-            status: status.clone(),
-            finalizer,
-        };
-        match self.shared.outbox.request(work).await {
+    fn note_outcome(&self, outcome: Outcome, resource_version: &str, status: &Status) -> bool {
+        match outcome {
             Outcome::Done => {
                 self.balancer.memory.lock().note_written(&self.planned.service.uid, status);
                 true
@@ -269,7 +265,7 @@ impl Executor<'_> {
 
     /// Oxide has no compare-and-swap, so this look comes as late as it can.
     async fn is_unchanged(&self, planned: &Address) -> RackResult<bool> {
-        let fresh = self.session().read_address(planned.id).await?;
+        let fresh = self.session().read_address(planned).await?;
         Ok(fresh.is_some_and(|fresh| (fresh.instance, &fresh.description) == (planned.instance, &planned.description)))
     }
 
@@ -283,8 +279,12 @@ impl Executor<'_> {
         self.shared.writer(self.session())
     }
 
-    fn remember(&self, id: Uuid, address: Option<Address>) {
-        self.session().inventory.lock().update_address(id, address, Moment::now());
+    fn api(&self, kind: AddressKind) -> RackResult<AddressApi<'_>> {
+        Ok(AddressApi { rack: self.writer()?, kind })
+    }
+
+    fn remember(&self, address: Address) {
+        self.session().inventory.lock().addresses.put(address, Moment::now());
     }
 
     fn session(&self) -> &Session {
@@ -292,7 +292,7 @@ impl Executor<'_> {
     }
 
     fn with_history<T>(&self, change: impl FnOnce(&mut History) -> T) -> T {
-        change(self.balancer.memory.lock().history_mut(self.planned.frontend()))
+        change(self.balancer.memory.lock().history_mut(&self.planned.service.uid))
     }
 
     fn announce(&self, reason: Reason, message: String) {

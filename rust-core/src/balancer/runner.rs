@@ -13,6 +13,7 @@ use super::model::output::{Plan, Read, Verdict};
 use super::model::retry::Retry;
 use super::model::step::{PlannedStep, Step};
 use super::plan::{self, Input};
+use super::probes;
 use super::state::{Balancer, Verdicts};
 use crate::base::clock::Moment;
 use crate::cluster::events::Reported;
@@ -62,6 +63,7 @@ fn run_once(
     let session = session.ok();
 
     firewall.desire(plan.firewall);
+    probes::start_wanted(shared, balancer);
     for planned in plan.steps {
         shared.spawn(execute(shared.clone(), balancer.clone(), firewall.clone(), session.clone(), planned));
     }
@@ -111,6 +113,7 @@ fn plan_and_reserve(
         memory: &memory,
         firewall: &firewall.report(),
         now,
+        is_dry_run: false,
     });
     memory.reserve(&mut plan, &view, now);
     (now, plan)
@@ -136,7 +139,7 @@ async fn execute(
     if !matches!(planned.step, Step::Publish { .. }) {
         let current = shared.session().ok();
         let mut memory = balancer.memory.lock();
-        let history = memory.history_mut(planned.frontend());
+        let history = memory.history_mut(&planned.service.uid);
         history.end(&planned.step);
         // The credentials changed meanwhile, and the new inventory has not heard of this step.
         if current.as_ref().map(Arc::as_ptr) != session.as_ref().map(Arc::as_ptr) {
@@ -165,11 +168,14 @@ pub async fn read(shared: &Shared, session: &Session, read: &Read, since: Moment
         Read::Instances => session.list_instances(since, Pace::Now).await,
         Read::NewInstances => session.list_instances(since, Pace::Patient).await,
         Read::Instance(id) => session.read_instance(*id).await.map(drop),
-        Read::Addresses => session.list_addresses(since).await,
-        Read::Attachments(instance) => session.read_attachments(*instance, since).await,
-        Read::Pool(reference) => session.read_pool(reference, shared.config.settings.resync_period * 10).await,
-        Read::DefaultPools => {
-            session.read_default_pools().await;
+        Read::Addresses(kind) => session.list_addresses(*kind, since).await,
+        Read::Attachments(kind, instance) => session.read_attachments(*kind, *instance, since).await,
+        Read::Pool(kind, reference) => {
+            session.read_pool(*kind, reference, shared.config.settings.resync_period * 10).await
+        }
+        Read::AntiAffinity => session.read_anti_affinity().await,
+        Read::DefaultPools(kind) => {
+            session.read_default_pools(*kind).await;
             Ok(())
         }
         Read::Nics => session.load_outdated_nics(&shared.view).await,

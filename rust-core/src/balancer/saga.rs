@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::state::Balancer;
 use crate::base::clock::{Moment, backoff};
-use crate::inventory::{Address, Progress, Session};
+use crate::inventory::{Address, AddressApi, Progress, Session};
 use crate::rack::{Fault, RackError, RackResult, SAGA_PATIENCE};
 use crate::shared::Shared;
 
@@ -54,20 +54,21 @@ impl Saga<'_> {
 
     /// `Ok(Some(_))` is an error that leaves open whether the request took effect.
     async fn send(&self) -> RackResult<Option<RackError>> {
-        let (rack, id) = (self.shared.writer(self.session)?, self.address.id);
+        let (api, id) =
+            (AddressApi { rack: self.shared.writer(self.session)?, kind: self.address.kind }, self.address.id);
         let holder = (self.goal == Progress::Attached).then_some(self.instance);
         let reply = match holder {
-            Some(instance) => rack.attach_floating_ip(id, instance).await.map(drop),
-            None => rack.detach_floating_ip(id).await,
+            Some(instance) => api.attach(id, instance).await,
+            None => api.detach(id).await,
         };
         match reply {
             Ok(()) => {
-                self.session.inventory.lock().finish_attachment(self.address, holder);
+                self.session.inventory.lock().addresses.finish_attachment(self.address, holder);
                 self.balancer.memory.lock().silences.end(self.instance);
                 Ok(None)
             }
             Err(error) if error.fault.is_ambiguous() => {
-                self.session.inventory.lock().doubt_attachment(id);
+                self.session.inventory.lock().addresses.doubt_attachment(self.address);
                 Ok(Some(error))
             }
             Err(error) => Err(error),
@@ -101,10 +102,10 @@ impl Saga<'_> {
 
     /// Tries until Oxide answers, since no other step for the address is safe before that.
     async fn look(&self, since: Moment, by_id: bool, began: Moment) -> RackResult<Progress> {
-        let mut result = self.session.progress(self.address.id, self.instance, since, by_id).await;
+        let mut result = self.session.progress(self.address, self.instance, since, by_id).await;
         while result.as_ref().is_err_and(|error| error.fault.is_transient()) && began.elapsed() < ABANDONED_AFTER {
             tokio::time::sleep(LONGEST_LOOK_GAP).await;
-            result = self.session.progress(self.address.id, self.instance, since, false).await;
+            result = self.session.progress(self.address, self.instance, since, false).await;
         }
         result
     }

@@ -32,6 +32,12 @@ pub struct Mark {
     pub successor: bool,
     /// The ID of the address that the Service had before a restore, and could not have again.
     pub instead_of: Option<Uuid>,
+    /// Which of the Service's `address-count` addresses it is.
+    pub index: u8,
+    /// The `share-address` key of the Services that share it, in the namespace of `service`.
+    pub group: String,
+    /// The subnet pool that it was asked from, which the token may be unable to look up.
+    pub pool: String,
     /// Fields of a later release, carried through unchanged.
     pub unknown: Vec<String>,
 }
@@ -56,10 +62,18 @@ impl Mark {
                 "adopted" => mark.adopted = value,
                 "successor" => mark.successor = value == "true",
                 "instead-of" if value.parse::<Uuid>().is_ok() => mark.instead_of = value.parse().ok(),
+                "index" if value.parse::<u8>().is_ok() => mark.index = value.parse().unwrap_or_default(),
+                "group" => mark.group = value,
+                "pool" => mark.pool = value,
                 _ => mark.unknown.push(field.to_owned()),
             }
         }
         Some(mark)
+    }
+
+    /// That of its Service.
+    pub fn namespace(&self) -> &str {
+        self.service.split_once('/').map_or("", |(namespace, _)| namespace)
     }
 
     /// An unknown cluster ID matches nothing.
@@ -82,6 +96,9 @@ impl fmt::Display for Mark {
             ("successor", flag(self.successor)),
             ("instead-of", &self.instead_of.map(|id| id.to_string()).unwrap_or_default()),
             ("copied-uid", &self.copied_uid),
+            ("index", &if self.index > 0 { self.index.to_string() } else { String::new() }),
+            ("group", &self.group),
+            ("pool", &self.pool),
         ] {
             if !value.is_empty() {
                 write!(f, " {key}={}", escape(value))?;
@@ -106,7 +123,8 @@ mod tests {
     #[test]
     fn version_1_opens_whole() {
         let stored = "Managed by oxide-cloud-controller-manager. v=1 uid=u-1 service=web/app \
-                      node=w1 cluster=prod%20east retain=true adopted=0123456789 successor=true copied-uid=u-2 later=x";
+                      node=w1 cluster=prod%20east retain=true adopted=0123456789 successor=true copied-uid=u-2 \
+                      index=3 group=dns pool=public later=x";
         let mark = Mark::parse(stored).unwrap();
         let expected = Mark {
             uid: "u-1".into(),
@@ -118,6 +136,9 @@ mod tests {
             adopted: "0123456789".into(),
             successor: true,
             instead_of: None,
+            index: 3,
+            group: "dns".into(),
+            pool: "public".into(),
             unknown: vec!["later=x".into()],
         };
         assert_eq!(mark, expected);

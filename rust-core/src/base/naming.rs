@@ -5,6 +5,13 @@ use uuid::Uuid;
 
 const MAX_LENGTH: usize = 63;
 
+/// The name or ID of an Oxide object, as [`parse_reference`] gives it.
+pub type Reference = arrayvec::ArrayString<MAX_LENGTH>;
+
+pub fn reference(name_or_id: impl ToString) -> Reference {
+    Reference::from(&name_or_id.to_string()).expect("names and IDs are short enough")
+}
+
 /// Oxide's rule for names. It is stricter than the pattern the SDK checks.
 pub fn is_legal(name: &str) -> bool {
     name.len() <= MAX_LENGTH

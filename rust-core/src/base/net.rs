@@ -1,4 +1,4 @@
-//! Address families and ports.
+//! Address families and kinds, and ports.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -18,6 +18,11 @@ pub enum Family {
 impl Family {
     pub fn of(ip: IpAddr) -> Self {
         if ip.is_ipv4() { Self::V4 } else { Self::V6 }
+    }
+
+    /// The prefix length of a single address.
+    pub fn bits(self) -> u8 {
+        if self == Self::V4 { 32 } else { 128 }
     }
 }
 
@@ -39,6 +44,49 @@ impl FromStr for Family {
             "v6" | "ipv6" | "6" => Ok(Self::V6),
             _ => Err(format!("{text:?} is not an IP version; use v4 or v6")),
         }
+    }
+}
+
+/// What an address is in Oxide. Users choose it as the address mode.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum AddressKind {
+    /// Oxide translates it to the holder's private IP.
+    FloatingIp,
+    /// A /32 or /128, which reaches the holder untranslated.
+    ExternalSubnet,
+}
+
+impl AddressKind {
+    pub const ALL: [Self; 2] = [Self::FloatingIp, Self::ExternalSubnet];
+
+    pub fn mode(self) -> &'static str {
+        match self {
+            Self::FloatingIp => "nat",
+            Self::ExternalSubnet => "routed",
+        }
+    }
+
+    /// Whether a Service's ports are taken from the holder's own, and from its other Services'.
+    pub fn takes_node_ports(self) -> bool {
+        self == Self::FloatingIp
+    }
+}
+
+impl fmt::Display for AddressKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::FloatingIp => "floating IP",
+            Self::ExternalSubnet => "external subnet",
+        })
+    }
+}
+
+impl FromStr for AddressKind {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let kind = Self::ALL.into_iter().find(|kind| kind.mode().eq_ignore_ascii_case(text));
+        kind.ok_or_else(|| format!("{text:?} is neither nat nor routed"))
     }
 }
 

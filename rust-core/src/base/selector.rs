@@ -69,9 +69,13 @@ fn requirement(term: &str) -> Option<Requirement> {
             (key, test(rest.trim())?)
         }
     };
+    is_label_key(key).then(|| Requirement { key: key.to_owned(), test })
+}
+
+pub fn is_label_key(key: &str) -> bool {
     let (prefix, name) = key.split_once('/').unwrap_or(("x", key));
     let is_domain = prefix.split('.').all(|label| !label.is_empty() && is_label_value(label));
-    (is_domain && !name.is_empty() && is_label_value(name)).then(|| Requirement { key: key.to_owned(), test })
+    is_domain && !name.is_empty() && is_label_value(name)
 }
 
 fn test(text: &str) -> Option<Test> {

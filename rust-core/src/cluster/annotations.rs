@@ -4,11 +4,11 @@ use std::net::IpAddr;
 
 use super::records::ServiceRecord;
 use crate::base::naming;
-use crate::base::net::Family;
-use crate::base::selector::Selector;
+use crate::base::net::{AddressKind, Family};
+use crate::base::selector::{self, Selector};
 use crate::base::text;
 
-const PREFIX: &str = "oxide.computer/";
+pub const PREFIX: &str = "oxide.computer/";
 pub const ADDRESS: &str = "oxide.computer/floating-ip";
 pub const NAME: &str = "oxide.computer/floating-ip-name";
 pub const POOL: &str = "oxide.computer/floating-ip-pool";
@@ -17,20 +17,31 @@ pub const RETAIN: &str = "oxide.computer/floating-ip-retain";
 pub const NODE_SELECTOR: &str = "oxide.computer/node-selector";
 pub const MANAGE_FIREWALL: &str = "oxide.computer/manage-firewall";
 
+pub const MODE: &str = "oxide.computer/address-mode";
+pub const PUBLISH_NODE_IP: &str = "oxide.computer/publish-node-ip";
+pub const COUNT: &str = "oxide.computer/address-count";
+pub const SHARE: &str = "oxide.computer/share-address";
+pub const PREFERRED_NODE: &str = "oxide.computer/preferred-node";
+pub const PAUSED: &str = "oxide.computer/paused";
+
+pub const MAX_COUNT: usize = 16;
+/// Room for the most addresses that a Service may name.
+const MAX_VALUE_BYTES: usize = 4096;
+
 /// Each says where the address comes from, so a Service may have only one.
 pub const EXCLUSIVE: [&str; 4] = [ADDRESS, NAME, POOL, VERSION];
 
 /// Every annotation with its help, for the generated reference and the admission policy.
-pub const ANNOTATIONS: [(&str, &str); 7] = [
+pub const ANNOTATIONS: [(&str, &str); 13] = [
     (
         ADDRESS,
-        "An address. If a floating IP in the project has it, that one is borrowed; otherwise it is allocated. `spec.loadBalancerIP` does the same.",
+        "An address. If the project has it, it is borrowed; otherwise it is allocated. `spec.loadBalancerIP` does the same.",
     ),
     (
         NAME,
-        "The name or ID of an existing floating IP to borrow. It is never deleted. Naming an address that the controller made protects it for as long as the annotation names it.",
+        "The name or ID of an existing floating IP or, in `routed` mode, external subnet to borrow. It is never deleted. Naming an address that the controller made protects it for as long as the annotation names it.",
     ),
-    (POOL, "The name or ID of the IP pool to allocate from."),
+    (POOL, "The name or ID of the IP pool or, in `routed` mode, subnet pool to allocate from."),
     (VERSION, "`v4` or `v6`: allocate from the default pool of that version."),
     (
         RETAIN,
@@ -38,9 +49,24 @@ pub const ANNOTATIONS: [(&str, &str); 7] = [
     ),
     (NODE_SELECTOR, "A label selector that narrows which nodes may hold the address."),
     (MANAGE_FIREWALL, "`false` keeps the Service out of the managed firewall rules."),
+    (
+        MODE,
+        "`nat` for a floating IP, or `routed` for an external subnet. Changing it replaces the address; removing it does not.",
+    ),
+    (PUBLISH_NODE_IP, "`false` leaves the holder's private IP out of the status, for pods on host ports. `nat` only."),
+    (COUNT, "How many addresses of each family, on different nodes. From 1 to 16."),
+    (SHARE, "A key. Services of one namespace with the same key share their addresses."),
+    (
+        PREFERRED_NODE,
+        "Hold the address on this node whenever it is eligible and has been steady. Failover still works.",
+    ),
+    (
+        PAUSED,
+        "`true` changes nothing in Oxide for this Service, not even in a failover. Deleting it still releases its addresses.",
+    ),
 ];
 
-/// Where a Service's addresses come from. A list has one item for each family.
+/// Where a Service's addresses come from. A list has one item for each family, or for each address that it names.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Choice {
     Automatic,
@@ -57,6 +83,13 @@ pub struct Request {
     pub retain: bool,
     pub node_selector: Selector,
     pub manage_firewall: bool,
+    pub kind: Option<AddressKind>,
+    pub publishes_node_ip: bool,
+    pub count: usize,
+    /// Empty if it shares nothing.
+    pub share_key: String,
+    pub preferred_node: Option<String>,
+    pub is_paused: bool,
     /// A digest of the spec fields that upstream ignores.
     pub spec_digest: String,
 }
@@ -67,10 +100,10 @@ impl Request {
         let mut reader = Reader { service, problems: Vec::new() };
         reader.check_keys();
         let choice = [
-            reader.list(ADDRESS, text::parse_ip).map(Choice::Addresses),
-            reader.list(NAME, naming::parse_reference).map(Choice::Names),
-            reader.list(POOL, naming::parse_reference).map(Choice::Pools),
-            reader.list(VERSION, str::parse).map(Choice::Versions),
+            reader.list(ADDRESS, MAX_COUNT, text::parse_ip).map(Choice::Addresses),
+            reader.list(NAME, MAX_COUNT, naming::parse_reference).map(Choice::Names),
+            reader.list(POOL, 1, naming::parse_reference).map(Choice::Pools),
+            reader.list(VERSION, 1, str::parse).map(Choice::Versions),
         ];
         let choice = choice.into_iter().flatten().next().unwrap_or(Choice::Automatic);
         // An unreadable value takes the side that loses nothing and opens nothing.
@@ -81,6 +114,17 @@ impl Request {
         let node_selector = (reader.one(NODE_SELECTOR, str::parse))
             .or_else(|| reader.value(NODE_SELECTOR).and(earlier).map(|earlier| earlier.node_selector.clone()))
             .unwrap_or_default();
+        let kind = reader.one(MODE, str::parse);
+        let has_node_entry = service.status.programmed_ips().next().is_some();
+        let publishes_node_ip = (reader.one(PUBLISH_NODE_IP, text::parse_bool)).unwrap_or(
+            reader.value(PUBLISH_NODE_IP).is_none()
+                || earlier.map_or(has_node_entry, |earlier| earlier.publishes_node_ip),
+        );
+        let is_paused = (reader.one(PAUSED, text::parse_bool))
+            .unwrap_or(reader.value(PAUSED).is_some() && earlier.is_some_and(|earlier| earlier.is_paused));
+        let count = reader.one(COUNT, parse_count).unwrap_or(1);
+        let share_key = reader.one(SHARE, parse_key).unwrap_or_default();
+        let preferred_node = reader.one(PREFERRED_NODE, parse_node_name);
         let families = text::join(&service.ip_families, ",");
         Self {
             choice: if reader.problems.is_empty() {
@@ -91,6 +135,12 @@ impl Request {
             retain,
             node_selector,
             manage_firewall,
+            kind,
+            publishes_node_ip,
+            count,
+            share_key,
+            preferred_node,
+            is_paused,
             spec_digest: naming::digest(&format!(
                 "{families} {} {}",
                 service.ip_family_policy, service.load_balancer_ip
@@ -116,6 +166,23 @@ impl Choice {
         };
         Err(format!("spec.loadBalancerIP conflicts with {other}; keep one"))
     }
+}
+
+fn parse_count(value: &str) -> Result<usize, String> {
+    let count = value.parse().ok().filter(|count| (1..=MAX_COUNT).contains(count));
+    count.ok_or_else(|| format!("{value:?} is not a whole number from 1 to {MAX_COUNT}"))
+}
+
+/// It goes in the mark, where room is short.
+fn parse_key(value: &str) -> Result<String, String> {
+    selector::is_label_value(value)
+        .then(|| value.to_ascii_lowercase())
+        .ok_or_else(|| format!("{value:?} is not a key of up to 63 letters and digits, with '-', '_' or '.' between"))
+}
+
+fn parse_node_name(value: &str) -> Result<String, String> {
+    let is_name = value.len() <= 253 && value.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
+    is_name.then(|| value.to_ascii_lowercase()).ok_or_else(|| format!("{value:?} is not the name of one node"))
 }
 
 struct Reader<'a> {
@@ -148,13 +215,18 @@ impl<'a> Reader<'a> {
     fn one<T>(&mut self, key: &str, parse: impl Fn(&str) -> Result<T, String>) -> Option<T> {
         let value = self.value(key)?;
         // The value is quoted in Events and conditions, and an annotation can be 256 KiB long.
-        let parsed = if value.len() > 1024 { Err("longer than 1024 characters".to_owned()) } else { parse(value) };
+        let parsed = match value.len() > MAX_VALUE_BYTES {
+            true => Err(format!("longer than {MAX_VALUE_BYTES} characters")),
+            false => parse(value),
+        };
         parsed.map_err(|problem| self.problems.push(format!("{key}: {problem}"))).ok()
     }
 
-    fn list<T>(&mut self, key: &str, parse: impl Fn(&str) -> Result<T, String>) -> Option<Vec<T>> {
+    /// `most` is for each family.
+    fn list<T>(&mut self, key: &str, most: usize, parse: impl Fn(&str) -> Result<T, String>) -> Option<Vec<T>> {
         self.one(key, |value| match text::items(value).map(&parse).collect::<Result<Vec<_>, _>>()? {
-            items if (1..=2).contains(&items.len()) => Ok(items),
+            items if (1..=2 * most).contains(&items.len()) => Ok(items),
+            _ if most > 1 => Err(format!("takes from 1 to {most} values for each IP family, with commas between")),
             _ => Err("takes one value, or one for each IP family with a comma between".to_owned()),
         })
     }
@@ -181,6 +253,9 @@ mod tests {
             assert_eq!(request(&[(key, untidy)]).choice.unwrap(), request(&[(key, clean)]).choice.unwrap());
         }
         assert!(request(&[(RETAIN, " True")]).retain);
+        let untidy = request(&[(MODE, "Routed "), (COUNT, " 02"), (SHARE, "DNS"), (PREFERRED_NODE, "W1\n")]);
+        assert_eq!((untidy.kind, untidy.count), (Some(AddressKind::ExternalSubnet), 2));
+        assert_eq!((untidy.share_key.as_str(), untidy.preferred_node.as_deref()), ("dns", Some("w1")));
         assert_eq!(request(&[(POOL, ""), (VERSION, "v4")]).choice, Ok(Choice::Versions(vec![Family::V4])));
     }
 

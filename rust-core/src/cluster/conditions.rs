@@ -3,17 +3,50 @@
 //! The claim is a stored format. Tenants can write annotations but not status, so it counts as evidence.
 
 use std::collections::BTreeSet;
+use std::fmt;
+use std::net::IpAddr;
 use std::str::FromStr;
 
 use uuid::Uuid;
 
 use super::records::{Condition, Status};
-use crate::base::net::Port;
+use crate::base::net::{AddressKind, Port};
 use crate::base::{mark, text};
 
 /// The condition that says whether a Service is served, by which node, or why not.
 pub const SERVED: &str = "oxide.computer/Served";
 pub const CLAIM: &str = "oxide.computer/Claim";
+
+/// An address that a Service has published, and where.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Published {
+    /// As in the mark.
+    pub index: u8,
+    pub kind: AddressKind,
+    pub ip: IpAddr,
+    /// The holder's instance.
+    pub holder: Option<Uuid>,
+}
+
+impl fmt::Display for Published {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}/{}/{}", self.index, self.kind.mode(), self.ip, text::join(self.holder, ""))
+    }
+}
+
+impl FromStr for Published {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let [index, mode, ip, holder] = text.split('/').collect::<Vec<_>>()[..] else { return Err(()) };
+        Ok(Self {
+            index: index.parse().map_err(drop)?,
+            kind: mode.parse().map_err(drop)?,
+            ip: ip.parse().map_err(drop)?,
+            holder: holder.parse().ok(),
+        })
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Claim {
@@ -35,6 +68,12 @@ pub struct Claim {
     pub cluster: String,
     /// In a copy of a cluster, the original's addresses that the Service had, until it has its own.
     pub originals: BTreeSet<Uuid>,
+    /// Every address, also one that is out of the ingress for being down. Empty if the ingress says it all.
+    pub published: BTreeSet<Published>,
+    /// The `share-address` key under which it has them.
+    pub group: String,
+    /// The `loadBalancerClass` under which it has them, which outlasts a change of our own.
+    pub class: String,
     /// Fields of a later release, carried through unchanged.
     pub unknown: Vec<String>,
 }
@@ -58,6 +97,9 @@ impl Claim {
                 "adopted" => claim.adopted = value.to_owned(),
                 "cluster" => claim.cluster = mark::unescape(value),
                 "originals" => claim.originals = set_of(value),
+                "published" => claim.published = set_of(value),
+                "group" => claim.group = mark::unescape(value),
+                "class" => claim.class = mark::unescape(value),
                 _ => claim.unknown.push(field.to_owned()),
             }
         }
@@ -70,8 +112,12 @@ impl Claim {
         self.unasked.extend(&additions.unasked);
         self.instances.extend(&additions.instances);
         self.restart.extend(&additions.restart);
-        if self.adopted.is_empty() {
-            self.adopted = additions.adopted.clone();
+        self.owned.extend(&additions.owned);
+        self.originals.extend(&additions.originals);
+        for (own, other) in [(&mut self.adopted, &additions.adopted), (&mut self.cluster, &additions.cluster)] {
+            if own.is_empty() {
+                own.clone_from(other);
+            }
         }
         self
     }
@@ -87,6 +133,9 @@ impl Claim {
             ("adopted", self.adopted.clone()),
             ("cluster", mark::escape(&self.cluster)),
             ("originals", text::join(&self.originals, ",")),
+            ("published", text::join(&self.published, ",")),
+            ("group", mark::escape(&self.group)),
+            ("class", mark::escape(&self.class)),
         ];
         let fields = fields.iter().filter(|(_, value)| !value.is_empty()).map(|(key, value)| format!("{key}={value}"));
         (*self != Self::default()).then(|| Condition {
@@ -112,6 +161,22 @@ fn set_of<T: FromStr + Ord>(value: &str) -> BTreeSet<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn published_addresses_read_back() {
+        let message =
+            format!("v=1 published=0/nat/203.0.113.1/,1/routed/2001:db8::1/{} group=dns class=a/b", Uuid::nil());
+        let stored = Status {
+            ingress: vec![],
+            conditions: vec![Condition { kind: CLAIM.into(), message, ..Condition::default() }],
+        };
+        let claim = Claim::of(&stored);
+        assert_eq!(
+            claim.published.iter().map(|address| (address.index, address.holder)).collect::<Vec<_>>(),
+            [(0, None), (1, Some(Uuid::nil()))]
+        );
+        assert_eq!(claim.condition().unwrap().message, stored.conditions[0].message);
+    }
 
     #[test]
     fn version_1_opens_whole() {

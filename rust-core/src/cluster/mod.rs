@@ -2,12 +2,14 @@
 
 pub mod outbox;
 mod view;
+mod service;
 pub mod annotations;
 mod conditions;
 mod records;
 pub mod events;
 pub mod access;
 
-pub use conditions::{CLAIM, Claim, SERVED};
+pub use conditions::{CLAIM, Claim, Published, SERVED};
 pub use records::*;
-pub use view::{Change, Endpoints, Node, Service, View};
+pub use service::Service;
+pub use view::{Change, Endpoints, Node, View};

@@ -28,6 +28,9 @@ pub enum Work {
         /// Add this finalizer in the same write.
         #[serde(skip_serializing_if = "Option::is_none")]
         finalizer: Option<&'static str>,
+        /// Remove these in the same write.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        drop_finalizers: Vec<&'static str>,
     },
     /// Ask the API server, not a cache, for the Service of this name.
     Find {
@@ -168,6 +171,7 @@ mod tests {
         let status = Status::default();
         let publish = outbox.request(|id| Work::Publish {
             finalizer: None,
+            drop_finalizers: Vec::new(),
             id,
             service: service(),
             resource_version: "1".into(),

@@ -15,6 +15,8 @@ const CONTROL_PLANE_ROLES: [&str; 3] =
 /// Karpenter sets it in place of a cordon.
 const DISRUPTED_TAINT: &str = "karpenter.sh/disrupted";
 pub const CLEANUP_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
+/// For the Services that the stock service controller does not hand to us.
+pub const OWN_FINALIZER: &str = "oxide.computer/load-balancer-cleanup";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub enum Readiness {
@@ -123,6 +125,8 @@ pub struct ServiceRecord {
     pub ports: Vec<Port>,
     /// With the health check's.
     pub node_ports: Vec<Port>,
+    /// Zero unless the traffic policy is `Local`.
+    pub health_check_node_port: u16,
     pub ip_families: Vec<Family>,
     pub ip_family_policy: String,
     pub external_traffic_policy: String,
@@ -137,13 +141,22 @@ pub struct ServiceRecord {
 }
 
 impl ServiceRecord {
-    /// Whether the stock service controller hands it to us.
-    pub fn is_ours(&self) -> bool {
-        self.kind == "LoadBalancer" && self.load_balancer_class.is_none()
+    pub fn is_load_balancer(&self) -> bool {
+        self.kind == "LoadBalancer"
     }
 
+    /// Whether the stock service controller takes it for the cloud provider's.
+    pub fn is_unclassed(&self) -> bool {
+        self.is_load_balancer() && self.load_balancer_class.is_none()
+    }
+
+    /// The stock service controller's.
     pub fn has_finalizer(&self) -> bool {
         self.finalizers.iter().any(|finalizer| finalizer == CLEANUP_FINALIZER)
+    }
+
+    pub fn has_own_finalizer(&self) -> bool {
+        self.finalizers.iter().any(|finalizer| finalizer == OWN_FINALIZER)
     }
 
     pub fn is_local(&self) -> bool {
@@ -182,8 +195,8 @@ pub struct Condition {
 }
 
 impl Ingress {
-    /// Its IP, unless it is a floating IP.
-    pub fn node_ip(&self) -> Option<IpAddr> {
+    /// Its IP, if kube-proxy programs the Service's ports on it: a node's, or a routed address.
+    pub fn programmed_ip(&self) -> Option<IpAddr> {
         self.ip.parse().ok().filter(|_| self.ip_mode != "Proxy")
     }
 }
@@ -193,13 +206,13 @@ impl Status {
         self.ingress.iter().filter_map(|entry| entry.ip.parse().ok())
     }
 
-    /// The floating IPs, as opposed to the node's.
+    /// The floating IPs.
     pub fn proxy_ips(&self) -> impl Iterator<Item = IpAddr> {
         self.ingress.iter().filter(|entry| entry.ip_mode == "Proxy").filter_map(|entry| entry.ip.parse().ok())
     }
 
-    pub fn node_ips(&self) -> impl Iterator<Item = IpAddr> {
-        self.ingress.iter().filter_map(Ingress::node_ip)
+    pub fn programmed_ips(&self) -> impl Iterator<Item = IpAddr> {
+        self.ingress.iter().filter_map(Ingress::programmed_ip)
     }
 
     pub fn condition(&self, kind: &str) -> Option<&Condition> {

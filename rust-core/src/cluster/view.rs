@@ -7,9 +7,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use uuid::Uuid;
 
-use super::annotations::Request;
-use super::conditions::Claim;
 use super::records::*;
+use super::service::Service;
 use crate::base::clock::Moment;
 use crate::base::net::Port;
 
@@ -46,37 +45,6 @@ pub struct Node {
     pub has_reported: bool,
 }
 
-#[derive(Clone, Debug)]
-pub struct Service {
-    pub record: ServiceRecord,
-    /// `namespace/name`.
-    pub key: String,
-    pub request: Request,
-    /// When we first saw it ask for the address that it asks for now, or for none.
-    pub requested: Moment,
-    pub claim: Claim,
-    /// Every IP in its status.
-    pub listed: Vec<IpAddr>,
-}
-
-impl Service {
-    pub fn new(record: ServiceRecord, earlier: Option<&Self>) -> Self {
-        let request = Request::of(&record, earlier.map(|earlier| &earlier.request));
-        let unchanged = earlier.filter(|earlier| {
-            let asks = |record: &ServiceRecord| (record.is_ours() && !record.deleting, record.load_balancer_ip.clone());
-            earlier.request.choice == request.choice && asks(&earlier.record) == asks(&record)
-        });
-        Self {
-            key: format!("{}/{}", record.namespace, record.name),
-            request,
-            requested: unchanged.map_or_else(Moment::now, |earlier| earlier.requested),
-            claim: Claim::of(&record.status),
-            listed: record.status.ips().collect(),
-            record,
-        }
-    }
-}
-
 /// One Service's endpoints on one node.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Endpoints {
@@ -104,6 +72,8 @@ pub struct View {
     /// Empty while unknown.
     pub cluster_id: String,
     pub follows_endpoints: bool,
+    /// Why a node's IP in a status harms that node, if the cluster's service proxy is known to be of such a kind.
+    pub data_plane_hazard: Option<String>,
     /// When it first was complete.
     pub synced_at: Option<Moment>,
     /// When a Node last left it.
@@ -214,8 +184,10 @@ impl View {
 
     fn set_service(&mut self, record: ServiceRecord) -> bool {
         let has_node_ports = self.set_node_ports(&record.uid, &record.node_ports);
-        let is_or_was_ours =
-            record.kind == "LoadBalancer" || record.has_finalizer() || !record.status.conditions.is_empty();
+        let is_or_was_ours = record.is_load_balancer()
+            || record.has_finalizer()
+            || record.has_own_finalizer()
+            || !record.status.conditions.is_empty();
         if !is_or_was_ours && record.external_ips.is_empty() {
             return self.remove_service(record.uid) || has_node_ports;
         }

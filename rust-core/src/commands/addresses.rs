@@ -1,4 +1,4 @@
-//! `addresses`: each floating IP of ours, with its Service, holder and state.
+//! `addresses`: each address of ours, with its Service, holder and state.
 
 use serde::Serialize;
 use serde_json::json;
@@ -14,6 +14,7 @@ use crate::shared::Shared;
 #[derive(Serialize)]
 struct Row {
     address: String,
+    mode: &'static str,
     name: String,
     id: Uuid,
     service: String,
@@ -29,6 +30,7 @@ impl Row {
         let holder = |id: Uuid| inventory.instances.get(id).map_or(id.to_string(), |instance| instance.name.clone());
         Self {
             address: address.ip.to_string(),
+            mode: address.kind.mode(),
             name: address.name.clone(),
             id: address.id,
             service: mark.service,
@@ -78,8 +80,8 @@ fn answer(mut rows: Vec<Row>, note: &str) -> Answer {
     let json = json!({ "addresses": rows });
     let cells = |row: Row| {
         let state = if row.borrowed { format!("{}, borrowed", row.state) } else { row.state.to_owned() };
-        [row.address, row.name, row.service, row.holder, state, row.cluster]
+        [row.address, row.name, row.service, row.holder, state, row.cluster, row.mode.to_owned()]
     };
-    let text = table(["ADDRESS", "NAME", "SERVICE", "HOLDER", "STATE", "CLUSTER"], rows.into_iter().map(cells));
+    let text = table(["ADDRESS", "NAME", "SERVICE", "HOLDER", "STATE", "CLUSTER", "MODE"], rows.into_iter().map(cells));
     Answer { text: text + note, json, failed: false }
 }

@@ -9,11 +9,13 @@ use futures::future::join_all;
 use crate::balancer::{self, Input, Memory, Plan, Read};
 use crate::base::clock::Moment;
 use crate::base::error::Result;
-use crate::cluster::{CLEANUP_FINALIZER, Change, Identity, NodeRecord};
+use crate::base::net::AddressKind;
+use crate::cluster::{CLEANUP_FINALIZER, Change, Identity, NodeRecord, OWN_FINALIZER};
 use crate::config::Config;
 use crate::firewall;
 use crate::inventory::{Pace, Session};
 use crate::nodes;
+use crate::rack::RackResult;
 use crate::shared::Shared;
 
 pub struct DryRun<'a> {
@@ -31,12 +33,15 @@ pub struct DryRun<'a> {
 impl<'a> DryRun<'a> {
     pub async fn begin(shared: &'a Shared) -> Result<Self> {
         let (session, now) = (shared.session()?, Moment::now());
-        tokio::try_join!(session.list_instances(now, Pace::Now), session.list_addresses(now))?;
+        tokio::try_join!(session.list_instances(now, Pace::Now), list_addresses(&session, now))?;
         let initialised = play_node_controller(shared, &session, now).await?;
         session.load_outdated_nics(&shared.view).await?;
         // The planner gives an address up only on a list that began after the first ones had ended.
-        session.list_addresses(Moment::now()).await?;
-        let attempted = [Read::Instances, Read::NewInstances, Read::Addresses, Read::Nics].into();
+        list_addresses(&session, Moment::now()).await?;
+        let attempted = [Read::Instances, Read::NewInstances, Read::Nics]
+            .into_iter()
+            .chain(AddressKind::ALL.map(Read::Addresses))
+            .collect();
         let memory = play_service_controller(shared, now);
         // With the clock stopped, an Unknown holder would otherwise be waited on for ever.
         let mut config = shared.config.clone();
@@ -67,8 +72,15 @@ impl<'a> DryRun<'a> {
             memory: &self.memory,
             firewall: &firewall::Report::default(),
             now: self.now,
+            is_dry_run: true,
         })
     }
+}
+
+/// The planner says so if a Service needs the subnets and they cannot be listed.
+async fn list_addresses(session: &Session, since: Moment) -> RackResult<()> {
+    let [floating_ips, subnets] = AddressKind::ALL.map(|kind| session.list_addresses(kind, since));
+    tokio::join!(floating_ips, subnets).0
 }
 
 /// Gives new Nodes their provider IDs, as the stock node controller would first.
@@ -86,17 +98,17 @@ async fn play_node_controller(shared: &Shared, session: &Session, now: Moment) -
     Ok(initialised)
 }
 
-/// Adds finalizers and asks for releases, as the stock service controller would.
+/// Adds finalizers and asks for releases, as the stock service controller or the first step would.
 fn play_service_controller(shared: &Shared, now: Moment) -> Memory {
-    let (mut view, mut memory) = (shared.view.lock(), Memory::default());
-    let records: Vec<_> = view.services().map(|service| service.record.clone()).collect();
-    for mut record in records.into_iter().filter(|record| record.load_balancer_class.is_none()) {
-        let is_wanted = record.is_ours() && !record.deleting;
-        if !is_wanted && record.has_finalizer() {
-            memory.release(record, now);
-        } else if is_wanted && !record.has_finalizer() {
-            record.finalizers.push(CLEANUP_FINALIZER.to_owned());
+    let (mut view, mut memory, settings) = (shared.view.lock(), Memory::default(), &shared.config.settings);
+    let records: Vec<_> = view.services().map(|service| (service.record.clone(), service.is_ours(settings))).collect();
+    for (mut record, is_ours) in records {
+        let is_frameworks = settings.serve_unclassed && record.load_balancer_class.is_none();
+        if is_ours && !record.deleting {
+            record.finalizers.push(if is_frameworks { CLEANUP_FINALIZER } else { OWN_FINALIZER }.to_owned());
             view.apply(Change::Service(Box::new(record)));
+        } else if is_frameworks && record.has_finalizer() {
+            memory.release(record, now);
         }
     }
     memory

@@ -10,17 +10,17 @@ use uuid::Uuid;
 
 use super::dry_run::DryRun;
 use super::output::{Answer, table};
-use crate::balancer::{Allocator, PlannedStep, Step};
 use crate::balancer::{Plan, Verdict};
+use crate::balancer::{PlannedStep, Step};
 use crate::base::clock::Moment;
 use crate::base::error::{Error, Result};
 use crate::base::mark::Mark;
-use crate::base::net::Family;
+use crate::base::net::{AddressKind, Family};
 use crate::base::text;
 use crate::cluster::events::{Event, Reason};
 use crate::cluster::{Change, Readiness};
 use crate::firewall;
-use crate::inventory::{Address, Attachment, InstanceState};
+use crate::inventory::{Address, Allocator, Attachment, InstanceState};
 use crate::nodes;
 use crate::routes::RouteSnapshot;
 use crate::shared::Shared;
@@ -97,7 +97,8 @@ impl Forecast<'_> {
     fn pretend(&mut self, planned: PlannedStep) {
         let object = format!("{}/{}", planned.service.namespace, planned.service.name);
         let session = self.dry_run.session.clone();
-        let put = |id, address| session.inventory.lock().addresses.update(id, address, Moment::now());
+        let put = |address| session.inventory.lock().addresses.put(address, Moment::now());
+        let attach = |address: &Address, to| session.inventory.lock().addresses.finish_attachment(address, to);
         let attachment = (Attachment::Finished, Moment::now());
         let set_state = |id, state| {
             let mut inventory = session.inventory.lock();
@@ -107,33 +108,32 @@ impl Forecast<'_> {
             format!("instance {}", instance.map(|instance| instance.name).unwrap_or_default())
         };
         let (action, detail) = match planned.step {
-            Step::Publish { status, .. } => {
+            Step::Publish { status, drop_finalizers, .. } => {
                 let mut view = self.dry_run.shared.view.lock();
                 if let Some(mut record) = view.service(&planned.service.uid).map(|service| service.record.clone()) {
                     record.status = status;
+                    record.finalizers.retain(|finalizer| !drop_finalizers.contains(&finalizer.as_str()));
                     view.apply(Change::Service(Box::new(record)));
                 }
                 let Some((Reason::PortConflict, message)) = planned.announce else { return };
                 ("withdraw", message)
             }
-            Step::Allocate { name, description, allocator, family, .. } => {
-                let (ip, pool, detail) = self.invent(&name, allocator, family);
-                let id = Uuid::new_v4();
-                put(
-                    id,
-                    Some(Address {
-                        id,
-                        name,
-                        mark: Mark::parse(&description),
-                        description,
-                        ip,
-                        pool,
-                        instance: None,
-                        attachment,
-                        created: Moment::now(),
-                        modified: 0,
-                    }),
-                );
+            Step::Allocate { name, description, kind, allocator, .. } => {
+                let (ip, pool, detail) = self.invent(&name, kind, allocator);
+                put(Address {
+                    kind,
+                    is_single: true,
+                    id: Uuid::new_v4(),
+                    name,
+                    mark: Mark::parse(&description),
+                    description,
+                    ip,
+                    pool,
+                    instance: None,
+                    attachment,
+                    created: Moment::now(),
+                    modified: 0,
+                });
                 ("create", detail)
             }
             Step::UpdateMark { address, name, description } => {
@@ -142,12 +142,12 @@ impl Forecast<'_> {
                 let renaming = name.as_ref().map(|name| format!(", renamed {name}")).unwrap_or_default();
                 let detail = format!("{} ({}){renaming}", address.ip, address.name);
                 let name = name.unwrap_or(address.name.clone());
-                put(address.id, Some(Address { name, mark: Mark::parse(&description), description, ..address }));
+                put(Address { name, mark: Mark::parse(&description), description, ..address });
                 (action, detail)
             }
             Step::Move { address, to, node, departure, .. } => {
                 let ip = address.ip;
-                put(address.id, Some(Address { instance: Some(to), attachment, ..address }));
+                attach(&address, Some(to));
                 match departure {
                     Some(from) => ("move", format!("{ip} from {} to {node} ({})", from.node, from.cause.phrase())),
                     None => ("attach", format!("{ip} to {node}")),
@@ -155,11 +155,11 @@ impl Forecast<'_> {
             }
             Step::Release { address, delete: false } => {
                 let detail = format!("{} ({})", address.ip, address.name);
-                put(address.id, Some(Address { instance: None, ..address }));
+                attach(&address, None);
                 ("detach", detail)
             }
             Step::Release { address, .. } | Step::ReleaseOrphan { address } => {
-                put(address.id, None);
+                session.inventory.lock().addresses.remove(&address, Moment::now());
                 ("release", format!("{} ({})", address.ip, address.name))
             }
             Step::Stop { instance, .. } => ("stop", set_state(instance, InstanceState::Stopped)),
@@ -168,8 +168,9 @@ impl Forecast<'_> {
         self.rows.push(Row { action, object, detail: self.uninvent(detail) });
     }
 
-    /// An address and pool for a floating IP that would be made, and how to describe making it.
-    fn invent(&mut self, name: &str, allocator: Allocator, family: Family) -> (IpAddr, Uuid, String) {
+    /// An address and pool for one that would be made, and how to describe making it.
+    fn invent(&mut self, name: &str, kind: AddressKind, allocator: Allocator) -> (IpAddr, Uuid, String) {
+        let family = allocator.family();
         // Nobody routes these ranges, and the odd start keeps every stand-in the same length as text.
         let serial = self.invented.len() as u32;
         let stand_in = match family {
@@ -183,16 +184,17 @@ impl Forecast<'_> {
         };
         let inventory = self.dry_run.session.inventory.lock();
         // Which pool is the default cannot be read by every token. An address of ours is the best guess.
-        let likely_pool = inventory
-            .addresses
+        let likely_pool = inventory.addresses[kind]
             .values()
             .find(|a| a.family() == family && (a.mark.is_some() || a.is_bare()))
             .map(|a| a.pool);
-        let detail = format!("floating IP {name} with {}", allocator.describe(&inventory));
-        let (ip, pool) = match allocator {
+        let detail = format!("{kind} {name} with {}", allocator.describe(kind));
+        let (ip, pool) = match inventory.by_pool_id(kind, allocator) {
             Allocator::Exact(ip) => (ip, likely_pool),
             Allocator::Default(_) => (stand_in, likely_pool),
-            Allocator::Pool(id) => (stand_in, Some(id)),
+            Allocator::Pool(pool, _) => {
+                (stand_in, pool.parse().ok().or(inventory.addresses.subnet_pool(&pool).map(|(id, _)| id)))
+            }
         };
         self.invented.insert(stand_in, format!("the new {family} address"));
         (ip, pool.unwrap_or_default(), detail)
@@ -223,10 +225,11 @@ impl Forecast<'_> {
     fn add_undecided(&self, plan: &Plan, warnings: &mut Vec<Row>) {
         let view = self.dry_run.shared.view.lock();
         let is_undecided = |uid: &str| matches!(plan.verdicts.get(uid), Some((_, Verdict::Working)));
-        for service in view
-            .services()
-            .filter(|service| service.record.is_ours() && !service.record.deleting && is_undecided(&service.record.uid))
-        {
+        for service in view.services().filter(|service| {
+            service.is_ours(&self.dry_run.shared.config.settings)
+                && !service.record.deleting
+                && is_undecided(&service.record.uid)
+        }) {
             let detail =
                 "it waits for a Node or for a read from Oxide, so more may happen than is shown; run plan again"
                     .to_owned();

@@ -3,6 +3,7 @@
 mod load;
 pub mod credentials;
 pub mod settings;
+pub mod access;
 mod yaml;
 
 pub use load::{Config, Options, load};

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use self::Apply::{Each, One};
+use self::Apply::{Each, One, Whole};
+use super::access::{self, AccessRule};
 use super::yaml::{self, Value};
 use crate::base::mark;
 use crate::base::naming;
-use crate::base::net::{Port, Protocol};
+use crate::base::net::{AddressKind, Port, Protocol};
 use crate::base::selector::{self, Selector};
 use crate::base::text;
 
@@ -21,7 +22,15 @@ pub struct Settings {
     pub max_concurrent_requests: usize,
     pub region: String,
     pub zone: String,
+    pub address_kind: AddressKind,
     pub default_pools: Vec<String>,
+    pub default_subnet_pools: Vec<String>,
+    pub class: String,
+    pub serve_unclassed: bool,
+    pub separate_pools: bool,
+    pub health_check: HealthCheck,
+    /// Empty means that every namespace may have anything.
+    pub access: Vec<AccessRule>,
     pub node_selector: Selector,
     pub reserved_ports: BTreeSet<Port>,
     pub spread: bool,
@@ -33,6 +42,14 @@ pub struct Settings {
     pub firewall: bool,
     pub routes: bool,
     pub router: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct HealthCheck {
+    pub enabled: bool,
+    pub port: u16,
+    pub period: Duration,
+    pub threshold: u32,
 }
 
 pub struct Setting {
@@ -48,17 +65,18 @@ enum Apply {
     One(Store),
     /// Called for each item of a YAML list, or of a string with commas.
     Each(Store),
+    /// Returns the problems.
+    Whole(fn(&mut Settings, &Value) -> Vec<String>),
 }
 
 impl Setting {
     fn read(&self, settings: &mut Settings, value: &Value) -> Vec<String> {
-        let (store, items) = match (&self.apply, value) {
-            (Each(store), Value::Sequence(items)) => (store, items.iter().map(scalar).collect()),
-            (Each(store), Value::Text(list)) => (store, text::items(list).map(|item| Ok(item.to_owned())).collect()),
-            (Each(_), Value::Mapping(_)) => return vec!["takes a list, not a mapping".to_owned()],
-            (One(store) | Each(store), _) => (store, vec![scalar(value)]),
+        let (store, items) = match &self.apply {
+            One(store) => (store, vec![value.scalar()]),
+            Each(store) => (store, value.items()),
+            Whole(store) => return store(settings, value),
         };
-        let apply = |item: Result<String, String>| match text::tidy(&item?) {
+        let apply = |item: Result<String, String>| match item?.as_str() {
             "" => Ok(()),
             item => store(settings, item),
         };
@@ -83,7 +101,7 @@ pub const SETTINGS: &[Setting] = &[
         key: "oxide.maxConcurrentRequests",
         default: "40",
         help: "The most requests in flight to the rack, from 1 to 1024. Bulk work may use three quarters of them. The default lets all 32 addresses of a node move at once.",
-        apply: One(|s, value| request_limit(value).map(|limit| s.max_concurrent_requests = limit)),
+        apply: One(|s, value| whole_number(value, 1024).map(|limit| s.max_concurrent_requests = limit.into())),
     },
     Setting {
         key: "nodes.region",
@@ -98,12 +116,49 @@ pub const SETTINGS: &[Setting] = &[
         apply: One(|s, value| label_value(value).map(|zone| s.zone = zone)),
     },
     Setting {
+        key: "loadBalancers.class",
+        default: "oxide.computer/load-balancer",
+        help: "The `spec.loadBalancerClass` that this controller serves.",
+        apply: One(|s, value| class(value).map(|class| s.class = class)),
+    },
+    Setting {
+        key: "loadBalancers.serveUnclassed",
+        default: "true",
+        help: "`false` leaves Services without a class to another load balancer. Those that already have an address of ours keep it, with a Warning.",
+        apply: One(|s, value| text::parse_bool(value).map(|on| s.serve_unclassed = on)),
+    },
+    Setting {
+        key: "loadBalancers.addressMode",
+        default: "nat",
+        help: "`nat` (floating IPs) or `routed` (external subnets), for Services that have no address yet and name no mode.",
+        apply: One(|s, value| value.parse().map(|kind| s.address_kind = kind)),
+    },
+    Setting {
         key: "loadBalancers.defaultPool",
         default: "",
         help: "The IP pool (name or ID) for new addresses of Services that name none; for dual stack, two with a comma between. Empty means the silo's default pools.",
-        apply: One(|s, value| {
-            let pools = text::items(value).map(naming::parse_reference);
-            pools.collect::<Result<_, _>>().map(|pools| s.default_pools = pools)
+        apply: One(|s, value| references(value).map(|pools| s.default_pools = pools)),
+    },
+    Setting {
+        key: "loadBalancers.defaultSubnetPool",
+        default: "",
+        help: "The same for `routed` mode: a subnet pool, or for dual stack the IPv4 one and then the IPv6 one.",
+        apply: One(|s, value| references(value).map(|pools| s.default_subnet_pools = pools)),
+    },
+    Setting {
+        key: "loadBalancers.separatePools",
+        default: "false",
+        help: "`true` never puts floating IPs from two pools on one node. Otherwise that is only avoided.",
+        apply: One(|s, value| text::parse_bool(value).map(|on| s.separate_pools = on)),
+    },
+    Setting {
+        key: "loadBalancers.access",
+        default: "",
+        help: "A list of rules with the keys `namespaces`, `pools`, `addresses` and `maxAddresses`. Once there is one, a namespace gets only what a rule gives it.",
+        apply: Whole(|s, value| {
+            let mut problems = Vec::new();
+            s.access = access::parse(value, &mut problems);
+            problems
         }),
     },
     Setting {
@@ -135,8 +190,8 @@ pub const SETTINGS: &[Setting] = &[
     Setting {
         key: "loadBalancers.settleTime",
         default: "15s",
-        help: "How long to wait on a holder whose readiness is Unknown while its instance runs.",
-        apply: One(|s, value| duration(value, 0).map(|time| s.settle_time = time)),
+        help: "How long to wait on a holder whose readiness is Unknown while its instance runs, or whose service proxy fails its health check.",
+        apply: One(|s, value| duration(value, Duration::ZERO).map(|time| s.settle_time = time)),
     },
     Setting {
         key: "loadBalancers.recoverFailedHolders",
@@ -148,13 +203,37 @@ pub const SETTINGS: &[Setting] = &[
         key: "loadBalancers.resyncPeriod",
         default: "30s",
         help: "How often to look for changes made in Oxide. At least 1s.",
-        apply: One(|s, value| duration(value, 1).map(|period| s.resync_period = period)),
+        apply: One(|s, value| duration(value, Duration::from_secs(1)).map(|period| s.resync_period = period)),
     },
     Setting {
         key: "loadBalancers.orphans",
         default: "report",
         help: "`report` addresses whose Service is gone, or also `release` them after ten resync periods.",
         apply: One(|s, value| either(value, "report", "release").map(|release| s.release_orphans = release)),
+    },
+    Setting {
+        key: "loadBalancers.healthCheck.enabled",
+        default: "false",
+        help: "Probe the holders, and move addresses off one that stops answering. The chart turns it on.",
+        apply: One(|s, value| text::parse_bool(value).map(|on| s.health_check.enabled = on)),
+    },
+    Setting {
+        key: "loadBalancers.healthCheck.port",
+        default: "10256",
+        help: "The port of the service proxy's `/healthz`.",
+        apply: One(|s, value| whole_number(value, u16::MAX).map(|port| s.health_check.port = port)),
+    },
+    Setting {
+        key: "loadBalancers.healthCheck.period",
+        default: "500ms",
+        help: "How often a node is probed, and how long it has to answer. At least 100ms.",
+        apply: One(|s, value| duration(value, Duration::from_millis(100)).map(|period| s.health_check.period = period)),
+    },
+    Setting {
+        key: "loadBalancers.healthCheck.threshold",
+        default: "3",
+        help: "How many probes in a row a holder may leave unanswered before it loses its addresses, from 1 to 100.",
+        apply: One(|s, value| whole_number(value, 100).map(|count| s.health_check.threshold = count.into())),
     },
     Setting {
         key: "firewall.enabled",
@@ -188,7 +267,14 @@ impl Default for Settings {
             max_concurrent_requests: 0,
             region: String::new(),
             zone: String::new(),
+            address_kind: AddressKind::FloatingIp,
             default_pools: Vec::new(),
+            default_subnet_pools: Vec::new(),
+            class: String::new(),
+            serve_unclassed: false,
+            separate_pools: false,
+            health_check: HealthCheck::default(),
+            access: Vec::new(),
             node_selector: Selector::default(),
             reserved_ports: BTreeSet::new(),
             spread: false,
@@ -253,7 +339,7 @@ impl Settings {
             }
         };
         for (key, value) in entries {
-            let key = scalar(key).unwrap_or_default();
+            let key = key.scalar().unwrap_or_default();
             let path = format!("{prefix}{key}");
             if !known.contains(&key.as_str()) {
                 problems.push(format!("unknown key {path:?}; {}", text::suggest(&key, &known)));
@@ -263,15 +349,6 @@ impl Settings {
                 self.apply_section(&format!("{path}."), value, problems);
             }
         }
-    }
-}
-
-fn scalar(value: &Value) -> Result<String, String> {
-    match value {
-        Value::Null => Ok(String::new()),
-        Value::Text(text) => Ok(text.clone()),
-        Value::Float(number) => Err(format!("YAML reads this as the number {number:?}; add a unit or quotes")),
-        _ => Err("takes a single value on the same line, not a list or a mapping".to_owned()),
     }
 }
 
@@ -294,9 +371,20 @@ fn ports(value: &str) -> Result<Vec<Port>, String> {
     ports.ok_or_else(|| format!("{value:?} is not a port from 1 to 65535 such as 9100, TCP/9100 or UDP/51820"))
 }
 
-fn request_limit(value: &str) -> Result<usize, String> {
-    let limit = value.parse().ok().filter(|limit| (1..=1024).contains(limit));
-    limit.ok_or_else(|| format!("{value:?} is not a whole number from 1 to 1024"))
+fn whole_number(value: &str, most: u16) -> Result<u16, String> {
+    let number = value.parse().ok().filter(|number| (1..=most).contains(number));
+    number.ok_or_else(|| format!("{value:?} is not a whole number from 1 to {most}"))
+}
+
+fn references(value: &str) -> Result<Vec<String>, String> {
+    text::items(value).map(naming::parse_reference).collect()
+}
+
+/// Kubernetes wants a class to look like a label key.
+fn class(value: &str) -> Result<String, String> {
+    selector::is_label_key(value)
+        .then(|| value.to_owned())
+        .ok_or_else(|| format!("{value:?} is not a name with an optional domain, such as oxide.computer/load-balancer"))
 }
 
 fn label_value(value: &str) -> Result<String, String> {
@@ -311,11 +399,11 @@ fn either(value: &str, first: &str, second: &str) -> Result<bool, String> {
     position.map(|position| position == 1).ok_or_else(|| format!("{value:?} is neither {first} nor {second}"))
 }
 
-fn duration(value: &str, least_seconds: u64) -> Result<Duration, String> {
-    let allowed = Duration::from_secs(least_seconds)..=Duration::from_secs(24 * 3600);
+fn duration(value: &str, least: Duration) -> Result<Duration, String> {
     let parsed = humantime::parse_duration(&value.to_ascii_lowercase()).ok();
-    parsed.filter(|span| allowed.contains(span)).ok_or_else(|| {
-        format!("{value:?} is not a duration from {least_seconds}s to 24h with a unit, such as 30s or 2m")
+    parsed.filter(|span| (least..=Duration::from_secs(24 * 3600)).contains(span)).ok_or_else(|| {
+        let least = humantime::format_duration(least);
+        format!("{value:?} is not a duration from {least} to 24h with a unit, such as 30s or 2m")
     })
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::{NonFiniteFloatPolicy, alias_limits, budget, options};
 
-use crate::base::text::MAX_FILE_BYTES;
+use crate::base::text::{self, MAX_FILE_BYTES};
 
 const MAX_DEPTH: usize = 16;
 const MAX_VALUES: usize = 10_000;
@@ -18,6 +18,29 @@ pub enum Value {
     Float(f64),
     Sequence(Vec<Value>),
     Mapping(Vec<(Value, Value)>),
+}
+
+impl Value {
+    pub fn scalar(&self) -> Result<String, String> {
+        match self {
+            Self::Null => Ok(String::new()),
+            Self::Text(text) => Ok(text::tidy(text).to_owned()),
+            Self::Float(number) => Err(format!("YAML reads this as the number {number:?}; add a unit or quotes")),
+            _ => Err("takes a single value on the same line, not a list or a mapping".to_owned()),
+        }
+    }
+
+    /// The non-blank items of a YAML list, or of a string with commas.
+    pub fn items(&self) -> Vec<Result<String, String>> {
+        let mut items = match self {
+            Self::Sequence(items) => items.iter().map(Self::scalar).collect(),
+            Self::Text(list) => text::items(list).map(|item| Ok(item.to_owned())).collect(),
+            Self::Mapping(_) => vec![Err("takes a list, not a mapping".to_owned())],
+            _ => vec![self.scalar()],
+        };
+        items.retain(|item| item.as_deref() != Ok(""));
+        items
+    }
 }
 
 pub fn parse(yaml: &str) -> Result<Value, String> {

@@ -33,11 +33,22 @@ pub struct ServiceRules {
 
 impl ServiceRules {
     /// Also returns what had to be left out. Leaving out only ever narrows access.
-    pub fn new(view: &View, service: &Service, targets: BTreeSet<(Uuid, String)>) -> (Self, Vec<String>) {
+    pub fn new(
+        view: &View,
+        service: &Service,
+        targets: BTreeSet<(Uuid, String)>,
+        nodes_own: &BTreeSet<Port>,
+    ) -> (Self, Vec<String>) {
         let is_node_port = |port: &Port| view.is_another_services_node_port(*port, &service.record.uid);
         let (node_ports, ports): (Vec<Port>, Vec<Port>) = service.record.ports.iter().copied().partition(is_node_port);
-        let ports = &ports;
+        let ports = &Vec::from_iter(ports.into_iter().filter(|port| !nodes_own.contains(port)));
         let mut omissions = Vec::new();
+        if !nodes_own.is_empty() {
+            omissions.push(format!(
+                "a rule would also open the holder's own {} on its other addresses, so use another port, or add that rule yourself",
+                text::first_few(nodes_own)
+            ));
+        }
         if !node_ports.is_empty() {
             omissions.push(format!(
                 "another Service's node port is not opened, so use another port for {}",

@@ -2,11 +2,14 @@
 
 mod session;
 mod store;
+mod addresses;
+mod address_api;
 mod refresh;
 mod table;
 mod objects;
 
-pub use objects::{Address, Attachment, Instance, InstanceState, Nic, Pool, Progress};
+pub use address_api::AddressApi;
+pub use objects::{Address, Allocator, AntiAffinityGroup, Attachment, Instance, InstanceState, Nic, Pool, Progress};
 pub use refresh::Pace;
 pub use session::{Session, Subnets};
 pub use store::Inventory;

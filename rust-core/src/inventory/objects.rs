@@ -1,5 +1,7 @@
 //! Oxide's objects, cut down to what decisions need.
 
+use std::collections::HashSet;
+use std::fmt;
 use std::net::IpAddr;
 
 use chrono::{DateTime, Utc};
@@ -10,7 +12,9 @@ use uuid::Uuid;
 
 use crate::base::clock::Moment;
 use crate::base::mark::{self, Mark};
-use crate::base::net::Family;
+use crate::base::naming::Reference;
+use crate::base::net::{AddressKind, Family};
+use crate::rack::{Fault, RackError, RackResult};
 
 #[derive(Clone, Debug)]
 pub struct Instance {
@@ -90,14 +94,17 @@ impl From<sdk::InstanceNetworkInterface> for Nic {
     }
 }
 
-/// A floating IP.
+/// A floating IP or an external subnet.
 #[derive(Clone, Debug)]
 pub struct Address {
+    pub kind: AddressKind,
     pub id: Uuid,
     pub name: String,
     pub description: String,
     pub mark: Option<Mark>,
     pub ip: IpAddr,
+    /// False for a subnet of several addresses, of which `ip` is the first.
+    pub is_single: bool,
     pub pool: Uuid,
     /// Oxide shows it from the first step of an attach until the last of a detach.
     pub instance: Option<Uuid>,
@@ -132,20 +139,28 @@ impl Address {
 
     /// Whether it has upstream's description and nothing more.
     pub fn is_bare(&self) -> bool {
-        self.description == mark::UPSTREAM
+        self.description == mark::UPSTREAM && self.kind == AddressKind::FloatingIp
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} ({})", self.kind, self.name, self.ip)
     }
 }
 
 impl From<sdk::FloatingIp> for Address {
     fn from(address: sdk::FloatingIp) -> Self {
         Self {
+            kind: AddressKind::FloatingIp,
             id: address.id,
             name: address.name.into(),
             mark: Mark::parse(&address.description),
             description: address.description,
             ip: address.ip,
+            is_single: true,
             pool: address.ip_pool_id,
-            created: Moment::ago((Utc::now() - address.time_created).to_std().unwrap_or_default()),
+            created: moment_of(address.time_created),
             modified: address.time_modified.timestamp(),
             instance: address.instance_id,
             attachment: (Attachment::Unread, Moment::now()),
@@ -153,18 +168,92 @@ impl From<sdk::FloatingIp> for Address {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+impl TryFrom<sdk::ExternalSubnet> for Address {
+    type Error = RackError;
+
+    fn try_from(subnet: sdk::ExternalSubnet) -> RackResult<Self> {
+        let range: IpNet = subnet.subnet.to_string().parse().map_err(|_| {
+            RackError::new(Fault::BadReply, format!("external subnet {} has no readable range", *subnet.name))
+        })?;
+        Ok(Self {
+            kind: AddressKind::ExternalSubnet,
+            id: subnet.id,
+            name: subnet.name.into(),
+            mark: Mark::parse(&subnet.description),
+            description: subnet.description,
+            ip: range.addr(),
+            is_single: range.prefix_len() == range.max_prefix_len(),
+            pool: subnet.subnet_pool_id,
+            created: moment_of(subnet.time_created),
+            modified: subnet.time_modified.timestamp(),
+            instance: subnet.instance_id,
+            attachment: (Attachment::Unread, Moment::now()),
+        })
+    }
+}
+
+fn moment_of(time: DateTime<Utc>) -> Moment {
+    Moment::ago((Utc::now() - time).to_std().unwrap_or_default())
+}
+
+/// An IP pool or a subnet pool.
+#[derive(Clone, Debug)]
 pub struct Pool {
     pub id: Uuid,
+    pub name: String,
     pub family: Family,
+    pub is_default: bool,
+}
+
+fn family_of(version: sdk::IpVersion) -> Family {
+    match version {
+        sdk::IpVersion::V4 => Family::V4,
+        sdk::IpVersion::V6 => Family::V6,
+    }
 }
 
 impl From<sdk::SiloIpPool> for Pool {
     fn from(pool: sdk::SiloIpPool) -> Self {
-        let family = match pool.ip_version {
-            sdk::IpVersion::V4 => Family::V4,
-            sdk::IpVersion::V6 => Family::V6,
-        };
-        Self { id: pool.id, family }
+        let is_default = pool.is_default && pool.pool_type == sdk::IpPoolType::Unicast;
+        Self { id: pool.id, name: pool.name.into(), family: family_of(pool.ip_version), is_default }
     }
+}
+
+impl From<sdk::SiloSubnetPool> for Pool {
+    fn from(pool: sdk::SiloSubnetPool) -> Self {
+        Self { id: pool.id, name: pool.name.into(), family: family_of(pool.ip_version), is_default: pool.is_default }
+    }
+}
+
+/// Where a new address comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Allocator {
+    Exact(IpAddr),
+    Pool(Reference, Family),
+    Default(Family),
+}
+
+impl Allocator {
+    pub fn family(self) -> Family {
+        match self {
+            Self::Exact(ip) => Family::of(ip),
+            Self::Pool(_, family) | Self::Default(family) => family,
+        }
+    }
+
+    pub fn describe(self, kind: AddressKind) -> String {
+        let pool = if kind == AddressKind::FloatingIp { "pool" } else { "subnet pool" };
+        match self {
+            Self::Exact(ip) => format!("the address {ip}"),
+            Self::Default(family) => format!("an address from the default {family} {pool}"),
+            Self::Pool(name, _) => format!("an address from {pool} {name}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct AntiAffinityGroup {
+    /// Its policy is `fail`, so its running members are on different sleds. Otherwise Oxide only tries.
+    pub is_strict: bool,
+    pub instances: HashSet<Uuid>,
 }

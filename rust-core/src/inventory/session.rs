@@ -10,10 +10,12 @@ use oxide::types as sdk;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::objects::{Address, Attachment, Instance, Nic, Pool, Progress};
+use super::address_api::AddressApi;
+use super::objects::{Address, AntiAffinityGroup, Attachment, Instance, Nic, Progress};
 use super::refresh::{Pace, Refresh, RefreshByInstance};
 use super::store::Inventory;
 use crate::base::clock::Moment;
+use crate::base::net::AddressKind;
 use crate::cluster::View;
 use crate::rack::{Rack, RackError, RackResult, found};
 
@@ -33,12 +35,13 @@ pub struct Session {
     pub rack: Arc<dyn Rack>,
     pub inventory: Mutex<Inventory>,
     instances: Refresh<()>,
-    addresses: Refresh<()>,
+    /// By kind, like `attachments`.
+    addresses: [Refresh<()>; 2],
     subnets: Refresh<Subnets>,
     all_nics: Refresh<()>,
     instances_by_ip: Refresh<InstancesByIp>,
     instance_looks: RefreshByInstance,
-    attachments: RefreshByInstance,
+    attachments: [RefreshByInstance; 2],
     instances_by_ip_error: Mutex<Option<RackError>>,
     single_nic_reads: Mutex<VecDeque<Moment>>,
 }
@@ -49,12 +52,12 @@ impl Session {
             inventory: Mutex::new(Inventory::new(rack.project_name())),
             rack,
             instances: Refresh::default(),
-            addresses: Refresh::default(),
+            addresses: Default::default(),
             subnets: Refresh::default(),
             all_nics: Refresh::default(),
             instances_by_ip: Refresh::default(),
             instance_looks: RefreshByInstance::default(),
-            attachments: RefreshByInstance::default(),
+            attachments: Default::default(),
             instances_by_ip_error: Mutex::default(),
             single_nic_reads: Mutex::default(),
         }
@@ -72,15 +75,19 @@ impl Session {
         self.instances.since(since, pace, read).await
     }
 
-    pub async fn list_addresses(&self, since: Moment) -> RackResult<()> {
+    pub fn api(&self, kind: AddressKind) -> AddressApi<'_> {
+        AddressApi { rack: &*self.rack, kind }
+    }
+
+    pub async fn list_addresses(&self, kind: AddressKind, since: Moment) -> RackResult<()> {
         let read = async |began| {
-            let result = self.rack.floating_ips().await;
+            let result = self.api(kind).list().await;
             let mut inventory = self.inventory.lock();
-            let addresses = result.map_err(|error| inventory.addresses.fail(error))?;
-            inventory.replace_addresses(addresses, began);
+            let addresses = result.map_err(|error| inventory.addresses[kind].fail(error))?;
+            inventory.addresses.replace(kind, addresses, began);
             Ok(())
         };
-        self.addresses.since(since, Pace::Now, read).await
+        self.addresses[kind as usize].since(since, Pace::Now, read).await
     }
 
     /// Every subnet of every VPC in the project.
@@ -125,44 +132,55 @@ impl Session {
         self.inventory.lock().instances.get(id).is_some_and(Instance::is_up)
     }
 
-    /// As [`Self::read_instance`], for a floating IP.
-    pub async fn read_address(&self, id: Uuid) -> RackResult<Option<Address>> {
+    /// As [`Self::read_instance`], for an address.
+    pub async fn read_address(&self, known: &Address) -> RackResult<Option<Address>> {
         let began = Moment::now();
-        match found(self.rack.floating_ip(id).await)? {
+        match found(self.api(known.kind).read(known.id).await)? {
             Some(address) => {
-                let address = Address::from(address);
-                self.inventory.lock().update_address(id, Some(address.clone()), began);
+                self.inventory.lock().addresses.put(address.clone(), began);
                 Ok(Some(address))
             }
             None => {
-                self.list_addresses(Moment::now()).await?;
-                Ok(self.inventory.lock().addresses.get(id).cloned())
+                self.list_addresses(known.kind, Moment::now()).await?;
+                Ok(self.inventory.lock().addresses.get(known.id).cloned())
             }
         }
     }
 
     /// Reads which of an instance's addresses are completely attached.
-    pub async fn read_attachments(&self, instance: Uuid, since: Moment) -> RackResult<()> {
+    pub async fn read_attachments(&self, kind: AddressKind, instance: Uuid, since: Moment) -> RackResult<()> {
         let read = async |began| {
             // A deleted instance has none.
-            let result = found(self.rack.attached_floating_ips(instance).await).map(Option::unwrap_or_default);
-            self.inventory.lock().set_attachments(instance, result.as_deref().ok(), began);
+            let result = found(self.api(kind).attached(instance).await).map(Option::unwrap_or_default);
+            self.inventory.lock().addresses.set_attachments(kind, instance, result.as_deref().ok(), began);
             result.map(drop)
         };
-        self.attachments.of(instance).since(since, Pace::Now, read).await
+        self.attachments[kind as usize].of(instance).since(since, Pace::Now, read).await
     }
 
     /// Where an address stands with an instance. Without `by_id`, all who ask share one list.
-    pub async fn progress(&self, id: Uuid, instance: Uuid, since: Moment, by_id: bool) -> RackResult<Progress> {
+    pub async fn progress(
+        &self,
+        address: &Address,
+        instance: Uuid,
+        since: Moment,
+        by_id: bool,
+    ) -> RackResult<Progress> {
         if by_id {
-            self.read_address(id).await?;
+            self.read_address(address).await?;
         } else {
-            self.list_addresses(since).await?;
+            self.list_addresses(address.kind, since).await?;
         }
-        let attachment =
-            || self.inventory.lock().addresses.get(id).filter(|a| a.instance == Some(instance)).map(|a| a.attachment);
+        let attachment = || {
+            self.inventory
+                .lock()
+                .addresses
+                .get(address.id)
+                .filter(|a| a.instance == Some(instance))
+                .map(|a| a.attachment)
+        };
         if let Some((_, learnt)) = attachment() {
-            self.read_attachments(instance, since.max(learnt)).await?;
+            self.read_attachments(address.kind, instance, since.max(learnt)).await?;
         }
         Ok(match attachment() {
             None => Progress::Detached,
@@ -172,29 +190,42 @@ impl Session {
     }
 
     /// Pools that are asked for are read again and again, so one last read more than `keep` ago is forgotten.
-    pub async fn read_pool(&self, reference: &str, keep: Duration) -> RackResult<()> {
+    pub async fn read_pool(&self, kind: AddressKind, reference: &str, keep: Duration) -> RackResult<()> {
         let began = Moment::now();
-        let result = self.rack.pool(reference).await;
+        let result = self.api(kind).pool(reference).await;
+        let key = (kind, reference.to_owned());
         let pools = &mut self.inventory.lock().pools;
-        let earlier = pools.remove(reference).map(|(_, earlier)| earlier);
+        let earlier = pools.remove(&key).map(|(_, earlier)| earlier);
         pools.retain(|_, (read, _)| read.elapsed() < keep);
         let (known, outcome) = match (result, earlier) {
-            (Ok(pool), _) => (Ok(pool.into()), Ok(())),
+            (Ok(pool), _) => (Ok(pool), Ok(())),
             (Err(error), Some(Ok(pool))) if error.fault.is_transient() => (Ok(pool), Err(error)),
             (Err(error), earlier) => (Err(error.clone().or_earlier(earlier.and_then(Result::err))), Err(error)),
         };
-        pools.insert(reference.to_owned(), (began, known));
+        pools.insert(key, (began, known));
         outcome
     }
 
-    pub async fn read_default_pools(&self) {
+    pub async fn read_default_pools(&self, kind: AddressKind) {
         let began = Moment::now();
-        let families = self.rack.pools().await.ok().map(|pools| {
-            let defaults =
-                pools.into_iter().filter(|pool| pool.is_default && pool.pool_type == sdk::IpPoolType::Unicast);
-            defaults.map(|pool| Pool::from(pool).family).collect()
-        });
-        self.inventory.lock().default_pools = Some((began, families));
+        let pools = self.api(kind).pools().await.ok();
+        let families = pools.map(|pools| pools.iter().filter(|pool| pool.is_default).map(|pool| pool.family).collect());
+        self.inventory.lock().default_pools.insert(kind, (began, families));
+    }
+
+    pub async fn read_anti_affinity(&self) -> RackResult<()> {
+        let began = Moment::now();
+        let with_members = async |group: sdk::AntiAffinityGroup| {
+            let members = self.rack.anti_affinity_members(group.id).await?.into_iter();
+            let instances = members.map(|sdk::AntiAffinityGroupMember::Instance { id, .. }| id).collect();
+            Ok(AntiAffinityGroup { is_strict: group.policy == sdk::AffinityPolicy::Fail, instances })
+        };
+        let result: RackResult<_> =
+            async { try_join_all(self.rack.anti_affinity_groups().await?.into_iter().map(with_members)).await }.await;
+        let known = &mut self.inventory.lock().anti_affinity;
+        let earlier = known.take().map(|(_, groups)| groups).unwrap_or_default();
+        *known = Some((began, result.clone().unwrap_or(earlier)));
+        result.map(drop)
     }
 
     /// An instance's NICs, primary first, from a read that began at or after `since`.

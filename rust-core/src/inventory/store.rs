@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 
 use uuid::Uuid;
 
-use super::objects::{Address, Attachment, Instance, Nic, Pool};
+use super::addresses::Addresses;
+use super::objects::{Allocator, AntiAffinityGroup, Instance, Nic, Pool};
 use super::table::Table;
 use crate::base::clock::Moment;
-use crate::base::net::Family;
+use crate::base::naming;
+use crate::base::net::{AddressKind, Family};
 use crate::cluster::View;
 use crate::rack::RackResult;
 
@@ -18,15 +20,17 @@ pub struct Inventory {
     pub instances: Table<Instance>,
     /// By name, as of the latest list.
     instance_ids: HashMap<String, Uuid>,
-    pub addresses: Table<Address>,
+    pub addresses: Addresses,
     /// By instance, primary first, with the time the read began.
     nics: HashMap<Uuid, (Moment, Vec<Nic>)>,
     /// By instance, as far as known. They count against its limit of addresses.
     pub ephemeral_ips: HashMap<Uuid, usize>,
     /// By the name or ID that was asked for.
-    pub pools: HashMap<String, (Moment, RackResult<Pool>)>,
+    pub pools: HashMap<(AddressKind, String), (Moment, RackResult<Pool>)>,
     /// The families that have a default pool. `None` inside means the token may not list pools.
-    pub default_pools: Option<(Moment, Option<Vec<Family>>)>,
+    pub default_pools: HashMap<AddressKind, (Moment, Option<Vec<Family>>)>,
+    /// With when they were last asked for. A read that fails leaves them as they were.
+    pub anti_affinity: Option<(Moment, Vec<AntiAffinityGroup>)>,
     /// Something of this cluster's has been seen in the project. Until then the
     /// credentials may point elsewhere, and absence proves nothing.
     pub confirmed: bool,
@@ -39,11 +43,12 @@ impl Inventory {
             opened: Moment::now(),
             instances: Table::default(),
             instance_ids: HashMap::new(),
-            addresses: Table::default(),
+            addresses: Addresses::default(),
             nics: HashMap::new(),
             ephemeral_ips: HashMap::new(),
             pools: HashMap::new(),
-            default_pools: None,
+            default_pools: HashMap::new(),
+            anti_affinity: None,
             confirmed: false,
         }
     }
@@ -59,6 +64,15 @@ impl Inventory {
             "none of this cluster's instances is in Oxide project {:?}, so nothing is deleted, moved or released; check OXIDE_HOST, OXIDE_PROJECT and the token's silo",
             self.project
         )
+    }
+
+    /// Names the very pool that was looked up, if it was, since its name may have gone to another.
+    pub fn by_pool_id(&self, kind: AddressKind, allocator: Allocator) -> Allocator {
+        let Allocator::Pool(name, family) = allocator else { return allocator };
+        match self.pools.get(&(kind, name.to_string())) {
+            Some((_, Ok(pool))) => Allocator::Pool(naming::reference(pool.id), family),
+            _ => allocator,
+        }
     }
 
     pub fn instance_named(&self, name: &str) -> Option<&Instance> {
@@ -101,54 +115,6 @@ impl Inventory {
         self.instance_ids = self.instances.values().map(|instance| (instance.name.clone(), instance.id)).collect();
         self.nics.retain(|&id, (read, _)| *read > began || self.instances.get(id).is_some());
         self.ephemeral_ips.retain(|&id, _| self.instances.get(id).is_some());
-    }
-
-    /// What is known of its attachment lasts for as long as it shows the same instance.
-    pub fn update_address(&mut self, id: Uuid, address: Option<Address>, as_of: Moment) {
-        let address = address.map(|address| self.with_attachment(address));
-        self.addresses.update(id, address, as_of);
-    }
-
-    pub(super) fn replace_addresses(&mut self, addresses: Vec<oxide::types::FloatingIp>, began: Moment) {
-        let addresses =
-            addresses.into_iter().map(|address| (address.id, self.with_attachment(address.into()))).collect();
-        self.addresses.replace(addresses, began);
-    }
-
-    fn with_attachment(&self, address: Address) -> Address {
-        let known = self.addresses.get(address.id).filter(|known| known.instance == address.instance);
-        Address { attachment: known.map_or(address.attachment, |known| known.attachment), ..address }
-    }
-
-    /// Oxide has said that an attach or a detach is done.
-    pub fn finish_attachment(&mut self, address: &Address, instance: Option<Uuid>) {
-        let now = Moment::now();
-        let known = self.addresses.get(address.id).unwrap_or(address).clone();
-        self.addresses.update(
-            address.id,
-            Some(Address { instance, attachment: (Attachment::Finished, now), ..known }),
-            now,
-        );
-    }
-
-    /// An attach or a detach may have begun.
-    pub fn doubt_attachment(&mut self, id: Uuid) {
-        for address in self.addresses.values_mut().filter(|address| address.id == id) {
-            address.attachment = (Attachment::Unread, Moment::now());
-        }
-    }
-
-    /// The result of a read of an instance's finished attachments. `None` if it failed.
-    pub(crate) fn set_attachments(&mut self, instance: Uuid, finished: Option<&[Uuid]>, began: Moment) {
-        for address in self.addresses.values_mut().filter(|a| a.instance == Some(instance) && a.attachment.1 < began) {
-            let attachment = match (finished, address.attachment.0) {
-                (Some(finished), _) if finished.contains(&address.id) => Attachment::Finished,
-                (Some(_), _) => Attachment::Unfinished,
-                (None, Attachment::Unread) => Attachment::Unreadable,
-                (None, known) => known,
-            };
-            address.attachment = (attachment, began);
-        }
     }
 
     fn with_history(&self, mut instance: Instance) -> Instance {

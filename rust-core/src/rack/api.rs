@@ -45,6 +45,25 @@ pub trait Rack: Send + Sync {
     async fn detach_floating_ip(&self, id: Uuid) -> RackResult<()>;
     async fn delete_floating_ip(&self, id: Uuid) -> RackResult<()>;
 
+    async fn subnet_pool(&self, name_or_id: &str) -> RackResult<sdk::SiloSubnetPool>;
+    async fn subnet_pools(&self) -> RackResult<Vec<sdk::SiloSubnetPool>>;
+    async fn external_subnets(&self) -> RackResult<Vec<sdk::ExternalSubnet>>;
+    async fn external_subnet(&self, id: Uuid) -> RackResult<sdk::ExternalSubnet>;
+    /// Those whose attach has finished.
+    async fn attached_external_subnets(&self, instance: Uuid) -> RackResult<Vec<Uuid>>;
+    async fn create_external_subnet(&self, body: sdk::ExternalSubnetCreate) -> RackResult<sdk::ExternalSubnet>;
+    async fn update_external_subnet(
+        &self,
+        id: Uuid,
+        body: sdk::ExternalSubnetUpdate,
+    ) -> RackResult<sdk::ExternalSubnet>;
+    async fn attach_external_subnet(&self, id: Uuid, instance: Uuid) -> RackResult<sdk::ExternalSubnet>;
+    async fn detach_external_subnet(&self, id: Uuid) -> RackResult<sdk::ExternalSubnet>;
+    async fn delete_external_subnet(&self, id: Uuid) -> RackResult<()>;
+
+    async fn anti_affinity_groups(&self) -> RackResult<Vec<sdk::AntiAffinityGroup>>;
+    async fn anti_affinity_members(&self, group: Uuid) -> RackResult<Vec<sdk::AntiAffinityGroupMember>>;
+
     async fn vpcs(&self) -> RackResult<Vec<sdk::Vpc>>;
     async fn subnets(&self, vpc: Uuid) -> RackResult<Vec<sdk::VpcSubnet>>;
     async fn subnet_nics(&self, subnet: Uuid) -> RackResult<Vec<sdk::InstanceNetworkInterface>>;

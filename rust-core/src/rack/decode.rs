@@ -42,17 +42,32 @@ impl Listed for sdk::Instance {
     }
 }
 
+/// `known` is what is safe to assume of any address, and `of_strangers` what only of one that is not ours.
+fn address_defaults(item: &Fields, known: Value, of_strangers: Value) -> Value {
+    let description = item.get("description").and_then(Value::as_str);
+    if description.is_none_or(|description| description.starts_with(mark::UPSTREAM)) {
+        // It may be ours, and a guess about its address or holder would be acted on.
+        return known;
+    }
+    // An unknown holder is one outside the cluster, from which nothing is taken.
+    let all = [known, of_strangers, json!({"instance_id": Uuid::nil()})];
+    Value::Object(all.iter().filter_map(Value::as_object).flatten().map(owned).collect())
+}
+
 impl Listed for sdk::FloatingIp {
     const MAY_BE_MARKED: bool = true;
 
     fn defaults(item: &Fields) -> Value {
-        let description = item.get("description").and_then(Value::as_str);
-        if description.is_none_or(|description| description.starts_with(mark::UPSTREAM)) {
-            // It may be ours, and a guess about its address or holder would be acted on.
-            return json!({"project_id": Uuid::nil()});
-        }
-        // An unknown holder is one outside the cluster, from which nothing is taken.
-        json!({"project_id": Uuid::nil(), "ip_pool_id": Uuid::nil(), "ip": "0.0.0.0", "instance_id": Uuid::nil()})
+        address_defaults(item, json!({"project_id": Uuid::nil()}), json!({"ip_pool_id": Uuid::nil(), "ip": "0.0.0.0"}))
+    }
+}
+
+impl Listed for sdk::ExternalSubnet {
+    const MAY_BE_MARKED: bool = true;
+
+    fn defaults(item: &Fields) -> Value {
+        let known = json!({"project_id": Uuid::nil(), "subnet_pool_member_id": Uuid::nil()});
+        address_defaults(item, known, json!({"subnet_pool_id": Uuid::nil(), "subnet": "0.0.0.0/32"}))
     }
 }
 
@@ -77,6 +92,9 @@ impl Listed for sdk::SiloIpPool {
     }
 }
 
+impl Listed for sdk::AntiAffinityGroup {}
+impl Listed for sdk::AntiAffinityGroupMember {}
+impl Listed for sdk::SiloSubnetPool {}
 impl Listed for sdk::Vpc {}
 impl Listed for sdk::VpcRouter {}
 impl Listed for sdk::VpcSubnet {}

@@ -164,6 +164,68 @@ impl Rack for HttpRack {
         self.transport.send(&request.bulk(), |_| Ok(())).await
     }
 
+    async fn subnet_pool(&self, name_or_id: &str) -> RackResult<sdk::SiloSubnetPool> {
+        let pool: NameOrId = checked(name_or_id)?;
+        self.item(Request::read("subnet_pool_view", format!("subnet-pools/{pool}"))).await
+    }
+
+    async fn subnet_pools(&self) -> RackResult<Vec<sdk::SiloSubnetPool>> {
+        self.list(Request::read("subnet_pool_list", "subnet-pools").bulk()).await
+    }
+
+    async fn external_subnets(&self) -> RackResult<Vec<sdk::ExternalSubnet>> {
+        self.list(Request::read("external_subnet_list", "external-subnets").query("project", &self.project)).await
+    }
+
+    async fn external_subnet(&self, id: Uuid) -> RackResult<sdk::ExternalSubnet> {
+        self.item(Request::read("external_subnet_view", format!("external-subnets/{id}"))).await
+    }
+
+    async fn attached_external_subnets(&self, instance: Uuid) -> RackResult<Vec<Uuid>> {
+        let request = Request::read("instance_external_subnet_list", format!("instances/{instance}/external-subnets"));
+        let page = self.transport.send(&request, decode::page::<sdk::ExternalSubnet>).await?;
+        Ok(page.items.iter().map(|subnet| subnet.id).collect())
+    }
+
+    async fn create_external_subnet(&self, body: sdk::ExternalSubnetCreate) -> RackResult<sdk::ExternalSubnet> {
+        let request = Request::create("external_subnet_create", "external-subnets").query("project", &self.project);
+        self.item(request.body(body).bulk()).await
+    }
+
+    async fn update_external_subnet(
+        &self,
+        id: Uuid,
+        body: sdk::ExternalSubnetUpdate,
+    ) -> RackResult<sdk::ExternalSubnet> {
+        self.item(Request::update("external_subnet_update", format!("external-subnets/{id}")).body(body).bulk()).await
+    }
+
+    async fn attach_external_subnet(&self, id: Uuid, instance: Uuid) -> RackResult<sdk::ExternalSubnet> {
+        let request = Request::action("external_subnet_attach", format!("external-subnets/{id}/attach"));
+        self.item(request.body(sdk::ExternalSubnetAttach { instance: instance.into() }).timeout(SAGA_PATIENCE)).await
+    }
+
+    // No retry, as for a floating IP.
+    async fn detach_external_subnet(&self, id: Uuid) -> RackResult<sdk::ExternalSubnet> {
+        let request = Request::action("external_subnet_detach", format!("external-subnets/{id}/detach"));
+        self.item(request.without_retry().timeout(SAGA_PATIENCE)).await
+    }
+
+    async fn delete_external_subnet(&self, id: Uuid) -> RackResult<()> {
+        let request = Request::delete("external_subnet_delete", format!("external-subnets/{id}"));
+        self.transport.send(&request.bulk(), |_| Ok(())).await
+    }
+
+    async fn anti_affinity_groups(&self) -> RackResult<Vec<sdk::AntiAffinityGroup>> {
+        let request = Request::read("anti_affinity_group_list", "anti-affinity-groups");
+        self.list(request.query("project", &self.project).bulk()).await
+    }
+
+    async fn anti_affinity_members(&self, group: Uuid) -> RackResult<Vec<sdk::AntiAffinityGroupMember>> {
+        let path = format!("anti-affinity-groups/{group}/members");
+        self.list(Request::read("anti_affinity_group_member_list", path).bulk()).await
+    }
+
     async fn vpcs(&self) -> RackResult<Vec<sdk::Vpc>> {
         self.list(Request::read("vpc_list", "vpcs").query("project", &self.project)).await
     }

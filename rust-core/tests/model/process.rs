@@ -93,9 +93,11 @@ async fn do_work(world: &SharedWorld, app: &Arc<App>) {
                     world.lock().log(format!("  event {} {:?}: {}", event.object.name, event.reason, event.message))
                 }
                 Work::Find { id, service } => answer(world, app, id, move |world| find(world, &service)),
-                Work::Publish { id, service, resource_version, status, finalizer } => {
+                Work::Publish { id, service, resource_version, status, finalizer, drop_finalizers } => {
                     invariants::before_sending(&mut world.lock(), format!("the status of {}", service.name));
-                    answer(world, app, id, move |world| publish(world, &service, &resource_version, status, finalizer))
+                    answer(world, app, id, move |world| {
+                        publish(world, &service, &resource_version, status, finalizer, &drop_finalizers)
+                    })
                 }
             }
         }
@@ -122,7 +124,14 @@ fn find(world: &World, service: &ObjectRef) -> Outcome {
     }
 }
 
-fn publish(world: &mut World, service: &ObjectRef, version: &str, status: Status, finalizer: Option<&str>) -> Outcome {
+fn publish(
+    world: &mut World,
+    service: &ObjectRef,
+    version: &str,
+    status: Status,
+    finalizer: Option<&str>,
+    dropped: &[&str],
+) -> Outcome {
     match world.record(&service.name, &service.uid) {
         None => Outcome::Absent,
         Some(record) if record.resource_version != version => Outcome::Conflict,
@@ -134,6 +143,7 @@ fn publish(world: &mut World, service: &ObjectRef, version: &str, status: Status
             world.update(&service.name, |record| {
                 record.status = status;
                 record.finalizers.extend(finalizer.map(str::to_owned));
+                record.finalizers.retain(|finalizer| !dropped.contains(&finalizer.as_str()));
             });
             world.wrote();
             Outcome::Done
@@ -149,7 +159,7 @@ async fn sync_service(world: &SharedWorld, app: &App, name: &str) {
         let current = world.lock().services.get(name).map(|service| (service.record.clone(), service.generation));
         match current {
             Some((record, generation)) if ensured == Some((record.uid.clone(), generation)) => {}
-            Some((record, generation)) if record.is_ours() && !record.deleting => {
+            Some((record, generation)) if record.is_unclassed() && !record.deleting => {
                 ensured = Some((record.uid.clone(), generation));
                 if !record.has_finalizer() {
                     world.lock().update(name, |record| record.finalizers.push(CLEANUP_FINALIZER.into()));

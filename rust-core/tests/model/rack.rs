@@ -213,6 +213,42 @@ impl Rack for FaultyRack {
     async fn delete_floating_ip(&self, id: Uuid) -> RackResult<()> {
         self.write(Write::Delete(id), |api| api.floating_ip_delete(id)).await
     }
+    async fn subnet_pool(&self, _: &str) -> RackResult<sdk::SiloSubnetPool> {
+        unused()
+    }
+    async fn subnet_pools(&self) -> RackResult<Vec<sdk::SiloSubnetPool>> {
+        unused()
+    }
+    async fn external_subnets(&self) -> RackResult<Vec<sdk::ExternalSubnet>> {
+        Ok(Vec::new())
+    }
+    async fn external_subnet(&self, _: Uuid) -> RackResult<sdk::ExternalSubnet> {
+        unused()
+    }
+    async fn attached_external_subnets(&self, _: Uuid) -> RackResult<Vec<Uuid>> {
+        unused()
+    }
+    async fn create_external_subnet(&self, _: sdk::ExternalSubnetCreate) -> RackResult<sdk::ExternalSubnet> {
+        unused()
+    }
+    async fn update_external_subnet(&self, _: Uuid, _: sdk::ExternalSubnetUpdate) -> RackResult<sdk::ExternalSubnet> {
+        unused()
+    }
+    async fn attach_external_subnet(&self, _: Uuid, _: Uuid) -> RackResult<sdk::ExternalSubnet> {
+        unused()
+    }
+    async fn detach_external_subnet(&self, _: Uuid) -> RackResult<sdk::ExternalSubnet> {
+        unused()
+    }
+    async fn delete_external_subnet(&self, _: Uuid) -> RackResult<()> {
+        unused()
+    }
+    async fn anti_affinity_groups(&self) -> RackResult<Vec<sdk::AntiAffinityGroup>> {
+        Ok(Vec::new())
+    }
+    async fn anti_affinity_members(&self, _: Uuid) -> RackResult<Vec<sdk::AntiAffinityGroupMember>> {
+        unused()
+    }
     async fn vpcs(&self) -> RackResult<Vec<sdk::Vpc>> {
         self.read(|api| api.vpc_list(DEFAULT_PROJECT, Page::ALL)).await
     }

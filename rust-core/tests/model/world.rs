@@ -280,6 +280,6 @@ impl World {
 
     /// The Services that want to be served.
     pub fn live(&self) -> impl Iterator<Item = &Service> {
-        self.services.values().filter(|service| service.record.is_ours() && !service.record.deleting)
+        self.services.values().filter(|service| service.record.is_unclassed() && !service.record.deleting)
     }
 }

@@ -19,7 +19,8 @@ fn set(item: &str) -> BTreeSet<String> {
 /// A cluster with one node, which holds `web/app`.
 fn serving(cluster: &str, uid: &str, instance: &str) -> Desired {
     let service = Service::new(service("app", uid), None);
-    let (rules, _) = ServiceRules::new(&View::default(), &service, [(VPC, instance.to_owned())].into());
+    let (rules, _) =
+        ServiceRules::new(&View::default(), &service, [(VPC, instance.to_owned())].into(), &Default::default());
     Desired {
         cluster: cluster.into(),
         services: [(uid.into(), RuleIntent::Open(rules))].into(),

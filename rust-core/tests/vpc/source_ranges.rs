@@ -104,6 +104,7 @@ fn only_the_good_ranges_are_let_in() {
                 &oxide_ccm::cluster::View::default(),
                 &Service::new(record, None),
                 [(vpc, "w1".into())].into(),
+                &Default::default(),
             );
             let desired =
                 Desired { services: [("uid".into(), RuleIntent::Open(service_rules))].into(), ..Desired::default() };

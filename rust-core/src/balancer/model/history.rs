@@ -1,4 +1,4 @@
-//! What has lately been done for one frontend, and how it went.
+//! What has lately been done for one Service, and how it went.
 
 use std::collections::HashMap;
 
@@ -35,11 +35,6 @@ impl History {
         self.running.iter().map(|(planned, _)| planned)
     }
 
-    /// The instance that a step in flight is taking this address to.
-    pub fn destination_of(&self, subject: Subject) -> Option<Uuid> {
-        self.steps().find(|planned| planned.step.subject() == subject)?.step.destination()
-    }
-
     pub fn has_placed_on(&self, instance: Uuid) -> bool {
         self.placed.values().any(|&placed| placed == instance)
     }
@@ -52,7 +47,7 @@ impl History {
     pub fn fail(&mut self, subject: Subject, operation: Operation, error: RackError) -> bool {
         let now = Moment::now();
         self.reread_after.insert(subject, now);
-        if matches!(operation, Operation::Allocate(_)) && error.fault.is_ambiguous() {
+        if matches!(operation, Operation::Allocate(..)) && error.fault.is_ambiguous() {
             self.unanswered_create = Some(now);
         }
         let earlier = self.failures.remove(&operation);

@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
+use super::cut_offs::CutOffs;
+use super::health::Health;
 use super::history::History;
 use super::output::{Plan, Verdict};
 use super::silence::Silences;
-use super::step::{FrontendId, PlannedStep, Step};
+use super::step::{PlannedStep, Step};
 use crate::base::clock::Moment;
 use crate::cluster::{CLAIM, Service, ServiceRecord, Status, View};
 
@@ -21,7 +23,8 @@ const WRITES_LAST: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 pub struct Memory {
-    frontends: HashMap<FrontendId, History>,
+    /// By Service UID.
+    histories: HashMap<String, History>,
     /// By Service UID.
     pub statuses: HashMap<String, PendingStatus>,
     /// Services that the framework has asked us to clean up, since when, and as it handed them over.
@@ -33,6 +36,8 @@ pub struct Memory {
     /// When each orphan was first seen.
     pub orphans: HashMap<Uuid, Moment>,
     pub silences: Silences,
+    pub health: Health,
+    pub cut_offs: CutOffs,
     /// Cluster IDs that have turned out to be ours. The proof goes as their addresses are marked anew.
     pub former_clusters: BTreeSet<String>,
     /// By Service UID: the status that we wrote last.
@@ -62,25 +67,26 @@ impl Memory {
         self.releasing.insert(service.uid.clone(), (since, Service::new(service, None)));
     }
 
-    pub fn history(&self, frontend: &FrontendId) -> &History {
+    pub fn history(&self, uid: &str) -> &History {
         static NONE: LazyLock<History> = LazyLock::new(History::default);
-        self.frontends.get(frontend).unwrap_or(&NONE)
+        self.histories.get(uid).unwrap_or(&NONE)
     }
 
-    pub fn history_mut(&mut self, frontend: FrontendId) -> &mut History {
-        self.frontends.entry(frontend).or_default()
+    pub fn history_mut(&mut self, uid: &str) -> &mut History {
+        self.histories.entry(uid.to_owned()).or_default()
     }
 
-    pub fn running(&self) -> impl Iterator<Item = &PlannedStep> {
-        self.frontends.values().flat_map(History::steps)
+    /// Every Oxide step in flight, and when it began.
+    pub fn running(&self) -> impl Iterator<Item = &(PlannedStep, Moment)> {
+        self.histories.values().flat_map(|history| &history.running)
     }
 
     pub fn is_moving(&self) -> bool {
-        self.running().any(|planned| matches!(planned.step, Step::Move { departure: Some(_), .. }))
+        self.running().any(|(planned, _)| matches!(planned.step, Step::Move { departure: Some(_), .. }))
     }
 
     pub fn is_idle(&self) -> bool {
-        self.frontends.values().all(|history| history.running.is_empty() && history.departures.is_empty())
+        self.histories.values().all(|history| history.running.is_empty() && history.departures.is_empty())
             && self.statuses.values().all(|pending| pending.failed.is_some())
     }
 
@@ -103,8 +109,14 @@ impl Memory {
             self.releasing.remove(uid);
             self.released.insert(uid.clone());
         }
-        for frontend in std::mem::take(&mut plan.settled) {
-            let history = self.history_mut(frontend);
+        // Nobody ensures a Service that the framework does not hand to us, so being served again has to say it.
+        self.released.retain(|uid| plan.verdicts.get(uid).is_none_or(|(_, verdict)| *verdict == Verdict::Released));
+        self.health.want(std::mem::take(&mut plan.probes), now);
+        if let Some(cut_offs) = plan.cut_offs.take() {
+            self.cut_offs = cut_offs;
+        }
+        for uid in std::mem::take(&mut plan.settled) {
+            let history = self.history_mut(&uid);
             history.placed.clear();
             history.departures.clear();
         }
@@ -113,14 +125,14 @@ impl Memory {
         self.orphans = plan.orphans.iter().map(|orphan| first_seen(orphan.address)).collect();
         self.forget_what_is_over(plan, view, now);
         if self.draining {
-            plan.steps.retain(|planned| self.history(&planned.frontend()).is_finished_by(&planned.step));
+            plan.steps.retain(|planned| self.history(&planned.service.uid).is_finished_by(&planned.step));
         }
         plan.steps.iter().for_each(|planned| self.begin(planned, now));
     }
 
     fn begin(&mut self, planned: &PlannedStep, now: Moment) {
         let Step::Publish { resource_version, status, .. } = &planned.step else {
-            return self.history_mut(planned.frontend()).running.push((planned.clone(), now));
+            return self.history_mut(&planned.service.uid).running.push((planned.clone(), now));
         };
         let earlier = self.statuses.remove(&planned.service.uid);
         let (mut statuses, failures) = earlier.map(|earlier| (earlier.statuses, earlier.failures)).unwrap_or_default();
@@ -137,14 +149,14 @@ impl Memory {
         self.statuses.retain(|uid, pending| {
             view.service(uid).is_some_and(|service| service.record.resource_version == pending.resource_version)
         });
-        let orphaned: HashSet<_> = plan.orphans.iter().map(|orphan| &orphan.frontend).collect();
-        self.frontends.retain(|id, history| {
+        let orphaned: HashSet<_> = plan.orphans.iter().map(|orphan| &orphan.service).collect();
+        self.histories.retain(|uid, history| {
             history.failures.retain(|_, failure| failure.at.plus(FAILURES_LAST) > now);
             history.reread_after.retain(|_, failed| failed.plus(FAILURES_LAST) > now);
-            view.service(&id.service).is_some()
+            view.service(uid).is_some()
                 || !history.running.is_empty()
-                || self.releasing.contains_key(&id.service)
-                || orphaned.contains(id)
+                || self.releasing.contains_key(uid)
+                || orphaned.contains(uid)
         });
     }
 }

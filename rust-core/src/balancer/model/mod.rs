@@ -4,6 +4,8 @@ pub mod memory;
 pub mod history;
 pub mod silence;
 pub mod output;
+pub mod health;
+pub mod cut_offs;
 pub mod step;
 pub mod retry;
 pub mod node_problem;

@@ -43,12 +43,20 @@ node_problems! {
     NodeOutOfService Down "tainted node.kubernetes.io/out-of-service",
     NetworkUnavailable Down "network unavailable",
     NodeSettling Down "only just Ready again",
+    NodeNotAnswering Down "not answering health checks",
+    ProxyUnhealthy Down "service proxy failing health checks",
+    NotProbed Down "no good answer to a health check",
     NodeDeleting Preference "being deleted",
     NodeExcluded Preference "labelled node.kubernetes.io/exclude-from-external-load-balancers",
     NodeNotSelected Preference "not matched by the node selector",
     NodeCordoned Preference "cordoned",
+    NotPreferred Preference "not the preferred node",
+    HasSibling Preference "holding another of the Service's addresses",
+    OtherPool Preference "holding an address from another pool",
+    MakingWay Preference "needed by a Local Service",
     NoAddressFamily NoRoomForMore "primary NIC lacks the address family",
     NoRoom NoRoomForMore "no room for another external IP",
+    NoSubnetRoom NoRoomForMore "at Oxide's limit of 32 external subnets",
     AttachRefused NoRoomForMore "Oxide refused to attach",
     SledSilent NoRoomForMore "sled not answering",
     ReservedPort Down "port needed by the node itself",
@@ -58,6 +66,10 @@ node_problems! {
 }
 
 impl NodeProblem {
+    pub fn is_from_health_check(self) -> bool {
+        matches!(self, Self::NodeNotAnswering | Self::ProxyUnhealthy)
+    }
+
     pub fn stops_traffic(self) -> bool {
         self.impact() >= Impact::NoEndpoint
     }

@@ -5,20 +5,28 @@ use std::collections::{BTreeSet, HashMap};
 use strum::IntoEnumIterator;
 use uuid::Uuid;
 
-use super::step::{FrontendId, PlannedStep};
+use super::cut_offs::CutOffs;
+use super::health::Probe;
+use super::step::PlannedStep;
 use crate::base::clock::Moment;
+use crate::base::net::AddressKind;
 use crate::cluster::events::Event;
 use crate::firewall;
 
 pub struct Plan {
     pub steps: Vec<PlannedStep>,
     pub reads: BTreeSet<Read>,
+    pub probes: BTreeSet<Probe>,
+    /// Absent if the holders were not looked at.
+    pub cut_offs: Option<CutOffs>,
+    /// Only in a dry run.
+    pub risks: Vec<Risk>,
     /// The problems that exist now. The same ones come back in each plan.
     pub warnings: Vec<Event>,
     /// By Service UID, with the resource version that was judged.
     pub verdicts: HashMap<String, (String, Verdict)>,
-    /// Frontends whose moves are finished and published.
-    pub settled: Vec<FrontendId>,
+    /// The UIDs of Services whose moves are finished and published.
+    pub settled: Vec<String>,
     pub firewall: Option<firewall::Desired>,
     pub orphans: Vec<Orphan>,
     /// Or why Oxide cannot be judged now.
@@ -29,6 +37,16 @@ pub struct Plan {
     pub wake_at: Moment,
 }
 
+/// How one more failure would take down a Service that works now.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Risk {
+    /// `namespace/name`.
+    pub service: String,
+    /// The name of its line in `check`.
+    pub check: &'static str,
+    pub message: String,
+}
+
 /// Something to read from Oxide.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Read {
@@ -37,11 +55,12 @@ pub enum Read {
     NewInstances,
     Instance(Uuid),
     Nics,
-    Addresses,
+    Addresses(AddressKind),
     /// Which addresses are completely attached to this instance.
-    Attachments(Uuid),
-    Pool(String),
-    DefaultPools,
+    Attachments(AddressKind, Uuid),
+    Pool(AddressKind, String),
+    DefaultPools(AddressKind),
+    AntiAffinity,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -84,7 +103,7 @@ impl AddressReport {
 
 pub struct Orphan {
     pub address: Uuid,
-    /// The one that left it.
-    pub frontend: FrontendId,
+    /// The UID of the Service that left it.
+    pub service: String,
     pub is_releasable: bool,
 }

@@ -1,38 +1,12 @@
 //! What the planner orders and the executor carries out.
 
-use std::net::IpAddr;
-
 use uuid::Uuid;
 
 use super::node_problem::NodeProblem;
-use crate::base::net::Family;
+use crate::base::net::{AddressKind, Family};
 use crate::cluster::Status;
 use crate::cluster::events::{ObjectRef, Reason};
-use crate::inventory::{Address, Inventory};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Allocator {
-    Exact(IpAddr),
-    Pool(Uuid),
-    Default(Family),
-}
-
-impl Allocator {
-    pub fn describe(self, inventory: &Inventory) -> String {
-        match self {
-            Self::Exact(ip) => format!("the address {ip}"),
-            Self::Default(family) => format!("an address from the default {family} pool"),
-            Self::Pool(id) => {
-                let asked_as =
-                    inventory.pools.iter().filter(|(_, (_, pool))| pool.as_ref().is_ok_and(|pool| pool.id == id));
-                format!(
-                    "an address from pool {}",
-                    asked_as.map(|(reference, _)| reference).min().unwrap_or(&id.to_string())
-                )
-            }
-        }
-    }
-}
+use crate::inventory::{Address, Allocator};
 
 /// A step that names an address carries it as the planner saw it. If a fresh
 /// read shows another holder or description, the step does nothing.
@@ -41,8 +15,10 @@ pub enum Step {
     Allocate {
         name: String,
         description: String,
+        kind: AddressKind,
         allocator: Allocator,
-        family: Family,
+        /// Its frontend's.
+        index: u8,
         restoring: bool,
         /// The instance on which room and ports are kept for it.
         intended_for: Option<Uuid>,
@@ -81,15 +57,16 @@ pub enum Step {
     Publish {
         resource_version: String,
         status: Status,
-        /// Put the framework's finalizer back too.
-        restores_finalizer: bool,
+        /// Added, and removed, in the same write.
+        finalizer: Option<&'static str>,
+        drop_finalizers: Vec<&'static str>,
     },
 }
 
 impl Step {
     pub fn subject(&self) -> Subject {
         match self {
-            Self::Allocate { family, .. } => Subject::NewAddress(*family),
+            Self::Allocate { index, allocator, .. } => Subject::NewAddress(*index, allocator.family()),
             Self::UpdateMark { address, .. }
             | Self::Move { address, .. }
             | Self::Release { address, .. }
@@ -102,7 +79,7 @@ impl Step {
     /// The operation that it begins with. A status write is none.
     pub fn first_operation(&self) -> Option<Operation> {
         Some(match self {
-            Self::Allocate { allocator, .. } => Operation::Allocate(*allocator),
+            Self::Allocate { kind, allocator, .. } => Operation::Allocate(*kind, *allocator),
             Self::UpdateMark { address, .. } => Operation::UpdateMark(address.id),
             Self::Move { address, to, .. } if address.instance.is_some_and(|from| from != *to) => {
                 Operation::Detach(address.id)
@@ -114,10 +91,20 @@ impl Step {
         })
     }
 
-    /// The name that it gives an address.
-    pub fn new_name(&self) -> Option<&str> {
+    /// The name that it gives an address. Each kind has names of its own.
+    pub fn new_name(&self) -> Option<(AddressKind, &str)> {
         match self {
-            Self::Allocate { name, .. } | Self::UpdateMark { name: Some(name), .. } => Some(name),
+            Self::Allocate { name, kind, .. } => Some((*kind, name)),
+            Self::UpdateMark { name: Some(name), address, .. } => Some((address.kind, name)),
+            _ => None,
+        }
+    }
+
+    /// The kind of address that it makes or moves.
+    pub fn kind(&self) -> Option<AddressKind> {
+        match self {
+            Self::Allocate { kind, .. } => Some(*kind),
+            Self::Move { address, .. } => Some(address.kind),
             _ => None,
         }
     }
@@ -146,7 +133,8 @@ impl Step {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Subject {
     Address(Uuid),
-    NewAddress(Family),
+    /// By its frontend's index.
+    NewAddress(u8, Family),
     Instance(Uuid),
     Status,
 }
@@ -157,18 +145,6 @@ pub struct Departure {
     pub instance: Option<Uuid>,
     pub node: String,
     pub cause: NodeProblem,
-}
-
-/// Each Service has one frontend, so its UID is enough.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct FrontendId {
-    pub service: String,
-}
-
-impl FrontendId {
-    pub fn of_service(uid: &str) -> Self {
-        Self { service: uid.to_owned() }
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -188,17 +164,13 @@ impl PlannedStep {
     pub fn announcing(self, reason: Reason, message: String) -> Self {
         Self { announce: Some((reason, message)), ..self }
     }
-
-    pub fn frontend(&self) -> FrontendId {
-        FrontendId::of_service(&self.service.uid)
-    }
 }
 
 /// Work that fails and rests by itself, so that a full pool or a stuck address holds up nothing else.
 /// The IDs are of addresses, except in `Recover`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Operation {
-    Allocate(Allocator),
+    Allocate(AddressKind, Allocator),
     UpdateMark(Uuid),
     Detach(Uuid),
     Attach { address: Uuid, instance: Uuid },

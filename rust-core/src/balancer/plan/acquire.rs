@@ -1,10 +1,13 @@
 //! Whether a Service may have the existing address that it asks for.
 
-use super::frontend::{Frontend, Held, Ownership};
+use super::access::Access;
+use super::findings::{Findings, Unresolved};
+use super::frontend::Frontend;
+use super::held::{Held, Ownership};
 use super::inheritance::{Inheritance, Takeover};
-use super::ownership::{asks_for, names, plain_name};
-use super::requested::{AddressSpec, Source, Unresolved};
-use super::service::Findings;
+use super::matching::{asks_for, is_marked_for, names, plain_name};
+use super::requested::{AddressSpec, Source};
+use crate::base::net::AddressKind;
 use crate::cluster::access::Purpose;
 use crate::cluster::annotations;
 use crate::cluster::events::Reason;
@@ -14,35 +17,51 @@ pub fn existing<'a>(
     from: &Inheritance<'a, '_>,
     frontend: &Frontend,
     spec: &AddressSpec,
+    access: Option<&Access>,
 ) -> Result<Option<Held<'a>>, Unresolved> {
     let Inheritance { cx, owners, service, .. } = *from;
     let address = match spec.source {
-        Source::Any | Source::Pool(_) => return from.find(spec),
+        Source::Any | Source::Pool(_) | Source::Beside(_) => return from.find(spec),
         Source::Exact(ip) => owners.with_ip(ip),
         Source::Named(id) => cx.inventory.addresses.get(id),
     };
     let Some(address) = address else { return Ok(None) };
+    let refused = |refusal| Err(Unresolved::problem(Reason::FloatingIPUnavailable, format!("{address} {refusal}")));
+    if address.kind != spec.kind {
+        let (key, mode) = (annotations::MODE, address.kind.mode());
+        return refused(format!(
+            "needs {key}: {mode}, since no address can change its mode; set that, or ask for another"
+        ));
+    }
+    if !address.is_single {
+        return refused("has more than one address; ask for a /32 or a /128".to_owned());
+    }
     let ownership = match from.takeover(address) {
         Takeover::Take if names(service, address) => Ownership::Borrowed,
         Takeover::Take => Ownership::Reclaimed,
         Takeover::Wait(cause) => return Err(cause),
-        Takeover::Leave(_) => match why_not_borrow(from, frontend, address) {
-            None => Ownership::Borrowed,
-            Some(refusal) => {
-                let message = format!("floating IP {} ({}) {refusal}", address.name, address.ip);
-                return Err(Unresolved::problem(Reason::FloatingIPUnavailable, message));
+        Takeover::Leave(_) => {
+            access.map_or(Ok(()), |access| access.may_borrow(address))?;
+            match why_not_borrow(from, frontend, address) {
+                None => Ownership::Borrowed,
+                Some(refusal) => return refused(refusal),
             }
-        },
+        }
     };
     Ok(Some(Held { address, ownership }))
 }
 
 fn why_not_borrow(from: &Inheritance, frontend: &Frontend, address: &Address) -> Option<String> {
     const FREE_IT: &str = "free it there, or ask for another";
-    let Inheritance { cx, nodes, owners, service } = *from;
+    let Inheritance { cx, nodes, owners, service, .. } = *from;
     if let Some(rival) = owners.rival(address, service) {
         return Some(match frontend.held.iter().find(|held| asks_for(rival, held.address)) {
-            None => format!("serves Service {}; {FREE_IT}", rival.key),
+            None if rival.record.namespace == service.record.namespace => {
+                format!("serves Service {}; {FREE_IT}, or give both the same {}", rival.key, annotations::SHARE)
+            }
+            None => {
+                format!("serves Service {}; {FREE_IT}; {} works only within a namespace", rival.key, annotations::SHARE)
+            }
             Some(own) => format!(
                 "serves Service {}, which asks for this Service's {}, so both keep serving as they are; to exchange them, ask by IP with {}, give one Service a third address, wait until the other has its new one, then ask again",
                 rival.key,
@@ -80,8 +99,8 @@ fn why_not_borrow(from: &Inheritance, frontend: &Frontend, address: &Address) ->
 
 /// Reports addresses that look like this Service's and are not.
 pub fn warn_of_lookalikes(from: &Inheritance, findings: &mut Findings) {
-    let Inheritance { cx, nodes, owners, service } = *from;
-    if let Some(namesake) = owners.with_name(&plain_name(cx, service))
+    let Inheritance { cx, nodes, owners, service, .. } = *from;
+    if let Some(namesake) = owners.with_name(AddressKind::FloatingIp, &plain_name(cx, service))
         && namesake.is_bare()
         && namesake.instance.is_none()
         && owners.user(namesake).is_none()
@@ -94,11 +113,13 @@ pub fn warn_of_lookalikes(from: &Inheritance, findings: &mut Findings) {
         );
         findings.warn(Reason::FloatingIPNotAdopted, message);
     }
-    for address in service.status().proxy_ips().filter_map(|ip| owners.with_ip(ip)) {
+    // One that leaves a group has asked for another address.
+    let published = service.published.iter().filter(|_| service.claim.group.is_empty());
+    for address in published.filter_map(|published| owners.with_ip(published.ip)) {
         let cause = match owners.user(address) {
             Some(user) if user.record.uid == service.record.uid => continue,
             Some(user) => format!("belongs to Service {}", user.key),
-            None if address.mark.as_ref().is_some_and(|mark| mark.service == service.key) => continue,
+            None if address.mark.as_ref().is_some_and(|mark| is_marked_for(service, mark)) => continue,
             None if owners.is_outside(nodes, service, address) => {
                 let instance = address.instance.and_then(|id| cx.inventory.instances.get(id));
                 format!(

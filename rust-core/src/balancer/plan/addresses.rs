@@ -2,22 +2,29 @@
 
 use std::net::IpAddr;
 
+use super::access::Access;
 use super::acquire;
 use super::allocation::{self, Missing};
 use super::context::Context;
-use super::frontend::{Frontend, Held, Ownership};
+use super::findings::{Findings, Unresolved};
+use super::frontend::Frontend;
+use super::held::{Held, Ownership};
 use super::inheritance::Inheritance;
 use super::nodes::NodeTable;
 use super::ownership::AddressOwners;
-use super::requested::{self, Unresolved};
-use super::service::{Findings, ServiceState};
-use crate::balancer::model::step::Allocator;
-use crate::base::net::Family;
+use super::requested::{self, Source};
+use super::service::ServiceState;
+use crate::balancer::model::step::Subject;
+use crate::base::naming::Reference;
+use crate::base::net::{AddressKind, Family};
+use crate::inventory::Allocator;
 
 #[derive(Clone, Copy)]
 pub struct Kept<'a> {
     pub held: Held<'a>,
     pub optional: bool,
+    /// The subnet pool that the Service names for it.
+    pub pool: Option<Reference>,
 }
 
 #[derive(Default)]
@@ -49,11 +56,20 @@ impl<'a> AddressSet<'a> {
                 held.address.instance.is_none(),
             )
         });
-        let earlier = Inheritance { cx, nodes, owners, service };
+        let earlier = Inheritance::of(cx, nodes, owners, frontend);
         // A restored status says which earlier addresses are in use, even while the request is unclear.
         let available: Vec<_> = earlier.available().filter(|_| frontend.held.is_empty()).collect();
         rest.extend(available.iter().filter(|held| service.lists(held.address.ip)));
-        let adopted = frontend.held.iter().chain(&available).find(|held| held.is_as_adopted(service));
+        let adopted =
+            frontend.held.iter().chain(&available).find(|held| held.is_as_adopted(service)).map(|held| held.address);
+        let mut access = Access::of(cx, owners, service);
+        if let Some(access) = &access {
+            frontend
+                .held
+                .iter()
+                .filter(|held| service.lists(held.address.ip))
+                .for_each(|&held| access.warn_of(held, findings));
+        }
         let specs =
             requested::of(cx, owners, frontend, adopted, findings).map_err(|cause| set.note(cause, false, findings));
         set.is_clear = specs.is_ok();
@@ -61,29 +77,53 @@ impl<'a> AddressSet<'a> {
 
         let mut is_complete = set.is_clear;
         for spec in &specs {
-            // A borrowed address is the Service's only while it asks for that very one.
+            // A borrowed address is the Service's only while it asks for that very one, or another member did.
             let fits = |held: &Held| {
-                spec.accepts(held.address) && (held.ownership != Ownership::Borrowed || spec.is_specific())
+                spec.accepts(held.address)
+                    && (held.ownership != Ownership::Borrowed || spec.is_specific() || service.is_served_in_group())
             };
             let found = match rest.iter().position(fits) {
                 Some(index) => Ok(Some(
                     earlier.replacement_for_stand_in(rest[index], spec, findings).unwrap_or_else(|| rest.remove(index)),
                 )),
-                None => acquire::existing(&earlier, frontend, spec),
+                None => acquire::existing(&earlier, frontend, spec, access.as_ref()),
+            };
+            // What replaces an address, or was the namespace's before, adds nothing to its quota.
+            let is_extra = !frontend.held.iter().any(|held| held.address.family() == spec.family);
+            let take_one =
+                |access: &mut Option<Access>| access.as_mut().filter(|_| is_extra).map_or(Ok(()), Access::take_one);
+            let found = match found {
+                Ok(Some(held)) if held.is_borrowed() && held.address.mark.is_none() => {
+                    take_one(&mut access).and(Ok(Some(held)))
+                }
+                other => other,
             };
             is_complete &= spec.optional || matches!(found, Ok(Some(_)));
             let outcome = found.and_then(|found| match found {
                 Some(held) => {
-                    set.keep.push(Kept { held, optional: spec.optional });
+                    let pool = match spec.source {
+                        Source::Pool(pool) if spec.kind == AddressKind::ExternalSubnet => Some(pool.reference),
+                        _ => None,
+                    };
+                    set.keep.push(Kept { held, optional: spec.optional, pool });
                     Ok(())
                 }
-                None => allocation::missing(cx, owners, frontend, spec, findings).map(|missing| {
-                    let unavailable_one = earlier.unavailable_one(spec).filter(|_| !missing.restoring);
-                    if let Some(address) = unavailable_one {
-                        earlier.warn_of(address, findings);
-                    }
-                    set.missing.push(Missing { instead_of: unavailable_one.map(|address| address.id), ..missing })
-                }),
+                None => {
+                    allocation::missing(cx, owners, frontend, spec, access.as_ref(), findings).and_then(|missing| {
+                        let is_begun = frontend
+                            .steps()
+                            .any(|step| step.subject() == Subject::NewAddress(frontend.index, spec.family));
+                        if !missing.restoring && !is_begun {
+                            take_one(&mut access)?;
+                        }
+                        let unavailable_one = earlier.unavailable_one(spec).filter(|_| !missing.restoring);
+                        if let Some(address) = unavailable_one {
+                            earlier.warn_of(address, findings);
+                        }
+                        set.missing.push(Missing { instead_of: unavailable_one.map(|address| address.id), ..missing });
+                        Ok(())
+                    })
+                }
             });
             outcome.unwrap_or_else(|cause| set.note(cause, spec.optional, findings));
         }
@@ -98,13 +138,25 @@ impl<'a> AddressSet<'a> {
             if set.kept_of(family).is_none() && (spec.is_some() || is_still_used || !is_complete) {
                 let is_second =
                     service.record.ip_family_policy == "PreferDualStack" && families.get(1) == Some(&family);
-                set.keep.push(Kept { held, optional: spec.map_or(is_second, |spec| spec.optional) });
+                set.keep.push(Kept { held, optional: spec.map_or(is_second, |spec| spec.optional), pool: None });
             } else {
                 set.surplus.push(held);
             }
         }
         set.keep.sort_by_key(|kept| Some(&kept.held.address.family()) != families.first());
 
+        set
+    }
+
+    /// For a frontend that is no longer wanted: what is still published goes on serving.
+    pub fn of_unwanted(frontend: &Frontend<'a>) -> Self {
+        let mut set = Self::default();
+        for &held in &frontend.held {
+            match frontend.service.lists(held.address.ip) && set.kept_of(held.address.family()).is_none() {
+                true => set.keep.push(Kept { held, optional: false, pool: None }),
+                false => set.surplus.push(held),
+            }
+        }
         set
     }
 

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
 
 use super::context::Context;
-use super::service::Problem;
+use super::findings::Problem;
 
 use crate::cluster::events::Reason;
 use crate::cluster::{Node, Readiness, Service};

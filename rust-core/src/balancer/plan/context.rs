@@ -5,11 +5,13 @@ use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::time::Duration;
 
+use crate::balancer::model::health::{Probe, Results};
 use crate::balancer::model::history::Failure;
 use crate::balancer::model::memory::Memory;
 use crate::balancer::model::output::Read;
 use crate::balancer::model::retry::Retry;
 use crate::base::clock::Moment;
+use crate::base::net::AddressKind;
 use crate::cluster::View;
 use crate::config::{Config, Settings};
 use crate::firewall;
@@ -26,12 +28,15 @@ pub struct Input<'a> {
     pub memory: &'a Memory,
     pub firewall: &'a firewall::Report,
     pub now: Moment,
+    /// It is for a subcommand, which has time to look for risks too.
+    pub is_dry_run: bool,
 }
 
 pub struct Context<'a> {
     input: &'a Input<'a>,
     pub settings: &'a Settings,
     reads: RefCell<BTreeSet<Read>>,
+    probes: RefCell<BTreeSet<Probe>>,
     wake_at: Cell<Moment>,
 }
 
@@ -46,11 +51,17 @@ impl<'a> Deref for Context<'a> {
 impl<'a> Context<'a> {
     pub fn new(input: &'a Input<'a>) -> Self {
         let settings = &input.config.settings;
-        Self { input, settings, reads: RefCell::default(), wake_at: Cell::new(input.now.plus(settings.resync_period)) }
+        Self {
+            input,
+            settings,
+            reads: RefCell::default(),
+            probes: RefCell::default(),
+            wake_at: Cell::new(input.now.plus(settings.resync_period)),
+        }
     }
 
-    pub fn finish(self) -> (BTreeSet<Read>, Moment) {
-        (self.reads.into_inner(), self.wake_at.get())
+    pub fn finish(self) -> (BTreeSet<Read>, BTreeSet<Probe>, Moment) {
+        (self.reads.into_inner(), self.probes.into_inner(), self.wake_at.get())
     }
 
     pub fn read(&self, read: Read) {
@@ -84,24 +95,48 @@ impl<'a> Context<'a> {
     }
 
     pub fn keep_inventory_fresh(&self) {
-        let period = self.settings.resync_period;
-        self.keep_fresh(self.inventory.instances.listed, period, || Read::Instances);
-        self.keep_fresh(self.inventory.addresses.listed, period, || Read::Addresses);
+        self.keep_fresh(self.inventory.instances.listed, self.settings.resync_period, || Read::Instances);
+        self.keep_addresses_fresh(AddressKind::FloatingIp);
+        // One list shows whether routed mode has ever been used here. A rack that refuses it is not asked again.
+        let subnets = &self.inventory.addresses[AddressKind::ExternalSubnet];
+        if subnets.listed.is_none() && subnets.error.as_ref().is_none_or(|error| error.fault.is_transient()) {
+            self.keep_fresh(subnets.tried, self.settings.resync_period, || {
+                Read::Addresses(AddressKind::ExternalSubnet)
+            });
+        }
     }
 
-    /// Whether addresses were listed after `moment`. Asks for a list if not.
-    pub fn require_addresses_after(&self, moment: Moment) -> bool {
-        let is_listed = self.inventory.addresses.listed_after(moment);
+    pub fn keep_addresses_fresh(&self, kind: AddressKind) {
+        self.keep_fresh(self.inventory.addresses[kind].listed, self.settings.resync_period, || Read::Addresses(kind));
+    }
+
+    /// Whether addresses of this kind were listed after `moment`. Asks for a list if not.
+    pub fn require_addresses_after(&self, kind: AddressKind, moment: Moment) -> bool {
+        let is_listed = self.inventory.addresses[kind].listed_after(moment);
         if !is_listed {
-            self.read(Read::Addresses);
+            self.read(Read::Addresses(kind));
         }
         is_listed
+    }
+
+    /// Asks for a health check, and returns whether this pass had not done so yet.
+    pub fn probe(&self, probe: Probe) -> bool {
+        self.probes.borrow_mut().insert(probe)
+    }
+
+    /// What a health check finds now, if it is being made.
+    pub fn health(&self, probe: Probe) -> Option<Results> {
+        self.memory.health.current(probe, self.settings, self.now)
     }
 
     /// When this replica began to lead, and could read Oxide with these credentials.
     pub fn started(&self) -> Moment {
         let inventory = self.inventory;
-        let milestones = [self.view.synced_at, inventory.instances.first_listed, inventory.addresses.first_listed];
+        let milestones = [
+            self.view.synced_at,
+            inventory.instances.first_listed,
+            inventory.addresses[AddressKind::FloatingIp].first_listed,
+        ];
         milestones.into_iter().flatten().fold(inventory.opened, Moment::max)
     }
 
@@ -109,9 +144,9 @@ impl<'a> Context<'a> {
         self.wait_until(self.started().plus(START_UP))
     }
 
-    /// Why the address list cannot be read, if it cannot.
-    pub fn outage(&self) -> Option<String> {
-        self.inventory.addresses.error.as_ref().map(explain_list_failure)
+    /// Why addresses of this kind cannot be listed, if they cannot.
+    pub fn outage(&self, kind: AddressKind) -> Option<String> {
+        self.inventory.addresses[kind].error.as_ref().map(explain_list_failure)
     }
 }
 

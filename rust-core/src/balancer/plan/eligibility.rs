@@ -1,26 +1,30 @@
 //! Whether a node may take some of a frontend's addresses, and whether it may keep them.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 
 use super::context::Context;
-use super::frontend::{Frontend, Held};
+use super::frontend::Frontend;
+use super::held::Held;
 use super::nodes::{NodeState, NodeTable};
 use super::port_table::Listener;
-use super::ports::reserved_port;
+use super::ports::reserved_ports;
 use super::service::ServiceState;
+use super::trouble::{holder_trouble, instance_trouble, node_trouble};
+use crate::balancer::model::health::Probe;
 use crate::balancer::model::history::Failure;
 use crate::balancer::model::node_problem::NodeProblem;
 use crate::balancer::model::retry::Retry;
 use crate::balancer::model::step::Operation;
-use crate::base::clock::Moment;
-use crate::base::net::Family;
+
+use crate::base::net::{AddressKind, Family, Port};
 use crate::cluster::{Endpoints, Readiness};
 use crate::inventory::{Attachment, InstanceState};
 
 const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
-const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
+
+/// A preferred node that has been down gets its addresses back after this many times `settleTime`.
+const STEADY_FACTOR: u32 = 4;
 
 /// What some of a frontend's addresses need of a node.
 #[derive(Clone)]
@@ -31,14 +35,27 @@ pub struct Requirements<'a, 'p> {
     pub addresses: Vec<Held<'a>>,
     /// Families of addresses that do not exist yet.
     pub unallocated: Vec<Family>,
-    /// By node name, for `externalTrafficPolicy: Local`.
-    pub endpoints: Option<&'p HashMap<&'a str, Endpoints>>,
+    /// The Services that the node must suit.
+    pub services: &'p [&'a ServiceState<'a>],
 }
 
-impl<'a> Requirements<'a, '_> {
+impl<'a, 'p> Requirements<'a, 'p> {
+    /// Of the frontend's own Service, with no address yet.
+    pub fn new(cx: &'p Context<'a>, nodes: &'p NodeTable<'a>, frontend: &'p Frontend<'a>) -> Self {
+        let services = std::slice::from_ref(&frontend.service);
+        Self { cx, nodes, frontend, addresses: Vec::new(), unallocated: Vec::new(), services }
+    }
+
     /// The same frontend's, for other addresses.
     pub fn for_addresses(&self, addresses: impl IntoIterator<Item = Held<'a>>) -> Self {
         Self { addresses: addresses.into_iter().collect(), unallocated: Vec::new(), ..*self }
+    }
+
+    pub fn for_services<'q>(&self, services: &'q [&'a ServiceState<'a>]) -> Requirements<'a, 'q>
+    where
+        'p: 'q,
+    {
+        Requirements { services, ..self.clone() }
     }
 
     /// Those of the addresses that are neither on the node nor on their way to it.
@@ -47,18 +64,31 @@ impl<'a> Requirements<'a, '_> {
         self.addresses.iter().filter(move |&&held| held.address.instance != id && self.frontend.position(held) != id)
     }
 
-    /// How many more external IPs the node would get.
-    pub fn slots(&self, node: NodeState) -> usize {
-        self.unallocated.len() + self.arriving(node).count()
+    /// The kind of each address that the node would gain.
+    pub fn gains(&self, node: NodeState) -> impl Iterator<Item = AddressKind> {
+        self.arriving(node).map(|held| held.address.kind).chain(self.unallocated.iter().map(|_| self.frontend.kind))
     }
 
-    pub fn endpoints_on(&self, node: NodeState) -> Option<Endpoints> {
-        self.endpoints.map(|endpoints| endpoints.get(node.name()).copied().unwrap_or_default())
+    pub fn takes_node_ports(&self) -> bool {
+        let has_new = self.addresses.is_empty() || !self.unallocated.is_empty();
+        (has_new && self.frontend.kind.takes_node_ports())
+            || self.addresses.iter().any(|held| held.address.kind.takes_node_ports())
     }
 
-    /// Whether a `Local` Service has no ready pod anywhere.
+    /// Those of each `Local` Service. One with no pod anywhere does not hold back the others.
+    pub fn endpoints_on(&self, node: NodeState) -> impl Iterator<Item = Endpoints> {
+        let counts = |service: &&&ServiceState| self.services.len() == 1 || !service.has_no_pod() || self.has_no_pod();
+        let by_node = self.services.iter().filter(counts).filter_map(|service| service.endpoints.as_ref());
+        by_node.map(move |endpoints| endpoints.get(node.name()).copied().unwrap_or_default())
+    }
+
     pub fn has_no_pod(&self) -> bool {
-        self.endpoints.is_some_and(|by_node| by_node.values().all(|endpoints| endpoints.ready_since.is_none()))
+        self.services.iter().all(|service| service.has_no_pod())
+    }
+
+    pub fn probes(&self, node: NodeState) -> impl Iterator<Item = Probe> {
+        let counts = |service: &&&ServiceState| !service.has_no_pod();
+        self.services.iter().filter(counts).filter_map(move |service| node.probe(self.cx, service))
     }
 
     /// The node that an address is completely attached to. Until Oxide has said, a status that is served there vouches for it.
@@ -68,42 +98,79 @@ impl<'a> Requirements<'a, '_> {
             Attachment::Finished => true,
             Attachment::Unfinished => false,
             Attachment::Unread | Attachment::Unreadable => {
-                service.is_served()
+                self.frontend.is_served()
                     && service.lists(held.address.ip)
-                    && self.nodes.is_published(service.status(), node)
+                    && self.nodes.is_published(self.frontend, node)
                     && !self.frontend.history.departures.contains_key(&held.address.id)
             }
         };
-        (is_finished && self.frontend.history.destination_of(held.subject()).is_none()).then_some(node)
+        (is_finished && self.frontend.destination(held).is_none()).then_some(node)
     }
 
     /// Why the addresses may not go to this node.
     pub fn why_not_take(&self, node: NodeState) -> Option<NodeProblem> {
-        self.exclusion(node).or_else(|| self.why_not_working(node)).or_else(|| self.why_not_fit(node))
+        let has_sibling = self.nodes.usage.siblings(self.frontend).any(|sibling| sibling.instance == node.id);
+        (self.exclusion(node).or_else(|| self.why_not_working(node)))
+            .or(has_sibling.then_some(NodeProblem::HasSibling))
+            .or_else(|| self.why_not_fit(node))
     }
 
     /// The worst reason why the addresses should leave this node.
     /// Only a node that the status already names gets the benefit of the doubt.
     pub fn why_not_keep(&self, node: NodeState) -> Option<NodeProblem> {
-        let is_published = self.nodes.is_published(self.frontend.service.status(), node);
+        let is_published = self.nodes.is_published(self.frontend, node);
         let is_cordoned = self.cx.settings.move_on_cordon && node.known.record.is_cordoned();
+        // Of two siblings on one node, the one that is published there stays.
+        let has_sibling = self.nodes.usage.siblings(self.frontend).any(|sibling| {
+            sibling.instance == node.id && (!sibling.is_published, sibling.index) < (!is_published, self.frontend.index)
+        });
+        let is_in_the_way = self.nodes.making_way.contains(&(self.frontend.service.rank, node.id));
         let problems = [
             if is_published { self.why_no_longer_working(node) } else { self.why_not_working(node) },
             self.why_not_fit(node),
             self.exclusion(node),
+            has_sibling.then_some(NodeProblem::HasSibling),
+            self.is_from_lesser_pool(node).then_some(NodeProblem::OtherPool),
             is_cordoned.then_some(NodeProblem::NodeCordoned),
+            (is_in_the_way && self.takes_node_ports()).then_some(NodeProblem::MakingWay),
+            self.preferred_node().filter(|preferred| preferred.id != node.id).map(|_| NodeProblem::NotPreferred),
         ];
         problems.into_iter().flatten().min_by_key(|problem| Reverse(problem.impact()))
+    }
+
+    /// The node that `preferred-node` names, while it is eligible and steady. It is for a Service's first frontend.
+    pub fn preferred_node(&self) -> Option<NodeState<'a>> {
+        let (cx, frontend) = (self.cx, self.frontend);
+        let name = self.services.iter().find_map(|service| service.request.preferred_node.as_ref())?;
+        let node = self.nodes.get(cx.view.node(name)?.instance?)?;
+        let is_first = frontend.is_wanted && frontend.siblings.iter().all(|sibling| sibling.index > frontend.index);
+
+        if !is_first || node.known.record.is_cordoned() || self.why_not_take(node).is_some() {
+            return None;
+        }
+        let probes = self.probes(node).inspect(|&probe| _ = cx.probe(probe));
+        let results: Vec<_> = probes.map(|probe| cx.memory.health.latest(probe)).collect();
+        // Where health checks work, it has to answer first. Where they do not, nobody does.
+        let is_any_answering =
+            || cx.memory.health.all_current(cx.settings, cx.now).any(|(_, results)| results.passes());
+        if results.iter().any(|results| !results.is_some_and(|results| results.passes())) && is_any_answering() {
+            return None;
+        }
+        let failed = results.iter().filter_map(|results| results.as_ref()?.last_failed).max();
+        let recovered = node.known.went_down.map(|_| node.known.readiness_since).max(failed);
+        let is_unsteady = recovered.is_some_and(|at| cx.wait_until(at.plus(cx.settings.settle_time * STEADY_FACTOR)));
+        (!is_unsteady).then_some(node)
     }
 
     fn why_not_working(&self, node: NodeState) -> Option<NodeProblem> {
         let readiness = node_trouble(node, |_| false);
         let is_paused = node.instance.is_some_and(|instance| instance.state != InstanceState::Running);
-        let lacks_endpoint = || self.endpoints_on(node).is_some_and(|endpoints| endpoints.ready_since.is_none());
+        let lacks_endpoint = || self.endpoints_on(node).any(|endpoints| endpoints.ready_since.is_none());
         instance_trouble(node)
             .or(readiness)
             .or(is_paused.then_some(NodeProblem::InstanceNotRunning))
             .or_else(|| lacks_endpoint().then_some(NodeProblem::NoReadyEndpoint))
+            .or_else(|| self.health_trouble(node))
     }
 
     fn why_no_longer_working(&self, node: NodeState) -> Option<NodeProblem> {
@@ -113,44 +180,80 @@ impl<'a> Requirements<'a, '_> {
             e.ready_since.is_some() || (e.draining && e.starting) || node.known.record.ready == Readiness::Unknown
         };
         instance_trouble(node)
-            .or_else(|| holder_trouble(self.cx, self.frontend.service, node))
-            .or_else(|| self.endpoints_on(node).filter(|&e| !serves(e)).map(|_| NodeProblem::NoReadyEndpoint))
+            .or_else(|| holder_trouble(self.cx, self.frontend.is_served(), node))
+            .or_else(|| (!self.endpoints_on(node).all(serves)).then_some(NodeProblem::NoReadyEndpoint))
+            .or_else(|| self.health_trouble(node))
+    }
+
+    fn health_trouble(&self, node: NodeState) -> Option<NodeProblem> {
+        self.probes(node).find_map(|probe| self.cx.memory.health.trouble(probe, self.cx.settings, self.cx.now))
     }
 
     /// The stock controller's filters, and our selectors.
     fn exclusion(&self, node: NodeState) -> Option<NodeProblem> {
         let node = &node.known.record;
         let is_false = |value: &String| matches!(value.as_str(), "0" | "f" | "F" | "false" | "False" | "FALSE");
-        let selectors = [&self.cx.settings.node_selector, &self.frontend.service.request.node_selector];
+        let selectors = self.services.iter().map(|service| &service.request.node_selector);
+        let mut selectors = selectors.chain([&self.cx.settings.node_selector]);
         if node.deleting || node.has_taint(AUTOSCALER_TAINT) {
             Some(NodeProblem::NodeDeleting)
         } else if node.labels.get(EXCLUDE_LABEL).is_some_and(|value| !is_false(value)) {
             Some(NodeProblem::NodeExcluded)
         } else {
-            selectors.iter().any(|selector| !selector.matches(&node.labels)).then_some(NodeProblem::NodeNotSelected)
+            selectors.any(|selector| !selector.matches(&node.labels)).then_some(NodeProblem::NodeNotSelected)
         }
     }
 
     /// Why the addresses do not fit on a node, however healthy.
     pub fn why_not_fit(&self, node: NodeState) -> Option<NodeProblem> {
-        let service = self.frontend.service;
         let mut families =
             self.addresses.iter().map(|held| held.address.family()).chain(self.unallocated.iter().copied());
-        if reserved_port(self.cx, service, node).is_some() {
+        let lacks_room =
+            |kind| self.gains(node).filter(|&gain| gain == kind).count() > self.nodes.room(self.cx, node, kind);
+        if self.reserved_port(node).is_some() {
             Some(NodeProblem::ReservedPort)
-        } else if self.nodes.ports.clash(service, Listener::Node(node.id)).is_some() {
+        } else if self.port_clash(node).is_some() {
             Some(NodeProblem::PortInUse)
         } else if node.is_loading {
             Some(NodeProblem::Loading)
         } else if families.any(|family| node.ip(family).is_none()) {
             Some(NodeProblem::NoAddressFamily)
-        } else if self.slots(node) > self.nodes.room(self.cx, node) {
+        } else if lacks_room(AddressKind::FloatingIp) {
             Some(NodeProblem::NoRoom)
-        } else if self.slots(node) > 0 && self.nodes.wait_for_sled(self.cx, node.id) {
+        } else if lacks_room(AddressKind::ExternalSubnet) {
+            Some(NodeProblem::NoSubnetRoom)
+        } else if self.cx.settings.separate_pools && self.arriving(node).any(|&held| self.has_other_pool(node, held)) {
+            Some(NodeProblem::OtherPool)
+        } else if self.gains(node).next().is_some() && self.nodes.wait_for_sled(self.cx, node.id) {
             Some(NodeProblem::SledSilent)
         } else {
             self.wait_after_refusal(node).map(|_| NodeProblem::AttachRefused)
         }
+    }
+
+    pub fn reserved_port(&self, node: NodeState) -> Option<Port> {
+        let mut services = self.services.iter().filter(|_| self.takes_node_ports());
+        services.find_map(|service| reserved_ports(self.cx, service, node).next())
+    }
+
+    /// A port that another Service has a better right to, and that Service.
+    pub fn port_clash(&self, node: NodeState) -> Option<(Port, &'a str)> {
+        let mut services = self.services.iter().filter(|_| self.takes_node_ports());
+        services.find_map(|service| self.nodes.ports.clash(service, Listener::Node(node.id)))
+    }
+
+    pub fn has_other_pool(&self, node: NodeState, held: Held) -> bool {
+        self.nodes.usage.pools_beside(self.frontend, node.id, held.address).any(|(pool, _)| pool != held.address.pool)
+    }
+
+    /// With `separatePools`, the pool with the most addresses on a node keeps it.
+    fn is_from_lesser_pool(&self, node: NodeState) -> bool {
+        let is_lesser = |held: &Held| {
+            let pools = || self.nodes.usage.pools_beside(self.frontend, node.id, held.address);
+            let own = pools().find(|&(pool, _)| pool == held.address.pool).map_or(0, |(_, count)| count) + 1;
+            pools().any(|(pool, count)| (count, pool) > (own, held.address.pool))
+        };
+        self.cx.settings.separate_pools && self.addresses.iter().any(is_lesser)
     }
 
     /// The node's refusal of one of the addresses, while that is resting.
@@ -158,43 +261,12 @@ impl<'a> Requirements<'a, '_> {
         self.arriving(node).find_map(|held| {
             let failure = self.frontend.failure(Operation::Attach { address: held.address.id, instance: node.id })?;
             let costs_a_detach = self.arriving(node).any(|held| held.address.instance.is_some());
-            let retry = match (costs_a_detach, self.frontend.service.is_served()) {
+            let retry = match (costs_a_detach, self.frontend.is_served()) {
                 (false, _) => Retry::AttachUnattached,
                 (true, false) => Retry::AttachUnserved,
                 (true, true) => Retry::AttachServing,
             };
             self.cx.wait_for_retry(Some(failure), retry).then_some(failure)
         })
-    }
-}
-
-fn instance_trouble(node: NodeState) -> Option<NodeProblem> {
-    match node.instance.map(|instance| instance.state) {
-        None if node.is_loading => None,
-        None | Some(InstanceState::Destroyed) => Some(NodeProblem::InstanceMissing),
-        Some(InstanceState::Stopping | InstanceState::Stopped) => Some(NodeProblem::InstanceStopped),
-        Some(InstanceState::Failed) => Some(NodeProblem::InstanceFailed),
-        Some(_) => None,
-    }
-}
-
-/// What Kubernetes alone shows to be wrong with a published holder.
-pub fn holder_trouble(cx: &Context, service: &ServiceState, node: NodeState) -> Option<NodeProblem> {
-    // A control-plane outage turns all Nodes Unknown, a few seconds apart. The wait is for
-    // traffic that may still flow, so a restart does not begin it anew for an unserved Service.
-    node_trouble(node, |since| service.is_served() && cx.wait_until(since.plus(cx.settings.settle_time)))
-}
-
-/// `is_settling` says whether to overlook trouble that began then and may pass.
-fn node_trouble(node: NodeState, is_settling: impl Fn(Moment) -> bool) -> Option<NodeProblem> {
-    let known = node.known;
-    match known.record.ready {
-        _ if known.record.has_taint(OUT_OF_SERVICE_TAINT) => Some(NodeProblem::NodeOutOfService),
-        Readiness::False => Some(NodeProblem::NodeNotReady),
-        Readiness::Unknown if !is_settling(known.readiness_since) => Some(NodeProblem::NodeUnreachable),
-        _ => known
-            .network_unavailable_since
-            .filter(|&since| !is_settling(since))
-            .map(|_| NodeProblem::NetworkUnavailable),
     }
 }

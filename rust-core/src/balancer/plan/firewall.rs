@@ -2,17 +2,24 @@
 
 use std::collections::BTreeSet;
 
+use uuid::Uuid;
+
 use super::clusters::OtherClusters;
 use super::context::Context;
+use super::findings::{Decision, Problem};
 use super::frontend::Frontend;
 use super::nodes::NodeTable;
 use super::ownership::AddressOwners;
-use super::ports::port_conflict;
-use super::service::{Decision, Phase, Problem};
-use crate::balancer::model::step::Step;
+use super::ports::{port_conflict, reserved_ports};
+use super::service::{Phase, ServiceState};
+use crate::balancer::model::step::{PlannedStep, Step};
+use crate::base::net::AddressKind;
 use crate::cluster::Readiness;
 use crate::cluster::events::Reason;
 use crate::firewall::{Desired, RuleIntent, ServiceRules};
+use crate::inventory::Address;
+
+pub type Holders = Option<Vec<(Uuid, AddressKind)>>;
 
 pub fn no_rules(cx: &Context, nodes: &NodeTable, clusters: &OtherClusters) -> Desired {
     let reporting = nodes.all.iter().filter(|node| node.known.record.ready != Readiness::Unknown);
@@ -26,28 +33,49 @@ pub fn no_rules(cx: &Context, nodes: &NodeTable, clusters: &OtherClusters) -> De
     }
 }
 
-pub fn add_rules(
+/// The instances that a Service's addresses are on. During a move there are two: the new one before the attach, the old one until after it.
+/// `None` if the rules should stay as they are.
+pub fn holders(
     cx: &Context,
     nodes: &NodeTable,
     owners: &AddressOwners,
-    frontend: &Frontend,
+    frontends: &[Frontend],
+    planned: &[PlannedStep],
+) -> Holders {
+    let mut holders = Vec::new();
+    for frontend in frontends {
+        // Its holder is not known until the address that it has just taken back bears its mark.
+        let is_inheriting = |address: &&Address| {
+            owners.rival(address, frontend.service).is_none() && nodes.holder_of(address).is_some()
+        };
+        if frontend.is_unread(cx)
+            || frontend.paused_by().is_some()
+            || (frontend.held.is_empty() && frontend.earlier.iter().any(is_inheriting))
+        {
+            return None;
+        }
+        holders.extend(frontend.held.iter().filter_map(|held| Some((held.address.instance?, held.address.kind))));
+    }
+    for step in frontends.iter().flat_map(Frontend::steps).chain(planned.iter().map(|planned| &planned.step)) {
+        if let Step::Move { address, is_trial: false, .. } = step {
+            holders.extend(step.instances().map(|instance| (instance, address.kind)));
+        }
+    }
+    Some(holders)
+}
+
+pub fn add_rules(
+    cx: &Context,
+    nodes: &NodeTable,
+    service: &ServiceState,
+    holders: Holders,
     decision: &mut Decision,
     desired: &mut Desired,
 ) {
-    let service = frontend.service;
     let intent = match service.phase {
         Phase::Releasing(since) => RuleIntent::Close(Some(since)),
         Phase::Active if !service.request.manage_firewall => RuleIntent::Close(None),
-        // Its holder is not known until the address that it has just taken back bears its mark.
-        Phase::Active
-            if frontend.held.is_empty()
-                && owners
-                    .namesakes(service)
-                    .any(|address| owners.rival(address, service).is_none() && nodes.holder_of(address).is_some()) =>
-        {
-            RuleIntent::Keep
-        }
-        Phase::Active => open(cx, nodes, frontend, decision),
+        Phase::Active => holders.map_or(RuleIntent::Keep, |holders| open(cx, nodes, service, &holders, decision)),
         Phase::Leaving | Phase::Unmanaged => RuleIntent::Keep,
     };
     if let Some((reason, message)) = cx.firewall.problem(&service.record.uid).filter(|_| service.phase == Phase::Active)
@@ -61,22 +89,27 @@ pub fn add_rules(
     desired.services.insert(service.record.uid.clone(), intent);
 }
 
-fn open(cx: &Context, nodes: &NodeTable, frontend: &Frontend, decision: &mut Decision) -> RuleIntent {
-    // During a move both nodes are open: the new one before the attach, the old one until after it.
-    let steps = decision.steps.iter().chain(frontend.history.steps()).map(|planned| &planned.step);
-    let moving =
-        steps.filter(|step| matches!(step, Step::Move { is_trial: false, .. })).flat_map(|step| step.instances());
-    let mut targets = BTreeSet::new();
-    for node in frontend.instances().chain(moving).filter_map(|id| nodes.get(id)) {
+fn open(
+    cx: &Context,
+    nodes: &NodeTable,
+    service: &ServiceState,
+    holders: &[(Uuid, AddressKind)],
+    decision: &mut Decision,
+) -> RuleIntent {
+    let (mut targets, mut nodes_own) = (BTreeSet::new(), BTreeSet::new());
+    for (node, kind) in holders.iter().filter_map(|&(id, kind)| Some((nodes.get(id)?, kind))) {
         if node.is_loading {
             return RuleIntent::Keep;
         }
-        // A rule for a port that is someone else's would let our clients in to them.
-        if port_conflict(cx, nodes, frontend.service, node).is_none() {
-            targets.extend(node.nic.zip(node.instance).map(|(nic, instance)| (nic.vpc, instance.name.clone())));
+        // A rule opens a port on all of a node's addresses, so one that is someone else's would let our clients in to them.
+        if !kind.takes_node_ports() {
+            nodes_own.extend(reserved_ports(cx, service, node));
+        } else if port_conflict(cx, nodes, service, node).is_some() {
+            continue;
         }
+        targets.extend(node.nic.zip(node.instance).map(|(nic, instance)| (nic.vpc, instance.name.clone())));
     }
-    let (rules, omissions) = ServiceRules::new(cx.view, frontend.service, targets);
+    let (rules, omissions) = ServiceRules::new(cx.view, service, targets, &nodes_own);
     decision.warnings.extend(omissions.into_iter().map(|omission| Problem::new(Reason::FirewallIncomplete, omission)));
     RuleIntent::Open(rules)
 }

@@ -1,13 +1,16 @@
-//! Addresses marked for an earlier Service with this one's `namespace/name`: retained, or left by a restore.
+//! Addresses marked for an earlier Service with this one's `namespace/name` or group: retained, or left by a restore.
 
 use std::time::Duration;
 
 use super::context::Context;
-use super::frontend::{Frontend, Held, Ownership};
+use super::findings::{Findings, Unresolved};
+use super::frontend::Frontend;
+use super::held::{Held, Ownership};
+use super::matching::{is_marked_for, names};
 use super::nodes::NodeTable;
-use super::ownership::{AddressOwners, names};
-use super::requested::{AddressSpec, Unresolved};
-use super::service::{Findings, Phase, ServiceState};
+use super::ownership::AddressOwners;
+use super::requested::AddressSpec;
+use super::service::{Phase, ServiceState};
 use crate::cluster::events::Reason;
 use crate::cluster::{Readiness, annotations};
 use crate::inventory::Address;
@@ -24,6 +27,8 @@ pub struct Inheritance<'a, 'p> {
     pub nodes: &'p NodeTable<'a>,
     pub owners: &'p AddressOwners<'a>,
     pub service: &'p ServiceState<'a>,
+    /// The frontend's.
+    earlier: &'p [&'a Address],
 }
 
 pub enum Takeover {
@@ -34,7 +39,16 @@ pub enum Takeover {
     Leave(Option<String>),
 }
 
-impl<'a> Inheritance<'a, '_> {
+impl<'a, 'p> Inheritance<'a, 'p> {
+    pub fn of(
+        cx: &'p Context<'a>,
+        nodes: &'p NodeTable<'a>,
+        owners: &'p AddressOwners<'a>,
+        frontend: &'p Frontend<'a>,
+    ) -> Self {
+        Self { cx, nodes, owners, service: frontend.service, earlier: &frontend.earlier }
+    }
+
     /// An earlier address that the Service can have.
     pub fn find(&self, spec: &AddressSpec) -> Result<Option<Held<'a>>, Unresolved> {
         let mut found = Ok(None);
@@ -52,8 +66,9 @@ impl<'a> Inheritance<'a, '_> {
     pub fn available(&self) -> impl Iterator<Item = Held<'a>> {
         let is_available =
             |address: &&Address| !names(self.service, address) && matches!(self.takeover(address), Takeover::Take);
-        self.owners
-            .namesakes(self.service)
+        self.earlier
+            .iter()
+            .copied()
             .filter(is_available)
             .map(|address| Held { address, ownership: Ownership::Reclaimed })
     }
@@ -79,7 +94,7 @@ impl<'a> Inheritance<'a, '_> {
         let is_own = |address: &&Address| {
             self.owners.user(address).is_some_and(|user| user.record.uid == self.service.record.uid)
         };
-        let mut found: Vec<_> = self.owners.namesakes(self.service).filter(|address| spec.accepts(address)).collect();
+        let mut found: Vec<_> = self.earlier.iter().copied().filter(|address| spec.accepts(address)).collect();
         // One that a step in flight is marking has been chosen already.
         found.sort_by_key(|address| {
             let is_ours = address.mark.as_ref().is_some_and(|mark| mark.is_from(&self.cx.view.cluster_id));
@@ -90,8 +105,8 @@ impl<'a> Inheritance<'a, '_> {
     }
 
     pub fn takeover(&self, address: &Address) -> Takeover {
-        let Self { cx, nodes, owners, service } = *self;
-        let Some(mark) = address.mark.as_ref().filter(|mark| mark.service == service.key) else {
+        let Self { cx, nodes, owners, service, .. } = *self;
+        let Some(mark) = address.mark.as_ref().filter(|mark| is_marked_for(service, mark)) else {
             return Takeover::Leave(None);
         };
         let (id, is_outside) = (&mark.cluster, owners.is_outside(nodes, service, address));
@@ -100,7 +115,9 @@ impl<'a> Inheritance<'a, '_> {
             format!("if that cluster is gone, or is this one under an earlier ID, add {id} to previousClusterIDs");
         match owners.rival(address, service) {
             // The earlier Service is still being released.
-            Some(rival) if rival.key == service.key => Takeover::Wait(Unresolved::Waiting),
+            Some(rival) if rival.key == service.key || rival.shares_with(service) => {
+                Takeover::Wait(Unresolved::Waiting)
+            }
             Some(rival) => leave(format!("Service {} has it; free it there, then {}", rival.key, ask_for(address))),
             None if is_outside && self.wait_for_new_nodes() => Takeover::Wait(Unresolved::Waiting),
             None if mark.is_from(&cx.view.cluster_id) && is_outside => {
@@ -203,12 +220,12 @@ pub fn record_usage<'a>(
     owners: &AddressOwners<'a>,
     frontends: &[Frontend<'a>],
 ) {
-    for frontend in
-        frontends.iter().filter(|frontend| frontend.service.phase == Phase::Active && frontend.held.is_empty())
+    for frontend in frontends
+        .iter()
+        .filter(|frontend| frontend.service.phase == Phase::Active && frontend.is_wanted && frontend.held.is_empty())
     {
-        let earlier = Inheritance { cx, nodes, owners, service: frontend.service };
-        let instances: Vec<_> = earlier.available().filter_map(|held| held.address.instance).collect();
-        instances.into_iter().for_each(|instance| nodes.record_holder(frontend.service, instance));
+        let available: Vec<_> = Inheritance::of(cx, nodes, owners, frontend).available().collect();
+        available.into_iter().for_each(|held| nodes.record_holder(frontend, held.address));
     }
 }
 

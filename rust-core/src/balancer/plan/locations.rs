@@ -4,19 +4,24 @@ use std::net::IpAddr;
 
 use super::addresses::AddressSet;
 use super::eligibility::Requirements;
-use super::frontend::{Held, Ownership};
+use super::held::{Held, Ownership};
 use super::nodes::NodeState;
 use super::ownership::AddressOwners;
+use super::port_table::Listener;
 use super::ports::port_conflict;
 use super::recovery;
+use super::service::ServiceState;
 use super::targets::Targets;
 use crate::balancer::model::node_problem::NodeProblem;
-use crate::base::net::Family;
-use crate::cluster::Claim;
+use crate::base::net::{AddressKind, Family};
+use crate::cluster::{Claim, Published};
 
 #[derive(Clone, Copy)]
 pub struct Location<'a> {
     pub ip: IpAddr,
+    pub kind: AddressKind,
+    /// It is a former group's, or upstream shared it, and it serves only until the Service has its own.
+    pub is_anothers: bool,
     /// The node that it is attached to, unless the Service may not be published there.
     pub node: Option<NodeState<'a>>,
     pub problem: Option<NodeProblem>,
@@ -39,6 +44,30 @@ impl<'a> Location<'a> {
     }
 }
 
+/// Where an address is, for one of the Services that share it.
+pub fn locate_for<'a>(
+    requirements: &Requirements<'a, '_>,
+    service: &'a ServiceState<'a>,
+    held: Held<'a>,
+) -> Location<'a> {
+    let Requirements { cx, nodes, frontend, .. } = *requirements;
+    let (address, services) = (held.address, [service]);
+    let is_finished = requirements.finished_holder(held).is_some();
+    let holder = nodes.holder_of(address).filter(|&node| is_finished || nodes.is_published(frontend, node));
+    let may_be_published = |node: &NodeState| {
+        let is_withheld = service.request.publishes_node_ip && nodes.cut_offs.withholds(node.id);
+        !address.kind.takes_node_ports() || (!is_withheld && port_conflict(cx, nodes, service, *node).is_none())
+    };
+    Location {
+        ip: address.ip,
+        kind: address.kind,
+        is_anothers: false,
+        node: holder.filter(may_be_published),
+        is_finished,
+        problem: holder.and_then(|node| requirements.for_addresses([held]).for_services(&services).why_not_keep(node)),
+    }
+}
+
 /// The main address comes first, since people and tools read it as that.
 pub fn locate<'a>(
     requirements: &Requirements<'a, '_>,
@@ -46,18 +75,8 @@ pub fn locate<'a>(
     addresses: &AddressSet<'a>,
     targets: &Targets<'a>,
 ) -> Vec<Location<'a>> {
-    let (nodes, service) = (requirements.nodes, requirements.frontend.service);
-    let locate = |held: Held<'a>| {
-        let is_finished = requirements.finished_holder(held).is_some();
-        let holder =
-            nodes.holder_of(held.address).filter(|&node| is_finished || nodes.is_published(service.status(), node));
-        Location {
-            ip: held.address.ip,
-            node: holder.filter(|&node| port_conflict(requirements.cx, nodes, service, node).is_none()),
-            is_finished,
-            problem: holder.and_then(|node| requirements.for_addresses([held]).why_not_keep(node)),
-        }
-    };
+    let (frontend, service) = (requirements.frontend, requirements.frontend.service);
+    let locate = |held: Held<'a>| locate_for(requirements, service, held);
     // A first address is listed on any node. One that would join or replace others must be where it belongs.
     let is_first = !addresses.all().any(|held| service.lists(held.address.ip));
     let is_in_place = |held: &Held| {
@@ -71,21 +90,25 @@ pub fn locate<'a>(
     let outgoing = outgoing.filter(|&held| service.lists(held.address.ip) && !addresses.is_replaced(held, is_in_place));
     let mut locations: Vec<_> = kept.chain(outgoing).map(locate).collect();
 
-    let is_upstreams = locations.is_empty() && service.claim.owned.is_empty() && service.claim.borrowed.is_empty();
-    for ip in service.status().proxy_ips() {
-        // Upstream shared this address with another Service, and it works until ours is attached.
+    let is_upstreams = service.claim.owned.is_empty() && service.claim.borrowed.is_empty();
+    let has_only_anothers = locations.is_empty() && (is_upstreams || !service.claim.group.is_empty());
+    for &Published { ip, kind, .. } in &frontend.published {
+        // It shared this address with another Service, and that works until its own is attached.
         // Without the port it serves nothing, and listing it would only block its owner's deletion.
-        let shared = owners.with_ip(ip).filter(|_| is_upstreams);
-        let shared = shared.map(|address| locate(Held { address, ownership: Ownership::Borrowed }));
-        let restoring =
-            addresses.is_restoring(ip).then_some(Location { ip, node: None, problem: None, is_finished: false });
-        locations.extend(shared.filter(|shared| shared.node.is_some()).or(restoring));
+        let shared = owners.with_ip(ip).filter(|_| has_only_anothers);
+        let shared = shared
+            .map(|address| Location { is_anothers: true, ..locate(Held { address, ownership: Ownership::Borrowed }) });
+        let has_its_ports = |shared: &Location| {
+            shared.node.is_some() && requirements.nodes.ports.clash(service, Listener::Ip(ip)).is_none()
+        };
+        let restoring = Location { ip, kind, is_anothers: false, node: None, problem: None, is_finished: false };
+        locations.extend(shared.filter(has_its_ports).or(addresses.is_restoring(ip).then_some(restoring)));
     }
     locations.sort_by_key(|location| Some(&location.family()) != service.record.ip_families.first());
     locations
 }
 
-/// The claim for things as they stand. The status adds its ports.
+/// The claim for things as they stand. The status adds what it publishes.
 pub fn claim(requirements: &Requirements, owners: &AddressOwners, addresses: &AddressSet, targets: &Targets) -> Claim {
     let (frontend, service) = (requirements.frontend, requirements.frontend.service);
     let owned = addresses.all().filter(|held| matches!(held.ownership, Ownership::Owned | Ownership::Erased));
@@ -103,7 +126,7 @@ pub fn claim(requirements: &Requirements, owners: &AddressOwners, addresses: &Ad
         owned: owned.map(|held| held.address.id).collect(),
         instances: borrowed.iter().flat_map(instances).collect(),
         restart: recovery::owed_restarts(requirements.cx, frontend).collect(),
-        unknown: service.claim.unknown.clone(),
+
         ..Claim::default()
     };
     borrowed.iter().for_each(|held| held.record_in(&mut claim, service));

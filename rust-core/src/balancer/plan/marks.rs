@@ -3,29 +3,40 @@
 use super::addresses::AddressSet;
 use super::allocation::Missing;
 use super::context::Context;
-use super::frontend::{Frontend, Held, NextSteps, Ownership};
-use super::ownership::{AddressOwners, plain_name, retains};
+use super::frontend::{Frontend, NextSteps};
+use super::held::{Held, Ownership};
+use super::matching::{plain_name, retains};
+use super::ownership::AddressOwners;
+use super::service::Phase;
 use crate::balancer::model::step::{PlannedStep, Step};
 use crate::base::mark::Mark;
 use crate::base::naming;
-use crate::cluster::Service;
+use crate::base::naming::Reference;
+use crate::base::net::AddressKind;
 use crate::cluster::events::Reason;
+use crate::inventory::Allocator;
 
 /// `known` brought up to date.
-fn mark(cx: &Context, service: &Service, known: Mark) -> Mark {
-    let cluster = &cx.view.cluster_id;
+fn mark(cx: &Context, frontend: &Frontend, known: Mark) -> Mark {
+    let (service, cluster) = (frontend.service, &cx.view.cluster_id);
     Mark {
         uid: service.record.uid.clone(),
         service: service.key.clone(),
         cluster: if cluster.is_empty() { known.cluster } else { cluster.clone() },
-        retain: service.request.retain,
+        retain: frontend.served_services().any(|service| service.request.retain),
+        index: frontend.index,
+        group: if frontend.is_wanted && service.phase == Phase::Active {
+            service.group().to_owned()
+        } else {
+            known.group
+        },
         adopted: if known.adopted == service.request.spec_digest { known.adopted } else { String::new() },
         ..known
     }
 }
 
-fn is_name_free(owners: &AddressOwners, next: &NextSteps, name: &str) -> bool {
-    owners.is_name_free(name) && !next.steps.iter().any(|planned| planned.step.new_name() == Some(name))
+fn is_name_free(owners: &AddressOwners, next: &NextSteps, kind: AddressKind, name: &str) -> bool {
+    owners.is_name_free(kind, name) && !next.steps.iter().any(|planned| planned.step.new_name() == Some((kind, name)))
 }
 
 /// The name and description of an address to allocate.
@@ -37,29 +48,39 @@ pub fn for_new(
     missing: &Missing,
     next: &NextSteps,
 ) -> (String, String) {
-    let service = frontend.service;
+    let (service, kind, index) = (frontend.service, frontend.kind, frontend.index);
     let plain = plain_name(cx, service);
     let is_replaced = |held: Held| {
         let is_second_family = held.address.family() != missing.family && service.record.ip_families.len() > 1;
-        held.address.name == plain && !held.is_borrowed() && !is_second_family
+        (held.address.kind, &held.address.name) == (kind, &plain) && !held.is_borrowed() && !is_second_family
     };
     let mark = Mark {
         successor: addresses.all().any(is_replaced),
         instead_of: missing.instead_of,
-        ..mark(cx, service, Mark::default())
+        pool: match missing.allocator {
+            Allocator::Pool(pool, _) if kind == AddressKind::ExternalSubnet => pool.to_string(),
+            _ => String::new(),
+        },
+        ..mark(cx, frontend, Mark::default())
     };
     // The same state gives the same name, so Oxide refuses a repeat of a create that took effect late.
-    let hashed = (0..).map(|n| naming::hashed(&plain, &format!("{} {} {n}", service.record.uid, missing.family)));
-    let name = std::iter::once(plain.clone()).chain(hashed).find(|name| is_name_free(owners, next, name));
+    let identity = if index == 0 { service.record.uid.clone() } else { format!("{} {index}", service.record.uid) };
+    let hashed = (0..).map(|n| naming::hashed(&plain, &format!("{identity} {} {n}", missing.family)));
+    let name = (index == 0)
+        .then(|| plain.clone())
+        .into_iter()
+        .chain(hashed)
+        .find(|name| is_name_free(owners, next, kind, name));
     (name.expect("there are more names than addresses"), mark.to_string())
 }
 
-/// A step to correct an address's mark or name, if either is wrong.
+/// A step to correct an address's mark or name, if either is wrong. `pool` is the subnet pool that the Service names for it.
 pub fn update_mark(
     cx: &Context,
     owners: &AddressOwners,
     frontend: &Frontend,
     held: Held,
+    pool: Option<Reference>,
     next: &NextSteps,
 ) -> Option<PlannedStep> {
     let (service, address) = (frontend.service, held.address);
@@ -69,30 +90,33 @@ pub fn update_mark(
         Ownership::Adopted => known.adopted = service.request.spec_digest.clone(),
         _ => {}
     }
-    let mut mark = Mark { retain: retains(service, address), ..mark(cx, service, known) };
+    let mut mark = mark(cx, frontend, known);
+    mark.retain |= retains(service, address);
+    mark.pool = pool.map_or(mark.pool, |pool| pool.to_string());
     let mut name = None;
     if mark.successor {
         let plain = plain_name(cx, service);
-        mark.successor =
-            frontend.held.iter().any(|other| other.address.id != address.id && other.address.name == plain);
-        name = is_name_free(owners, next, &plain).then_some(plain);
+        mark.successor = frontend.held.iter().any(|other| {
+            other.address.id != address.id && (other.address.kind, &other.address.name) == (address.kind, &plain)
+        });
+        name = is_name_free(owners, next, address.kind, &plain).then_some(plain);
     }
     if name.is_none() && address.mark.as_ref() == Some(&mark) {
         return None;
     }
     let update = service.step(Step::UpdateMark { address: address.clone(), name, description: mark.to_string() });
-    let which = format!("floating IP {} ({})", address.name, address.ip);
+
     Some(match held.ownership {
-        Ownership::Adopted => update.announcing(Reason::FloatingIPAdopted, format!("Adopted {which}")),
+        Ownership::Adopted => update.announcing(Reason::FloatingIPAdopted, format!("Adopted {address}")),
         Ownership::Reclaimed => update.announcing(
             Reason::FloatingIPAdopted,
             format!(
-                "Took back the {}{which}",
+                "Took back the {}{address}",
                 if address.mark.as_ref().is_some_and(|mark| mark.retain) { "retained " } else { "earlier " }
             ),
         ),
         Ownership::Erased => {
-            update.announcing(Reason::FloatingIPRepaired, format!("Restored the ownership mark on {which}"))
+            update.announcing(Reason::FloatingIPRepaired, format!("Restored the ownership mark on {address}"))
         }
         _ => update,
     })

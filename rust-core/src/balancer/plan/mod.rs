@@ -2,47 +2,68 @@
 //! step for each address, what to read, and what to say. Any state that a crash
 //! can leave is a valid input, because a plan never goes beyond one step.
 
+mod active;
+mod report;
 mod serve;
 mod offline;
 mod orphans;
+mod mixed_pools;
 mod firewall;
+mod cut_offs;
+mod outlook;
+mod making_way;
+mod division;
 mod moves;
 mod release;
 mod status;
+mod without_oxide;
+mod served;
+mod sharing;
 mod locations;
 mod targets;
 mod placement;
+mod search;
+mod sleds;
 mod marks;
 mod addresses;
 mod allocation;
 mod acquire;
+mod access;
 mod inheritance;
 mod requested;
+mod pools;
 mod recovery;
 mod ownership;
+mod matching;
 mod clusters;
 mod eligibility;
+mod trouble;
 mod ports;
 mod nodes;
+mod usage;
 mod port_table;
 mod frontend;
+mod held;
 mod service;
+mod findings;
 mod context;
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use super::model::output::{Plan, Read, Verdict};
+use crate::base::net::AddressKind;
 use crate::cluster::events::{Event, ObjectRef, Reason};
+use active::ActivePass;
 use clusters::OtherClusters;
 pub use context::Input;
 use context::{Context, explain_list_failure};
+use findings::Decision;
 use frontend::Frontend;
 use nodes::NodeTable;
 use offline::Offline;
 use ownership::AddressOwners;
-use service::{Decision, Phase, ServiceState};
-use status::Outcome;
+use service::{Membership, Phase, ServiceState};
 
 const WATCH_PERIOD: Duration = Duration::from_secs(2);
 /// Up to this many holders are read one by one. One list is no dearer for more.
@@ -54,10 +75,13 @@ const MAX_WARNINGS: usize = 10;
 pub fn plan(input: &Input) -> Plan {
     let cx = Context::new(input);
     let services = service::classify(input);
-    let mut frontends: Vec<_> = services.iter().map(|service| Frontend::of(input, service)).collect();
+
     let mut plan = Plan {
         steps: Vec::new(),
         reads: BTreeSet::new(),
+        probes: BTreeSet::new(),
+        cut_offs: None,
+        risks: Vec::new(),
         warnings: Vec::new(),
         verdicts: HashMap::with_capacity(services.len()),
         settled: Vec::new(),
@@ -70,60 +94,97 @@ pub fn plan(input: &Input) -> Plan {
     };
     cx.keep_inventory_fresh();
     match offline::cause(&cx, &services).map_or_else(|| OtherClusters::of(&cx).map_err(Offline::Because), Err) {
-        Ok(clusters) => plan_with_inventory(&cx, clusters, &mut frontends, &mut plan),
+        Ok(clusters) => plan_with_inventory(&cx, clusters, &services, &mut plan),
         Err(offline) => {
-            offline.decide_all(&cx, &frontends, |frontend, decision| add(&mut plan, frontend, decision));
+            offline.decide_all(&cx, &services, |service, decision| add(&cx, &mut plan, service, decision));
             if let Offline::Because(problem) = offline {
                 plan.addresses = Err(problem.message);
             }
         }
     }
-    (plan.reads, plan.wake_at) = cx.finish();
+    plan.warnings.extend(services.iter().filter_map(|service| service.class_warning(&cx)));
+    (plan.reads, plan.probes, plan.wake_at) = cx.finish();
     plan
 }
 
-fn plan_with_inventory<'a>(cx: &Context<'a>, clusters: OtherClusters, frontends: &mut [Frontend<'a>], plan: &mut Plan) {
-    let has_services = frontends.iter().any(|frontend| frontend.service.phase != Phase::Unmanaged);
+fn plan_with_inventory<'a>(
+    cx: &Context<'a>,
+    clusters: OtherClusters,
+    services: &'a [ServiceState<'a>],
+    plan: &mut Plan,
+) {
+    let has_services = services.iter().any(|service| service.phase != Phase::Unmanaged);
     let mut nodes = NodeTable::new(cx, has_services || cx.settings.firewall || cx.settings.release_orphans);
+    nodes.cut_offs = cut_offs::advance(cx, &nodes, services);
 
-    // Which address is whose, and then which ports and room that takes.
-    let mut owners = AddressOwners::assign_all(cx, &nodes, clusters, frontends);
-    nodes.record_usage(cx, frontends);
-    inheritance::record_usage(cx, &mut nodes, &owners, frontends);
-    watch_holders(cx, frontends);
+    // Which address is whose, which Services share theirs, and which frontends that makes.
+    let mut wholes: Vec<_> = services.iter().map(|service| Frontend::of(cx, service)).collect();
+    let mut owners = AddressOwners::assign_all(cx, &nodes, clusters, &mut wholes);
+    wholes.iter_mut().for_each(|whole| division::choose_kind(cx, &nodes, &owners, whole));
+    sharing::admit_members(cx, &owners, &mut wholes);
+    let frontends: Vec<_> = wholes.into_iter().flat_map(|whole| division::divide(cx, whole)).collect();
+    let by_rank: Vec<_> = frontends.chunk_by(|a, b| a.service.rank == b.service.rank).collect();
+
+    // Which ports, room and quota they take.
+    nodes.record_usage(cx, &frontends);
+    inheritance::record_usage(cx, &mut nodes, &owners, &frontends);
+    making_way::record_needs(cx, &mut nodes, &by_rank);
+    access::count_quotas(cx, &mut owners, &frontends);
+    watch_holders(cx, &frontends);
     if has_services {
-        warn_of_failing_lists(cx, plan);
+        watch_lists(cx, frontends.iter().any(|frontend| frontend.uses_subnets), plan);
     }
 
     // Each frontend's next steps. Serving ones go first: a failover must not lose the last free node to a newcomer.
-    let managed = frontends.iter().filter(|frontend| frontend.service.phase != Phase::Unmanaged);
-    let (serving, new): (Vec<_>, Vec<_>) = managed.partition(|frontend| !frontend.service.listed.is_empty());
-    let mut outcomes = Vec::with_capacity(frontends.len());
-    for frontend in serving.into_iter().chain(new) {
-        let outcome = match frontend.service.phase {
-            Phase::Active => serve::next_steps(cx, &mut nodes, &mut owners, frontend),
-            Phase::Releasing(since) => Outcome::Decided(release::decide(cx, &nodes, &owners, frontend, since)),
-            Phase::Leaving | Phase::Unmanaged => Outcome::Decided(Decision::new(Verdict::Leaving)),
+    let mut in_order: Vec<_> = services.iter().filter(|service| service.phase != Phase::Unmanaged).collect();
+    in_order.sort_by_key(|service| (service.follows_first_member(), service.listed.is_empty()));
+    let mut decisions: HashMap<usize, Decision> = HashMap::new();
+    let mut pass =
+        ActivePass { cx, nodes: &mut nodes, owners: &mut owners, located: HashMap::new(), risks: Vec::new() };
+    for &service in &in_order {
+        let own = by_rank[service.rank];
+        let decision = match service.phase {
+            Phase::Active => {
+                let write = without_oxide::urgent_write(cx, pass.nodes, service);
+                pass.plan_service(own, write.is_some());
+                write.map(|write| Decision::working().with_steps([write]))
+            }
+            Phase::Releasing(since) => Some(release::decide(cx, pass.nodes, pass.owners, &own[0], since)),
+            Phase::Leaving | Phase::Unmanaged => Some(Decision::new(Verdict::Leaving)),
         };
-        for planned in outcome.steps() {
-            nodes.reserve(frontend, &planned.step);
-            owners.reserve(frontend, &planned.step);
+        for planned in decision.iter().flat_map(|decision| &decision.steps) {
+            pass.nodes.reserve(&own[0], &planned.step);
+            pass.owners.reserve(&own[0], &planned.step);
         }
-        outcomes.push((frontend, outcome));
+        decisions.extend(decision.map(|decision| (service.rank, decision)));
     }
+    let ActivePass { mut located, risks, .. } = pass;
 
     // Each Service's status, from where its addresses really are, and its firewall rules.
     let mut rules = cx.settings.firewall.then(|| firewall::no_rules(cx, &nodes, &owners.clusters));
-    for (frontend, outcome) in outcomes {
-        let mut decision = status::decide(cx, &nodes, frontend, outcome);
+    let mut holders: HashMap<usize, firewall::Holders> = HashMap::new();
+    for service in in_order {
+        let mut decision = decisions
+            .remove(&service.rank)
+            .unwrap_or_else(|| status::decide(cx, &nodes, service, located.remove(&service.rank).unwrap_or_default()));
         if let Some(rules) = &mut rules {
-            firewall::add_rules(cx, &nodes, &owners, frontend, &mut decision, rules);
+            let mut own = firewall::holders(cx, &nodes, &owners, by_rank[service.rank], &decision.steps);
+            match service.membership {
+                Membership::First => drop(holders.insert(service.rank, own.clone())),
+                Membership::Joins(first) if service.is_served_in_group() => {
+                    own = own.zip(holders[&first].clone()).map(|(own, shared)| [own, shared].concat());
+                }
+                _ => {}
+            }
+            firewall::add_rules(cx, &nodes, service, own, &mut decision, rules);
         }
-        add(plan, frontend, decision);
+        add(cx, plan, service, decision);
     }
     plan.firewall = rules.filter(|_| cx.inventory.confirmed);
-    orphans::review(cx, &nodes, &owners, frontends, plan);
-    plan.former_clusters = owners.clusters.former;
+    plan.warnings.extend(mixed_pools::warnings(cx, &nodes, &owners));
+    outlook::probe_failing_nodes(cx, &nodes);
+    orphans::review(cx, &nodes, &owners, &frontends, plan);
+    (plan.former_clusters, plan.cut_offs, plan.risks) = (owners.clusters.former, Some(nodes.cut_offs), risks);
 }
 
 /// Asks for the state of the instances that carry addresses, or that we have stopped.
@@ -146,27 +207,33 @@ fn watch_holders(cx: &Context, frontends: &[Frontend]) {
     }
 }
 
-fn warn_of_failing_lists(cx: &Context, plan: &mut Plan) {
+/// Keeps external subnets fresh while they are in use, and warns of each list that fails.
+fn watch_lists(cx: &Context, uses_subnets: bool, plan: &mut Plan) {
     let inventory = cx.inventory;
+    if uses_subnets {
+        cx.keep_addresses_fresh(AddressKind::ExternalSubnet);
+    }
     for (error, effect) in [
-        (&inventory.instances.error, "holders are read one by one, and new Nodes get no address"),
-        (&inventory.addresses.error, "changes made in Oxide go unnoticed"),
+        (inventory.instances.error.as_ref(), "holders are read one by one, and new Nodes get no address"),
+        (inventory.addresses[AddressKind::FloatingIp].error.as_ref(), "changes made in Oxide go unnoticed"),
+        (
+            inventory.addresses[AddressKind::ExternalSubnet].error.as_ref().filter(|_| uses_subnets),
+            "changes to external subnets go unnoticed",
+        ),
     ] {
-        let message =
-            error.as_ref().map(|error| format!("{}; until this list works, {effect}", explain_list_failure(error)));
+        let message = error.map(|error| format!("{}; until this list works, {effect}", explain_list_failure(error)));
         plan.warnings
             .extend(message.map(|message| Event::new(ObjectRef::cluster(), Reason::OxideUnavailable, message)));
     }
 }
 
-fn add(plan: &mut Plan, frontend: &Frontend, decision: Decision) {
-    let ServiceState { known, .. } = frontend.service;
-    let (record, history) = (&known.record, frontend.history);
+fn add(cx: &Context, plan: &mut Plan, service: &ServiceState, decision: Decision) {
+    let (record, history) = (&service.record, cx.memory.history(&service.record.uid));
     let warnings = decision.warnings.into_iter().take(MAX_WARNINGS);
     plan.warnings.extend(warnings.map(|problem| Event::new(record.reference(), problem.reason, problem.message)));
     plan.steps.extend(decision.steps);
     if decision.verdict == Verdict::Served && !(history.placed.is_empty() && history.departures.is_empty()) {
-        plan.settled.push(frontend.id.clone());
+        plan.settled.push(record.uid.clone());
     }
     plan.verdicts.insert(record.uid.clone(), (record.resource_version.clone(), decision.verdict));
 }

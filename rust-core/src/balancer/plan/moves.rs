@@ -7,10 +7,11 @@ use uuid::Uuid;
 use super::addresses::AddressSet;
 use super::context::Context;
 use super::eligibility::Requirements;
-use super::frontend::{Activity, Frontend, Held, NextSteps};
+use super::findings::Problem;
+use super::frontend::{Activity, Frontend, NextSteps};
+use super::held::Held;
 use super::nodes::NodeState;
 use super::recovery::{self, Detachable};
-use super::service::Problem;
 use super::targets::Targets;
 use crate::balancer::model::node_problem::NodeProblem;
 use crate::balancer::model::step::{Departure, Operation, Step};
@@ -101,14 +102,14 @@ fn wait_after_refusals(cx: &Context, frontend: &Frontend, held: Held) -> bool {
 /// Why an address that is not where it belongs has been waiting for too long.
 fn delay<'a>(requirements: &Requirements<'a, '_>, targets: &Targets<'a>, held: Held<'a>) -> Option<Problem> {
     let Requirements { cx, frontend, .. } = *requirements;
-    let is_moving = frontend.history.destination_of(held.subject()).is_some();
+    let is_moving = frontend.destination(held).is_some();
     let is_astray = is_moving || (targets.get(held).is_some() && !targets.has_arrived(requirements, held));
     if !is_astray || frontend.watch(cx, held.subject()) != Activity::Overdue {
         return None;
     }
     let silent =
         held.address.instance.or(frontend.position(held)).filter(|&id| requirements.nodes.silence(cx, id).is_some());
-    Some(match (cx.outage(), silent) {
+    Some(match (frontend.outage(cx), silent) {
         (Some(cause), _) => Problem::new(Reason::OxideUnavailable, cause),
         (None, Some(instance)) => recovery::silent_sled(cx, requirements.nodes, instance, held.address),
         (None, None) => {
@@ -120,14 +121,18 @@ fn delay<'a>(requirements: &Requirements<'a, '_>, targets: &Targets<'a>, held: H
 fn departure<'a>(requirements: &Requirements<'a, '_>, addresses: &AddressSet<'a>, held: Held<'a>) -> Option<Departure> {
     let Requirements { cx, nodes, frontend, .. } = *requirements;
     let (service, address) = (frontend.service, held.address);
-    let published = nodes.published(service.status(), address.family()).filter(|_| service.lists(address.ip));
+    let published = nodes.published_for(frontend, address.family()).filter(|_| service.lists(address.ip));
     let Some(instance) = address.instance else {
         if let Some((departure, _)) = frontend.history.departures.get(&address.id) {
             return Some(departure.clone());
         }
         // Deleting an instance detaches its addresses.
         let is_deleted = published.is_some_and(|node| node.instance.is_none());
-        let was_attached = service.lists(address.ip) && service.status().node_ips().next().is_some();
+        let had_holder = match service.claim.published.is_empty() {
+            true => service.status().programmed_ips().next().is_some(),
+            false => frontend.published.iter().any(|own| own.holder.is_some()),
+        };
+        let was_attached = service.lists(address.ip) && had_holder;
         return was_attached.then(|| Departure {
             instance: published.map(|node| node.id),
             node: published.map_or("no node", |node| node.name()).to_owned(),

@@ -8,20 +8,26 @@ use uuid::Uuid;
 
 use super::context::Context;
 use super::frontend::Frontend;
+use super::held::Held;
 use super::port_table::{Listener, PortPriority, PortTable};
 use super::service::{Phase, ServiceState};
+use super::usage::{Position, Usage};
+use crate::balancer::model::cut_offs::CutOffs;
+use crate::balancer::model::health::Probe;
 use crate::balancer::model::output::Read;
 use crate::balancer::model::silence::Silence;
 use crate::balancer::model::step::Step;
 use crate::base::clock::Moment;
-use crate::base::net::{Family, Port};
+use crate::base::net::{AddressKind, Family, Port};
 use crate::cluster::{Identity, Node, Readiness, Status};
 use crate::inventory::{Address, Instance, Nic};
 
-/// Oxide's limit on an instance's floating and ephemeral IPs.
-const MAX_EXTERNAL_IPS: usize = 32;
+/// Oxide's limit on an instance's floating and ephemeral IPs, and apart from those on its external subnets.
+const MAX_ADDRESSES: usize = 32;
 /// How long a new address waits for a node that has just appeared to be read from Oxide.
 const LOADING_PATIENCE: Duration = Duration::from_secs(15);
+
+pub const DEFAULT_KUBELET_PORT: u16 = 10250;
 
 /// A Node with an Oxide provider ID.
 #[derive(Clone, Copy)]
@@ -49,6 +55,18 @@ impl<'a> NodeState<'a> {
         self.instance.is_some_and(Instance::is_up)
     }
 
+    /// The health check that shows whether it can take this Service's traffic.
+    pub fn probe(&self, cx: &Context, service: &ServiceState) -> Option<Probe> {
+        let check = Some(cx.settings.health_check).filter(|check| check.enabled)?;
+        let ip = *self.known.internal_ips.first().or_else(|| self.nic?.ips.first())?;
+        let port = Some(service.record.health_check_node_port).filter(|&port| port != 0).unwrap_or(check.port);
+        Some(Probe { instance: self.id, ip, port, kubelet_port: self.kubelet_port() })
+    }
+
+    pub fn kubelet_port(&self) -> u16 {
+        Some(self.known.record.kubelet_port).filter(|&port| port != 0).unwrap_or(DEFAULT_KUBELET_PORT)
+    }
+
     pub fn wait_for_loading(&self, cx: &Context) -> bool {
         self.is_loading && cx.wait_until(self.known.first_seen.max(cx.started()).plus(LOADING_PATIENCE))
     }
@@ -66,9 +84,14 @@ pub struct NodeTable<'a> {
     by_instance: HashMap<Uuid, usize>,
     by_ip: HashMap<IpAddr, usize>,
     pub ports: PortTable<'a>,
-    /// Floating IPs on each instance, and those on their way.
-    load: HashMap<Uuid, usize>,
-    pools: HashMap<Uuid, HashSet<(Family, Uuid)>>,
+    pub usage: Usage,
+    pub cut_offs: CutOffs,
+    /// By port: the `Local` Services that need it on a node, and have pods on only some.
+    pub local_services: HashMap<Port, Vec<&'a ServiceState<'a>>>,
+    /// The ranks of Services that are to leave an instance for a `Local` one.
+    pub making_way: HashSet<(usize, Uuid)>,
+    /// When the newest Node was created, in Unix seconds.
+    pub newest: i64,
     /// Instances that carry an address of some Service.
     holders: HashSet<Uuid>,
     /// Instances with an attach or a detach planned or in flight.
@@ -91,6 +114,7 @@ impl<'a> NodeTable<'a> {
                 }
             }
         }
+        nodes.newest = nodes.all.iter().map(|node| node.known.record.created).max().unwrap_or(0);
         nodes.is_incomplete = nodes.all.iter().any(|node| node.is_loading) && cx.wait_for_start_up();
         // A dead Node may still list an IP that a live NIC has taken over, so NICs come last.
         for (index, node) in nodes.all.iter().enumerate() {
@@ -132,35 +156,49 @@ impl<'a> NodeTable<'a> {
     /// Enters every address, published port and step in flight.
     pub fn record_usage(&mut self, cx: &Context<'a>, frontends: &[Frontend<'a>]) {
         for address in cx.inventory.addresses.values() {
-            if let Some(instance) = address.instance {
-                *self.load.entry(instance).or_default() += 1;
-                self.pools.entry(instance).or_default().insert((address.family(), address.pool));
-            }
+            address.instance.into_iter().for_each(|instance| self.usage.add_address(instance, address));
+        }
+        for own in frontends.chunk_by(|a, b| a.service.rank == b.service.rank) {
+            self.record_ports(cx, own[0].service);
         }
         for frontend in frontends {
-            let service = frontend.service;
-            let is_foreign = service.phase == Phase::Unmanaged || service.record.load_balancer_class.is_some();
-            self.occupy_published(service, service.status(), |port| match service.claim.ports.contains(&port) {
-                _ if is_foreign => PortPriority::Foreign,
-                true => PortPriority::Established,
-                false => PortPriority::Published,
-            });
-            for ip in service.record.external_ips.iter().filter_map(|ip| ip.parse().ok()) {
-                self.ports.occupy(service, self.listener(ip), |_| PortPriority::Foreign);
-            }
-            for status in service.sent_statuses() {
-                self.occupy_published(service, status, |_| PortPriority::Published);
-            }
-            frontend.instances().for_each(|instance| self.record_holder(service, instance));
-            frontend.history.steps().for_each(|planned| self.reserve(frontend, &planned.step));
+            frontend.held.iter().for_each(|held| self.record_holder(frontend, held.address));
+            frontend.steps().for_each(|step| self.reserve(frontend, step));
         }
         // Orphans have no frontend here.
-        self.busy.extend(cx.memory.running().flat_map(|planned| planned.step.instances()));
+        self.busy.extend(cx.memory.running().flat_map(|(planned, _)| planned.step.instances()));
     }
 
-    pub fn record_holder(&mut self, service: &ServiceState<'a>, instance: Uuid) {
-        self.holders.insert(instance);
-        self.ports.occupy(service, Listener::Node(instance), |_| PortPriority::Attached);
+    fn record_ports(&mut self, cx: &Context<'a>, service: &ServiceState<'a>) {
+        for ip in service.record.external_ips.iter().filter_map(|ip| ip.parse().ok()) {
+            self.ports.occupy(service, self.listener(ip), |_| PortPriority::Foreign);
+        }
+        if service.is_displaced() {
+            return;
+        }
+        let is_foreign =
+            service.phase == Phase::Unmanaged || (service.record.is_load_balancer() && !service.is_ours(cx.settings));
+        let priority = |port| match service.claim.ports.contains(&port) {
+            _ if is_foreign => PortPriority::Foreign,
+            true => PortPriority::Established,
+            false => PortPriority::Published,
+        };
+        self.occupy_published(service, service.status(), priority);
+        if !service.request.publishes_node_ip {
+            for address in service.published.iter().filter(|address| address.kind.takes_node_ports()) {
+                address.holder.into_iter().for_each(|id| self.ports.occupy(service, Listener::Node(id), priority));
+            }
+        }
+        for status in service.sent_statuses() {
+            self.occupy_published(service, status, |_| PortPriority::Published);
+        }
+    }
+
+    pub fn record_holder(&mut self, frontend: &Frontend<'a>, address: &Address) {
+        if let Some(instance) = address.instance {
+            self.holders.insert(instance);
+            self.occupy(frontend, instance, address.kind);
+        }
     }
 
     /// Keeps for a step what it is about to take.
@@ -170,18 +208,23 @@ impl<'a> NodeTable<'a> {
         }
         self.busy.extend(step.instances());
         // A trial ends before its attach. Keeping its target would only disturb the Services that want that node.
-        let Some(instance) = step.destination().filter(|_| !matches!(step, Step::Move { is_trial: true, .. })) else {
-            return;
-        };
+        let destination = step.destination().filter(|_| !matches!(step, Step::Move { is_trial: true, .. }));
+        let Some((instance, kind)) = destination.zip(step.kind()) else { return };
         // The inventory can show an attach before its step has ended, and has counted that address already.
-        let has_arrived = frontend
-            .held
-            .iter()
-            .any(|held| held.subject() == step.subject() && held.address.instance == Some(instance));
-        *self.load.entry(instance).or_default() += usize::from(!has_arrived);
-        self.ports.occupy(frontend.service, Listener::Node(instance), |_| PortPriority::Attached);
-        if let Step::Move { address, .. } = step {
-            self.pools.entry(instance).or_default().insert((address.family(), address.pool));
+        let has_arrived = |held: &Held| held.subject() == step.subject() && held.address.instance == Some(instance);
+        match step {
+            _ if frontend.held.iter().any(has_arrived) => {}
+            Step::Move { address, .. } => self.usage.add_address(instance, address),
+            _ => self.usage.add(instance, kind),
+        }
+        self.occupy(frontend, instance, kind);
+    }
+
+    fn occupy(&mut self, frontend: &Frontend<'a>, instance: Uuid, kind: AddressKind) {
+        let is_published = self.published(frontend).any(|(_, node)| node.id == instance);
+        self.usage.add_position(frontend, Position { index: frontend.index, instance, is_published });
+        for service in frontend.served_services().filter(|_| kind.takes_node_ports()) {
+            self.ports.occupy(service, Listener::Node(instance), |_| PortPriority::Attached);
         }
     }
 
@@ -191,7 +234,7 @@ impl<'a> NodeTable<'a> {
         status: &Status,
         priority: impl Fn(Port) -> PortPriority,
     ) {
-        for ip in status.node_ips() {
+        for ip in status.programmed_ips() {
             self.ports.occupy(service, self.listener(ip), &priority);
         }
     }
@@ -222,28 +265,25 @@ impl<'a> NodeTable<'a> {
         self.with_ip(ip).map_or(Listener::Ip(ip), |node| Listener::Node(node.id))
     }
 
-    /// The node on which kube-proxy serves this family of a status.
-    pub fn published(&self, status: &Status, family: Family) -> Option<NodeState<'a>> {
-        status.node_ips().filter(|&ip| Family::of(ip) == family).find_map(|ip| self.with_ip(ip))
+    /// Where the status says that each family of a frontend is: in the claim, or else in the node entries.
+    pub fn published(&self, frontend: &Frontend) -> impl Iterator<Item = (Family, NodeState<'a>)> {
+        let claimed = frontend.published.iter().filter_map(|own| Some((Family::of(own.ip), self.get(own.holder?)?)));
+        let has_entries = frontend.index == 0 && frontend.service.claim.published.is_empty();
+        let entries = frontend.service.status().programmed_ips().filter(move |_| has_entries);
+        claimed.chain(entries.filter_map(|ip| Some((Family::of(ip), self.with_ip(ip)?))))
     }
 
-    pub fn is_published(&self, status: &Status, node: NodeState) -> bool {
-        status.node_ips().any(|ip| self.listener(ip) == Listener::Node(node.id))
+    pub fn published_for(&self, frontend: &Frontend, family: Family) -> Option<NodeState<'a>> {
+        self.published(frontend).find(|&(of, _)| of == family).map(|(_, node)| node)
     }
 
-    pub fn load(&self, instance: Uuid) -> usize {
-        self.load.get(&instance).copied().unwrap_or(0)
+    pub fn is_published(&self, frontend: &Frontend, node: NodeState) -> bool {
+        self.published(frontend).any(|(_, published)| published.id == node.id)
     }
 
-    pub fn room(&self, cx: &Context, node: NodeState) -> usize {
-        let ephemeral = cx.inventory.ephemeral_ips.get(&node.id).copied().unwrap_or(0);
-        MAX_EXTERNAL_IPS.saturating_sub(ephemeral + self.load(node.id))
-    }
-
-    /// Whether the instance has an address of this one's family from another pool.
-    pub fn has_other_pool(&self, instance: Uuid, address: &Address) -> bool {
-        let is_other = |&(family, pool): &(Family, Uuid)| family == address.family() && pool != address.pool;
-        self.pools.get(&instance).is_some_and(|pools| pools.iter().any(is_other))
+    pub fn room(&self, cx: &Context, node: NodeState, kind: AddressKind) -> usize {
+        let ephemeral = cx.inventory.ephemeral_ips.get(&node.id).filter(|_| kind == AddressKind::FloatingIp);
+        MAX_ADDRESSES.saturating_sub(ephemeral.unwrap_or(&0) + self.usage.count(node.id, kind))
     }
 
     /// Unless the instance or its Node has shown life since.

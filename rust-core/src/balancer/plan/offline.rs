@@ -1,12 +1,18 @@
 //! What can be done and said while no Oxide step can be planned at all.
 
+use std::time::Duration;
+
 use super::context::{Context, explain_list_failure};
+use super::findings::{Decision, Problem};
 use super::frontend::Frontend;
 use super::nodes::NodeTable;
-use super::service::{Decision, Phase, Problem, ServiceState};
-use super::status;
+use super::service::{Phase, ServiceState};
+use super::without_oxide::{self, urgent_write};
 use crate::balancer::model::output::{Read, Verdict};
+use crate::base::net::AddressKind;
 use crate::cluster::events::Reason;
+
+const SUBNETS_PATIENCE: Duration = Duration::from_secs(2);
 
 pub enum Offline {
     Loading,
@@ -19,13 +25,20 @@ pub fn cause(cx: &Context, services: &[ServiceState]) -> Option<Offline> {
     if let Some(cause) = cx.no_credentials {
         return Some(unavailable(cause.to_owned()));
     }
-    if inventory.instances.listed.is_none() || inventory.addresses.listed.is_none() {
-        let error = inventory.instances.error.as_ref().or(inventory.addresses.error.as_ref());
+    let floating_ips = &inventory.addresses[AddressKind::FloatingIp];
+    if inventory.instances.listed.is_none() || floating_ips.listed.is_none() {
+        let error = inventory.instances.error.as_ref().or(floating_ips.error.as_ref());
         let is_late = !cx.wait_for_start_up();
         let cause = error
             .map(explain_list_failure)
             .or(is_late.then(|| "Oxide has not answered yet; run the check subcommand".to_owned()));
         return Some(cause.map_or(Offline::Loading, unavailable));
+    }
+    // A Service's only trace may be a subnet.
+    if inventory.addresses[AddressKind::ExternalSubnet].tried.is_none()
+        && cx.wait_until(cx.started().plus(SUBNETS_PATIENCE))
+    {
+        return Some(Offline::Loading);
     }
     if inventory.confirmed {
         return None;
@@ -45,20 +58,21 @@ impl Offline {
     pub fn decide_all<'a>(
         &self,
         cx: &Context<'a>,
-        frontends: &[Frontend<'a>],
-        mut add: impl FnMut(&Frontend, Decision),
+        services: &'a [ServiceState<'a>],
+        mut add: impl FnMut(&ServiceState, Decision),
     ) {
+        let frontends: Vec<_> = services.iter().map(|service| Frontend::of(cx, service)).collect();
         let mut nodes = NodeTable::new(cx, frontends.iter().any(|frontend| !frontend.service.listed.is_empty()));
-        nodes.record_usage(cx, frontends);
+        nodes.record_usage(cx, &frontends);
         for frontend in frontends.iter().filter(|frontend| frontend.service.phase != Phase::Unmanaged) {
-            add(frontend, self.decide(cx, &nodes, frontend.service));
+            add(frontend.service, self.decide(cx, &nodes, frontend.service));
         }
     }
 
     fn decide(&self, cx: &Context, nodes: &NodeTable, service: &ServiceState) -> Decision {
         // A port clash can be seen and undone from Kubernetes alone.
         if service.phase == Phase::Active
-            && let Some(write) = status::urgent_write(cx, nodes, service)
+            && let Some(write) = urgent_write(cx, nodes, service)
         {
             return Decision::working().with_steps([write]);
         }
@@ -66,10 +80,13 @@ impl Offline {
             (_, Phase::Leaving | Phase::Unmanaged) => Decision::new(Verdict::Leaving),
             (Self::Loading, _) => Decision::working(),
             (Self::Because(problem), Phase::Active) => {
-                let at_stake =
-                    service.status().proxy_ips().next().filter(|_| problem.reason == Reason::ClusterIDMismatch);
+                let at_stake = service
+                    .published
+                    .first()
+                    .map(|published| published.ip)
+                    .filter(|_| problem.reason == Reason::ClusterIDMismatch);
                 let prefix = at_stake.map(|ip| format!("{ip} is left as it is: ")).unwrap_or_default();
-                status::without_oxide(cx, nodes, service, Problem::new(problem.reason, prefix + &problem.message))
+                without_oxide::decide(cx, nodes, service, Problem::new(problem.reason, prefix + &problem.message))
             }
             (Self::Because(problem), _) => Decision::blocked(problem.clone()),
         }

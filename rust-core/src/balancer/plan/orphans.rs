@@ -8,7 +8,7 @@ use super::nodes::NodeTable;
 use super::ownership::AddressOwners;
 use crate::balancer::model::output::{AddressReport, AddressRow, AddressState, Orphan, Plan};
 use crate::balancer::model::retry::Retry;
-use crate::balancer::model::step::{FrontendId, Operation, PlannedStep, Step, Subject};
+use crate::balancer::model::step::{Operation, PlannedStep, Step, Subject};
 use crate::base::mark::Mark;
 use crate::cluster::events::{Event, ObjectRef, Reason};
 use crate::inventory::Address;
@@ -22,7 +22,7 @@ pub fn review(cx: &Context, nodes: &NodeTable, owners: &AddressOwners, frontends
     {
         let state = match held.address.instance {
             None => AddressState::Unattached,
-            Some(_) if frontend.service.is_served() && frontend.service.lists(held.address.ip) => AddressState::Serving,
+            Some(_) if frontend.is_served() && frontend.service.lists(held.address.ip) => AddressState::Serving,
             Some(_) => AddressState::Stranded,
         };
         let is_borrowed = held.is_borrowed();
@@ -35,12 +35,15 @@ pub fn review(cx: &Context, nodes: &NodeTable, owners: &AddressOwners, frontends
     }
     // A Service that has yet to get an address may take back its namesake's.
     let is_undecided = |frontend: &&Frontend| {
-        frontend.service.record.is_ours() && !frontend.service.record.deleting && frontend.held.is_empty()
+        frontend.service.is_ours(cx.settings)
+            && !frontend.service.record.deleting
+            && frontend.is_wanted
+            && frontend.held.is_empty()
     };
     let marks = frontends.iter().flat_map(|frontend| &frontend.held).filter_map(|held| held.address.mark.as_ref());
     let stood_in_for: HashSet<_> = marks.filter_map(|mark| mark.instead_of).collect();
-    let undecided: HashSet<_> =
-        frontends.iter().filter(is_undecided).map(|frontend| frontend.service.key.as_str()).collect();
+    let undecided = frontends.iter().filter(is_undecided).flat_map(|frontend| &frontend.earlier);
+    let awaited: HashSet<_> = undecided.map(|address| address.id).collect();
     for address in cx.inventory.addresses.values().filter(|address| owners.user(address).is_none()) {
         let Some(mark) = &address.mark else { continue };
         // One of a former cluster's waits for its Service, like a retained one. So does one that has a stand-in.
@@ -48,14 +51,15 @@ pub fn review(cx: &Context, nodes: &NodeTable, owners: &AddressOwners, frontends
         if !is_inherited && !mark.is_from(&cx.view.cluster_id) {
             continue;
         }
-        let is_wanted = cx.view.service(&mark.uid).is_some_and(|service| service.record.is_ours())
+        let is_wanted = cx.view.service(&mark.uid).is_some_and(|service| service.is_ours(cx.settings))
             || owners.other_lister(address, "").is_some()
-            || undecided.contains(mark.service.as_str());
+            || awaited.contains(&address.id);
         let state = match (mark.retain || is_inherited || stood_in_for.contains(&address.id), is_wanted) {
             (true, _) => AddressState::Retained,
             (false, true) => continue,
             (false, false) => AddressState::Orphaned,
         };
+        cx.keep_addresses_fresh(address.kind);
         addresses.0.push(AddressRow { address: address.id, state, service: mark.service.clone(), is_borrowed: false });
         if state == AddressState::Orphaned {
             handle_orphan(cx, nodes, address, mark, plan);
@@ -65,7 +69,7 @@ pub fn review(cx: &Context, nodes: &NodeTable, owners: &AddressOwners, frontends
 }
 
 fn handle_orphan(cx: &Context, nodes: &NodeTable, address: &Address, mark: &Mark, plan: &mut Plan) {
-    let which = format!("floating IP {} ({}) of the deleted Service {}", address.name, address.ip, mark.service);
+    let which = format!("{address} of the deleted Service {}", mark.service);
     // Someone may have found another use for it and left the description.
     let is_outside = cx.settings.release_orphans && address.instance.is_some_and(|id| nodes.get(id).is_none());
     let is_releasable = cx.settings.release_orphans && !is_outside;
@@ -81,9 +85,8 @@ fn handle_orphan(cx: &Context, nodes: &NodeTable, address: &Address, mark: &Mark
         Reason::FloatingIPOrphaned,
         format!("{which} is an orphan; {fate}"),
     ));
-    let frontend = FrontendId::of_service(&mark.uid);
-    let history = cx.memory.history(&frontend);
-    plan.orphans.push(Orphan { address: address.id, frontend, is_releasable });
+    let history = cx.memory.history(&mark.uid);
+    plan.orphans.push(Orphan { address: address.id, service: mark.uid.clone(), is_releasable });
 
     let period = cx.settings.resync_period;
     let first_seen = cx.memory.orphans.get(&address.id).copied().unwrap_or(cx.now);

@@ -7,13 +7,17 @@ use uuid::Uuid;
 
 use super::clusters::OtherClusters;
 use super::context::Context;
-use super::frontend::{Frontend, Held, Ownership};
+use super::frontend::Frontend;
+use super::held::{Held, Ownership};
+use super::matching::{names, plain_name};
 use super::nodes::NodeTable;
-use super::service::Phase;
-use crate::balancer::model::step::{Step, Subject};
+use super::service::{Membership, Phase};
+use crate::balancer::model::step::{PlannedStep, Step, Subject};
 use crate::base::clock::Moment;
-use crate::base::{naming, text};
-use crate::cluster::annotations::Choice;
+
+use crate::base::naming;
+use crate::base::net::AddressKind;
+
 use crate::cluster::{Claim, Readiness, Service};
 use crate::inventory::Address;
 
@@ -25,11 +29,15 @@ pub struct AddressOwners<'a> {
     /// The Services whose status has an IP, apart from those on their way out.
     listers: HashMap<IpAddr, Vec<&'a Service>>,
     by_ip: HashMap<IpAddr, &'a Address>,
-    by_name: HashMap<&'a str, &'a Address>,
+    by_name: HashMap<(AddressKind, &'a str), &'a Address>,
     /// By the `namespace/name` in their mark: those that no live Service of ours has by its UID.
     namesakes: HashMap<&'a str, Vec<&'a Address>>,
+    /// By the namespace and the `share-address` key in their mark.
+    by_group: HashMap<(&'a str, &'a str), Vec<&'a Address>>,
     /// Names that steps in flight are about to take.
-    reserved_names: HashSet<String>,
+    reserved_names: HashSet<(AddressKind, String)>,
+    /// By namespace: how many addresses count against its quota.
+    pub quota_used: HashMap<&'a str, usize>,
 }
 
 impl<'a> AddressOwners<'a> {
@@ -44,11 +52,14 @@ impl<'a> AddressOwners<'a> {
         let mut marked: HashMap<&str, Vec<&Address>> = HashMap::new();
         for address in cx.inventory.addresses.values() {
             owners.by_ip.insert(address.ip, address);
-            owners.by_name.insert(&address.name, address);
+            owners.by_name.insert((address.kind, &address.name), address);
             if let Some(mark) = &address.mark {
                 let is_ours = owners.clusters.may_be_ours(cx, &mark.cluster);
                 if is_ours {
                     marked.entry(&mark.uid).or_default().push(address);
+                }
+                if !mark.group.is_empty() {
+                    owners.by_group.entry((mark.namespace(), &mark.group)).or_default().push(address);
                 }
                 if !is_ours || cx.view.service(&mark.uid).is_none() {
                     owners.namesakes.entry(&mark.service).or_default().push(address);
@@ -65,12 +76,18 @@ impl<'a> AddressOwners<'a> {
             }
         }
 
-        // The sort is stable: among the Services that stay, the oldest goes first.
+        // The sort is stable: among the Services that stay, the oldest goes first, but a group before its past members.
         let mut claimants: Vec<_> =
             frontends.iter_mut().filter(|frontend| frontend.service.phase != Phase::Unmanaged).collect();
-        claimants.sort_by_key(|frontend| frontend.service.phase != Phase::Active);
+        claimants.sort_by_key(|frontend| {
+            let service = frontend.service;
+            (service.phase != Phase::Active, !(service.membership == Membership::First && service.is_served_in_group()))
+        });
         for frontend in &mut claimants {
             owners.grant_borrowed(cx, nodes, frontend);
+            if frontend.service.membership == Membership::First {
+                owners.grant_groups(cx, frontend, frontend.service.known.group());
+            }
         }
         for frontend in &mut claimants {
             for &address in marked.get(frontend.service.record.uid.as_str()).into_iter().flatten() {
@@ -78,14 +95,59 @@ impl<'a> AddressOwners<'a> {
             }
             owners.grant_erased(cx, nodes, frontend);
         }
+        // The last member may leave before the mark has come to name it.
+        for frontend in &mut claimants {
+            owners.grant_groups(cx, frontend, &frontend.service.known.claim.group);
+        }
         // What another class's controller has published is none of upstream's.
         for frontend in claimants.iter_mut().filter(|frontend| frontend.service.record.load_balancer_class.is_none()) {
             owners.grant_adopted(cx, nodes, frontend);
         }
-        for frontend in frontends.iter() {
+        for frontend in frontends.iter_mut() {
+            owners.add_what_others_left(cx, frontend);
             frontend.history.steps().for_each(|planned| owners.reserve(frontend, &planned.step));
         }
         owners
+    }
+
+    /// The addresses of earlier Services of its name or group, and the steps of an earlier first member.
+    fn add_what_others_left(&self, cx: &Context<'a>, frontend: &mut Frontend<'a>) {
+        let service = frontend.service.known;
+        let is_held = |id: Uuid| frontend.held.iter().any(|held| held.address.id == id);
+        let namesakes = self.namesakes.get(service.key.as_str()).into_iter().flatten().copied();
+        let is_earlier_members = |address: &&Address| {
+            address.mark.as_ref().is_some_and(|mark| {
+                let is_live = self.clusters.may_be_ours(cx, &mark.cluster) && cx.view.service(&mark.uid).is_some();
+                mark.service != service.key && !is_live
+            })
+        };
+        let earlier = namesakes.chain(self.of_group(service, service.group()).filter(is_earlier_members));
+        let earlier = earlier.filter(|address| !is_held(address.id)).collect();
+        let is_taken_over = |(planned, _): &&(PlannedStep, Moment)| {
+            planned.service.uid != service.record.uid
+                && matches!(planned.step.subject(), Subject::Address(id) if is_held(id))
+        };
+        let is_in_group = !(service.group().is_empty() && service.claim.group.is_empty());
+        let taken_over = if is_in_group { cx.memory.running().filter(is_taken_over).collect() } else { Vec::new() };
+        (frontend.earlier, frontend.taken_over) = (earlier, taken_over);
+    }
+
+    fn of_group(&self, service: &'a Service, group: &'a str) -> impl Iterator<Item = &'a Address> {
+        self.by_group.get(&(&service.record.namespace, group)).into_iter().flatten().copied()
+    }
+
+    /// A group's addresses pass from member to member, whichever of them the mark names.
+    fn grant_groups(&mut self, cx: &Context<'a>, frontend: &mut Frontend<'a>, group: &'a str) {
+        let service = frontend.service.known;
+        let is_proven = |address: &&Address| {
+            address.mark.as_ref().is_some_and(|mark| {
+                self.clusters.may_be_ours(cx, &mark.cluster)
+                    && (service.claim.owned.contains(&address.id) || cx.view.service(&mark.uid).is_some())
+            })
+        };
+        for address in self.of_group(service, group).filter(is_proven).collect::<Vec<_>>() {
+            self.grant(frontend, address, Ownership::Owned);
+        }
     }
 
     fn grant(&mut self, frontend: &mut Frontend<'a>, address: &'a Address, ownership: Ownership) {
@@ -133,13 +195,16 @@ impl<'a> AddressOwners<'a> {
         let service = frontend.service.known;
         let plain = plain_name(cx, service);
         let listed = service.listed.iter().filter_map(|&ip| self.with_ip(ip));
-        let namesake = self.with_name(&plain).filter(|address| address.is_bare() && nodes.holder_of(address).is_some());
+        let namesake = self
+            .with_name(AddressKind::FloatingIp, &plain)
+            .filter(|address| address.is_bare() && nodes.holder_of(address).is_some());
         let evident: Vec<_> =
             listed.chain(namesake).filter(|address| !self.is_outside(nodes, service, address)).collect();
         for address in evident {
             // Upstream serves whatever has the name, even if it did not make it.
             let was_served = service.claim == Claim::default()
                 && address.mark.is_none()
+                && address.kind == AddressKind::FloatingIp
                 && (address.name == plain || address.instance.is_some());
             if address.is_bare() {
                 self.grant(frontend, address, Ownership::Adopted);
@@ -162,10 +227,6 @@ impl<'a> AddressOwners<'a> {
         !(is_node || (is_own_claim && service.claim.instances.contains(&instance)))
     }
 
-    pub fn namesakes(&self, service: &Service) -> impl Iterator<Item = &'a Address> {
-        self.namesakes.get(service.key.as_str()).into_iter().flatten().copied()
-    }
-
     /// How new the address list must be before a Service gives up upstream's address as being outside the cluster.
     /// An older list may still show it on a node whose instance has been deleted, which freed it.
     pub fn adoption_reread(&self, cx: &Context, service: &Service) -> Option<Moment> {
@@ -184,13 +245,16 @@ impl<'a> AddressOwners<'a> {
         if let Subject::Address(address) = step.subject() {
             self.users.entry(address).or_insert(frontend.service.known);
         }
-        self.reserved_names.extend(step.new_name().map(str::to_owned));
+        self.reserved_names.extend(step.new_name().map(|(kind, name)| (kind, name.to_owned())));
     }
 
-    /// Another Service that has this address, or lists it.
+    /// Another Service that has this address, or lists it without sharing it.
+
     pub fn rival(&self, address: &Address, service: &Service) -> Option<&'a Service> {
         let uid = &service.record.uid;
-        self.user(address).filter(|user| user.record.uid != *uid).or(self.other_lister(address, uid))
+        let mut listers = self.listers.get(&address.ip).into_iter().flatten().copied();
+        let lister = listers.find(|lister| lister.record.uid != *uid && !lister.shares_with(service));
+        self.user(address).filter(|user| user.record.uid != *uid).or(lister)
     }
 
     pub fn user(&self, address: &Address) -> Option<&'a Service> {
@@ -206,39 +270,19 @@ impl<'a> AddressOwners<'a> {
         self.by_ip.get(&ip).copied()
     }
 
-    pub fn with_name(&self, name: &str) -> Option<&'a Address> {
-        self.by_name.get(name).copied()
+    pub fn with_name(&self, kind: AddressKind, name: &str) -> Option<&'a Address> {
+        let by_name: &HashMap<(AddressKind, &str), &'a Address> = &self.by_name;
+        by_name.get(&(kind, name)).copied()
     }
 
     /// By name or ID.
-    pub fn named(&self, cx: &Context<'a>, reference: &str) -> Option<&'a Address> {
-        reference.parse().map_or_else(|_| self.with_name(reference), |id| cx.inventory.addresses.get(id))
+    pub fn named(&self, cx: &Context<'a>, kind: AddressKind, reference: &str) -> Option<&'a Address> {
+        reference.parse().map_or_else(|_| self.with_name(kind, reference), |id| cx.inventory.addresses[kind].get(id))
     }
 
-    pub fn is_name_free(&self, name: &str) -> bool {
-        naming::is_legal(name) && !self.by_name.contains_key(name) && !self.reserved_names.contains(name)
+    pub fn is_name_free(&self, kind: AddressKind, name: &str) -> bool {
+        naming::is_legal(name)
+            && self.with_name(kind, name).is_none()
+            && !self.reserved_names.contains(&(kind, name.to_owned()))
     }
-}
-
-pub fn plain_name(cx: &Context, service: &Service) -> String {
-    naming::plain(&cx.config.cluster_name, &service.record.namespace, &service.record.name)
-}
-
-/// Whether the Service asks for this very address, in any way.
-pub fn asks_for(service: &Service, address: &Address) -> bool {
-    names(service, address)
-        || matches!(&service.request.choice, Ok(Choice::Addresses(ips)) if ips.contains(&address.ip))
-        || text::tidy(&service.record.load_balancer_ip).parse() == Ok(address.ip)
-}
-
-/// Whether the Service asks for this address by name or ID. Such an address is never deleted.
-pub fn names(service: &Service, address: &Address) -> bool {
-    let is_it = |name: &String| *name == address.name || name.parse() == Ok(address.id);
-    matches!(&service.request.choice, Ok(Choice::Names(names)) if names.iter().any(is_it))
-}
-
-pub fn retains(service: &Service, address: &Address) -> bool {
-    // While the annotations cannot be read, the mark has the last word that could.
-    let was_retained = service.request.choice.is_err() && address.mark.as_ref().is_some_and(|mark| mark.retain);
-    service.request.retain || names(service, address) || was_retained
 }

@@ -1,6 +1,6 @@
 //! Which Services have which port on each node, and whose right is the better.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
 
 use uuid::Uuid;
@@ -12,7 +12,7 @@ use crate::base::net::Port;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Listener {
     Node(Uuid),
-    /// An IP in a status that no node is known to have, as when `--node-ip` hides it and Oxide cannot be read.
+    /// A routed address, or an IP in a status that no node is known to have, as when `--node-ip` hides it and Oxide cannot be read.
     Ip(IpAddr),
 }
 
@@ -49,6 +49,12 @@ impl<'a> PortTable<'a> {
                 None => users.push(PortUser { priority: priority(port), rank: service.rank, key: &service.known.key }),
             }
         }
+    }
+
+    /// The ranks of the other Services that have one of its ports there.
+    pub fn rivals(&self, service: &ServiceState, listener: Listener) -> BTreeSet<usize> {
+        let users = service.record.ports.iter().filter_map(|port| self.0.get(&listener)?.get(port)).flatten();
+        users.map(|user| user.rank).filter(|&rank| rank != service.rank).collect()
     }
 
     /// A port that another Service has a better right to there, and that Service.

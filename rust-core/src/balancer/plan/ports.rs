@@ -1,9 +1,10 @@
-//! A Service port takes over that port on the holder itself. Some are never allowed, and some get a Warning.
+//! In `nat` mode a Service port takes over that port on the holder itself. Some are never allowed, and some get a Warning.
 
 use super::context::Context;
-use super::nodes::{NodeState, NodeTable};
+use super::findings::Findings;
+use super::nodes::{DEFAULT_KUBELET_PORT, NodeState, NodeTable};
 use super::port_table::Listener;
-use super::service::{Findings, ServiceState};
+use super::service::ServiceState;
 use crate::base::net::{Port, Protocol};
 use crate::base::text;
 use crate::cluster::events::Reason;
@@ -11,7 +12,9 @@ use crate::cluster::events::Reason;
 /// The API server, etcd and the RKE2 supervisor.
 const CONTROL_PLANE_PORTS: [u16; 4] = [6443, 2379, 2380, 9345];
 const KUBE_PROXY_PORTS: [u16; 2] = [10249, 10256];
-const DEFAULT_KUBELET_PORT: u16 = 10250;
+
+pub const SAFE_MODES: &str =
+    "set oxide.computer/address-mode: routed or, for pods on host ports, oxide.computer/publish-node-ip: \"false\"";
 
 /// What listens there on many clusters, though not on all.
 fn usual_owner(port: Port) -> Option<&'static str> {
@@ -28,23 +31,24 @@ fn usual_owner(port: Port) -> Option<&'static str> {
     })
 }
 
-pub fn reserved_port(cx: &Context, service: &ServiceState, node: NodeState) -> Option<Port> {
-    let node = &node.known.record;
-    let is_needed = |port: u16| {
-        [DEFAULT_KUBELET_PORT, node.kubelet_port].contains(&port)
+/// Those of the Service's ports that the node needs itself.
+pub fn reserved_ports(cx: &Context, service: &ServiceState, node: NodeState) -> impl Iterator<Item = Port> {
+    let is_needed = move |port: u16| {
+        [DEFAULT_KUBELET_PORT, node.kubelet_port()].contains(&port)
             || KUBE_PROXY_PORTS.contains(&port)
-            || (CONTROL_PLANE_PORTS.contains(&port) && node.is_control_plane())
+            || (cx.settings.health_check.enabled && port == cx.settings.health_check.port)
+            || (CONTROL_PLANE_PORTS.contains(&port) && node.known.record.is_control_plane())
     };
-    let is_reserved = |port: &Port| {
+    let is_reserved = move |port: &Port| {
         (port.protocol == Protocol::Tcp && is_needed(port.port)) || cx.settings.reserved_ports.contains(port)
     };
-    service.record.ports.iter().copied().find(is_reserved)
+    service.record.ports.iter().copied().filter(is_reserved)
 }
 
-/// Why the Service may not be published on this node at all.
+/// Why the Service may not have a floating IP on this node at all.
 pub fn port_conflict(cx: &Context, nodes: &NodeTable, service: &ServiceState, node: NodeState) -> Option<String> {
     let name = node.name();
-    reserved_port(cx, service, node).map(|port| format!("node {name} needs {port} itself")).or_else(|| {
+    reserved_ports(cx, service, node).next().map(|port| format!("node {name} needs {port} itself")).or_else(|| {
         let (port, user) = nodes.ports.clash(service, Listener::Node(node.id))?;
         Some(format!("{port} on node {name} belongs to Service {user}"))
     })
@@ -52,6 +56,12 @@ pub fn port_conflict(cx: &Context, nodes: &NodeTable, service: &ServiceState, no
 
 pub fn warn_of_takeovers(cx: &Context, service: &ServiceState, holder: NodeState, findings: &mut Findings) {
     let (node, ports) = (holder.name(), &service.record.ports);
+    if let Some(hazard) = &cx.view.data_plane_hazard {
+        findings.warn(
+            Reason::DataPlaneUnsafe,
+            format!("{hazard}, so this Service's status cuts its holder off; {SAFE_MODES}"),
+        );
+    }
     if ports.contains(&Port::tcp(22)) {
         let message = format!("SSH to node {node} now reaches this Service; use another port to keep it");
         findings.warn(Reason::SSHPortTaken, message);

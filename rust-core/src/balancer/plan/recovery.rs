@@ -5,9 +5,9 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::context::Context;
+use super::findings::Problem;
 use super::frontend::{Frontend, NextSteps};
 use super::nodes::NodeTable;
-use super::service::Problem;
 use crate::balancer::model::history::Failure;
 use crate::balancer::model::retry::Retry;
 use crate::balancer::model::step::{Operation, Step, Subject};

@@ -3,17 +3,21 @@
 use std::time::Duration;
 
 use super::context::Context;
-use super::frontend::{Frontend, Held, NextSteps};
+use super::findings::{Decision, Problem};
+use super::frontend::{Frontend, NextSteps};
+use super::held::Held;
 use super::marks;
+use super::matching::retains;
 use super::nodes::NodeTable;
-use super::ownership::{AddressOwners, retains};
+use super::ownership::AddressOwners;
 use super::recovery::{self, Detachable};
-use super::service::{Decision, Problem};
+use super::service::Phase;
 use crate::balancer::model::output::Verdict;
 use crate::balancer::model::step::{Operation, Step};
 use crate::base::clock::Moment;
-use crate::cluster::Status;
+use crate::base::net::AddressKind;
 use crate::cluster::events::Reason;
+use crate::cluster::{CLEANUP_FINALIZER, OWN_FINALIZER, Status};
 
 /// How long a create that got no answer may still produce an address.
 const LATE_CREATE: Duration = Duration::from_secs(10);
@@ -28,8 +32,10 @@ pub fn decide(cx: &Context, nodes: &NodeTable, owners: &AddressOwners, frontend:
     }
     // Only a list that succeeded tells an address that is gone from one we may no longer see.
     let fresh_after = history.reread_after.values().copied().chain(late_create).fold(since, Moment::max);
-    if !cx.require_addresses_after(fresh_after) {
-        let cause = cx.outage().filter(|_| cx.inventory.addresses.tried > Some(fresh_after));
+    if !frontend.require_addresses_after(cx, fresh_after) {
+        let has_failed_since =
+            |kind| cx.outage(kind).is_some() && cx.inventory.addresses[kind].tried > Some(fresh_after);
+        let cause = frontend.outage(cx).filter(|_| AddressKind::ALL.into_iter().any(has_failed_since));
         return blocked_by(Reason::ReleaseBlocked, "cannot look for the Service's addresses", cause);
     }
 
@@ -63,14 +69,20 @@ pub fn decide(cx: &Context, nodes: &NodeTable, owners: &AddressOwners, frontend:
         let error = cx.firewall.error.as_ref().filter(|_| cx.firewall.began > Some(since));
         return blocked_by(Reason::FirewallFailed, "cannot remove the Service's firewall rules", error);
     }
-    // The conditions would outlive a change of type. With a class, the ingress is another controller's.
-    let is_foreign = service.record.load_balancer_class.is_some();
+    // The conditions would outlive a change of type. The ingress may be another controller's by now.
+    let record = &service.record;
+    let is_foreign = record.is_load_balancer() && !service.is_ours(cx.settings);
     let status = Status {
         ingress: if is_foreign { service.status().ingress.clone() } else { Vec::new() },
         conditions: Vec::new(),
     };
-    match service.exists && *service.status() != status {
-        true => Decision::working().with_steps(service.publish(cx, status)),
+    let finalizers = [
+        record.has_own_finalizer().then_some(OWN_FINALIZER),
+        (record.has_finalizer() && !cx.settings.serve_unclassed).then_some(CLEANUP_FINALIZER),
+    ];
+    let finalizers: Vec<_> = finalizers.into_iter().flatten().collect();
+    match service.exists && (*service.status() != status || !finalizers.is_empty()) {
+        true => Decision::working().with_steps(service.write(cx, status, finalizers)),
         false => Decision::new(Verdict::Released),
     }
 }
@@ -91,18 +103,18 @@ pub fn give_up(
     next: &mut NextSteps,
 ) -> Result<(), Problem> {
     let (service, address) = (frontend.service, held.address);
-    let which = format!("floating IP {} ({})", address.name, address.ip);
+
     let blocked = |message| Err(Problem::new(Reason::ReleaseBlocked, message));
     if !next.may_change(cx, frontend, held.subject()) {
         return Ok(());
     }
     // Detaching would erase the only evidence that an unmarked address is ours.
     if (retain || held.needs_mark())
-        && let Some(update) = marks::update_mark(cx, owners, frontend, held, next)
+        && let Some(update) = marks::update_mark(cx, owners, frontend, held, None, next)
     {
         let operation = Operation::UpdateMark(address.id);
         if let Some(failure) = frontend.failure(operation).filter(|_| frontend.wait_for_retry(cx, operation)) {
-            return blocked(format!("cannot mark {which}: {}", failure.error));
+            return blocked(format!("cannot mark {address}: {}", failure.error));
         }
         next.steps.push(update);
         return Ok(());
@@ -112,7 +124,11 @@ pub fn give_up(
         return Ok(());
     }
     if let Some(other) = owners.other_lister(address, &service.record.uid) {
-        return blocked(format!("{which} is kept until Service {} no longer lists it", other.key));
+        // A member drops it as soon as this Service has.
+        if service.phase == Phase::Active && other.shares_with(service) {
+            return Ok(());
+        }
+        return blocked(format!("{address} is kept until Service {} no longer lists it", other.key));
     }
     match recovery::prepare_detach(cx, nodes, frontend, address, Operation::Release(address.id), next) {
         Detachable::Soon => {}
@@ -122,9 +138,9 @@ pub fn give_up(
         Detachable::Stuck(problem) => return blocked(problem.message),
         Detachable::Now => {
             let message = match (delete, held.is_borrowed()) {
-                (true, _) => format!("Released {which}"),
-                (false, true) => format!("Detached the borrowed {which}"),
-                (false, false) => format!("Detached and retained {which}"),
+                (true, _) => format!("Released {address}"),
+                (false, true) => format!("Detached the borrowed {address}"),
+                (false, false) => format!("Detached and retained {address}"),
             };
             let release = service.step(Step::Release { address: address.clone(), delete });
             next.steps.push(release.announcing(Reason::FloatingIPReleased, message));

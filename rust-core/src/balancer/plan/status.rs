@@ -3,64 +3,114 @@
 use std::net::IpAddr;
 
 use super::context::Context;
-use super::eligibility::holder_trouble;
-use super::frontend::{Frontend, NextSteps};
+use super::findings::{Decision, Findings, Problem, Unresolved};
+use super::frontend::NextSteps;
 use super::locations::Location;
-use super::nodes::{NodeState, NodeTable};
+use super::nodes::NodeTable;
 use super::placement::describe;
-use super::ports::port_conflict;
-use super::service::{Decision, Findings, Problem, ServiceState};
+use super::served::{SERVED_BY, unserved, with_condition};
+use super::service::ServiceState;
+use super::without_oxide;
 use crate::balancer::model::node_problem::NodeProblem;
 use crate::balancer::model::output::Verdict;
-use crate::balancer::model::step::PlannedStep;
+use crate::base::net::AddressKind;
 use crate::base::text;
 use crate::cluster::events::Reason;
-use crate::cluster::{Claim, Condition, Ingress, SERVED, Status};
+use crate::cluster::{Claim, Ingress, Published, Status, annotations};
 
-const SERVED_BY: &str = "Served by node ";
-
-/// What planning a frontend leaves for its Service's status.
-pub enum Outcome<'a> {
-    Decided(Decision),
-    Located(Box<Located<'a>>),
-}
-
+/// What planning one frontend leaves for the status of one of its Services.
+#[derive(Default)]
 pub struct Located<'a> {
+    pub index: u8,
+    pub is_wanted: bool,
+    /// The Service's request could be read and resolved.
+    pub is_clear: bool,
+    pub is_paused: bool,
     pub next: NextSteps,
     pub locations: Vec<Location<'a>>,
     pub claim: Claim,
     /// Why an address is not where it should be.
     pub hindrance: Option<Problem>,
+    /// Why it is not known where its addresses are.
+    pub unknown: Option<Unresolved>,
+    /// What to say if the write follows an address to a node that we did not put it on.
+    pub repair: Option<String>,
     /// A step or a read is about to change the picture.
     pub is_unsettled: bool,
     /// One of them is a step for the main address, or for an instance.
     pub is_main_changing: bool,
 }
 
-impl Outcome<'_> {
-    pub fn steps(&self) -> &[PlannedStep] {
-        match self {
-            Self::Decided(decision) => &decision.steps,
-            Self::Located(located) => &located.next.steps,
-        }
+impl Located<'_> {
+    pub fn serves(&self) -> bool {
+        self.locations.first().and_then(Location::served_by).is_some()
+    }
+
+    /// Whether it does the work of the Service's frontends that are no longer wanted.
+    pub fn replaces_unwanted(&self) -> bool {
+        self.is_wanted && self.is_clear && !self.is_paused && self.serves() && !self.locations[0].is_anothers
+    }
+
+    fn is_down(&self) -> bool {
+        self.locations.first().is_some_and(|main| main.problem.is_some_and(NodeProblem::stops_traffic))
     }
 }
 
-pub fn decide(cx: &Context, nodes: &NodeTable, frontend: &Frontend, outcome: Outcome) -> Decision {
-    let Located { mut next, locations, claim, hindrance, is_unsettled, is_main_changing } = match outcome {
-        Outcome::Decided(decision) => return decision,
-        Outcome::Located(located) => *located,
-    };
-    let service = frontend.service;
-    let claim = next.claim_first.iter().fold(claim, Claim::with);
-    let (status, verdict) = desired_status(service, &locations, claim.clone(), hindrance, &next.findings);
-    // One write does for a whole change, but traffic that waits for its node entry waits for nothing else.
-    let awaits_entry = |location: &Location| {
-        let entry = location.served_by().and_then(|node| node.ip(location.family()));
-        service.lists(location.ip) && entry.is_some_and(|entry| !service.lists(entry))
-    };
-    let is_down = locations.first().is_some_and(|main| main.problem.is_some_and(NodeProblem::stops_traffic));
-    let is_urgent = locations.iter().any(awaits_entry) || (is_down && service.is_served() && !is_main_changing);
+/// One address in a status.
+struct Entry<'a> {
+    index: u8,
+    location: Location<'a>,
+    /// Out of the ingress, for being down while another of its family serves.
+    is_withheld: bool,
+    /// While one of a frontend's nodes serves, naming another that is down would only hold its ports.
+    names_node: bool,
+}
+
+fn entries<'a>(service: &ServiceState, parts: &[Located<'a>]) -> Vec<Entry<'a>> {
+    let mut entries = Vec::new();
+    for (at, part) in parts.iter().enumerate() {
+        let others = parts.iter().enumerate().filter(|&(other, _)| other != at).flat_map(|(_, other)| &other.locations);
+        let is_any_served = part.locations.iter().any(|location| location.served_by().is_some());
+        for &location in &part.locations {
+            let is_served = location.served_by().is_some();
+            let has_stand_in =
+                others.clone().any(|other| other.family() == location.family() && other.served_by().is_some());
+            let is_withheld = !is_served && has_stand_in;
+            entries.push(Entry { index: part.index, location, is_withheld, names_node: is_served || !is_any_served });
+        }
+    }
+    entries.sort_by_key(|entry| Some(&entry.location.family()) != service.record.ip_families.first());
+    entries
+}
+
+/// `parts` are the wanted frontends, its own or its group's, and then the others.
+pub fn decide(cx: &Context, nodes: &NodeTable, service: &ServiceState, mut parts: Vec<Located>) -> Decision {
+    let mut next = NextSteps::default();
+    parts.iter_mut().for_each(|part| next.add(std::mem::take(&mut part.next)));
+    if let Some(cause) = parts.iter().find_map(|part| part.unknown.clone()) {
+        let claim = next.claim_first.and_then(|claim| service.add_to_claim(cx, &claim));
+        let decision = match cause {
+            Unresolved::Problem(problem) if claim.is_none() => without_oxide::decide(cx, nodes, service, problem),
+            _ => Decision::working(),
+        };
+        return decision.with_steps(next.steps).with_steps(claim);
+    }
+    if parts.iter().any(Located::replaces_unwanted) {
+        parts.iter_mut().filter(|part| !part.is_wanted).for_each(|part| part.locations.clear());
+    }
+    let entries = entries(service, &parts);
+    let claim = Claim { unknown: service.claim.unknown.clone(), ..Claim::default() };
+    let mut claim = parts.iter().map(|part| &part.claim).chain(&next.claim_first).fold(claim, Claim::with);
+    if !(claim.owned.is_empty() && claim.borrowed.is_empty()) {
+        claim.class = service.record.load_balancer_class.clone().unwrap_or_default();
+    }
+    let (status, verdict) = with_served(publishing(service, &parts, &entries, claim.clone()), &parts, &next.findings);
+
+    let is_unsettled = parts.iter().any(|part| part.is_unsettled);
+    let is_served = parts.iter().any(Located::serves);
+    let has_gone_down =
+        !is_served && service.is_served() && parts.iter().any(|part| part.is_down() && !part.is_main_changing);
+    let is_urgent = has_gone_down || entries.iter().any(|entry| does_traffic_wait(service, entry));
     let is_published = status == *service.status();
     let status = if is_published { status } else { with_our_cluster(cx, status) };
     if !is_published && service.wait_after_overwrite(cx, &status) {
@@ -73,18 +123,37 @@ pub fn decide(cx: &Context, nodes: &NodeTable, frontend: &Frontend, outcome: Out
     }
     let write = match &next.claim_first {
         // The claim goes alone, unless that would repeat what no longer holds.
-        Some(_)
-            if !is_urgent && (!service.is_served() || locations.first().and_then(Location::served_by).is_some()) =>
-        {
-            let claim = Claim { ports: service.claim.ports.clone(), ..claim };
+        Some(_) if !is_urgent && (!service.is_served() || is_served) => {
+            let Claim { ports, published, group, .. } = service.claim.clone();
+            let claim = Claim { ports, published, group, ..claim };
             service.publish(cx, with_our_cluster(cx, claim.stored_in(service.status().clone())))
         }
         None if is_unsettled && !is_urgent => None,
-        _ => service.publish(cx, status).map(|write| announce_repair(nodes, frontend, &locations, write)),
+        _ => service.publish(cx, status).map(|write| match parts.iter().find_map(|part| part.repair.clone()) {
+            Some(message) => write.announcing(Reason::FloatingIPRepaired, message),
+            None => write,
+        }),
     };
     let is_done = is_published && !is_unsettled && next.claim_first.is_none();
     let verdict = if is_done { verdict } else { Verdict::Working };
     Decision { verdict, steps: next.steps, warnings: next.findings.warnings }.with_steps(write)
+}
+
+/// One write does for a whole change, unless traffic waits for a node entry, or clients are sent to a dead address.
+fn does_traffic_wait(service: &ServiceState, entry: &Entry) -> bool {
+    let location = entry.location;
+    let is_in_ingress = |ip| service.status().ips().any(|listed| listed == ip);
+    let is_dead = entry.is_withheld && location.problem.is_some_and(NodeProblem::stops_traffic);
+    let awaits_entry =
+        || !is_in_ingress(location.ip) || node_entry(service, entry).is_some_and(|ip| !is_in_ingress(ip));
+    (is_dead && is_in_ingress(location.ip))
+        || (service.lists(location.ip) && location.served_by().is_some() && awaits_entry())
+}
+
+fn node_entry(service: &ServiceState, entry: &Entry) -> Option<IpAddr> {
+    let location = entry.location;
+    let has_one = location.kind.takes_node_ports() && service.request.publishes_node_ip;
+    location.node.filter(|_| has_one && entry.names_node && !entry.is_withheld)?.ip(location.family())
 }
 
 /// Names our cluster in a claim that borrows. That is no reason for a write by itself, since earlier releases left it out.
@@ -96,35 +165,55 @@ fn with_our_cluster(cx: &Context, status: Status) -> Status {
     }
 }
 
-/// The floating IPs, then their holders' own addresses, which are the ones kube-proxy programs.
-fn desired_status(
-    service: &ServiceState,
-    locations: &[Location],
-    claim: Claim,
-    hindrance: Option<Problem>,
-    findings: &Findings,
-) -> (Status, Verdict) {
-    // While one node serves, the entry of another that is down would only hold its ports.
-    let is_any_served = locations.iter().any(|location| location.served_by().is_some());
-    let with_entry = locations.iter().filter(|location| !is_any_served || location.served_by().is_some());
-    let mut node_ips: Vec<_> = with_entry.filter_map(|location| location.node?.ip(location.family())).collect();
-    node_ips.dedup();
-    let entry = |ip: IpAddr, mode: &str| Ingress { ip: ip.to_string(), ip_mode: mode.to_owned() };
-    let floating = locations.iter().map(|location| entry(location.ip, "Proxy"));
-    let ingress = floating.chain(node_ips.iter().map(|&ip| entry(ip, "VIP"))).collect();
-    let ports = service.record.ports.iter().copied().filter(|_| !node_ips.is_empty()).take(Claim::MAX_PORTS).collect();
-    let status = Claim { ports, ..claim }.stored_in(Status { ingress, conditions: Vec::new() });
+/// The addresses, then the floating IPs' holders' own, which are the ones kube-proxy programs for those.
+fn publishing(service: &ServiceState, parts: &[Located], entries: &[Entry], mut claim: Claim) -> Status {
+    let ingress = |ip: IpAddr, mode: &str| Ingress { ip: ip.to_string(), ip_mode: mode.to_owned() };
+    let shown = entries.iter().filter(|entry| !entry.is_withheld).map(|entry| entry.location);
+    let mut ingress_list: Vec<_> =
+        shown.map(|at| ingress(at.ip, if at.kind == AddressKind::FloatingIp { "Proxy" } else { "VIP" })).collect();
+    for entry in entries.iter().filter_map(|entry| node_entry(service, entry)).map(|ip| ingress(ip, "VIP")) {
+        if !ingress_list.contains(&entry) {
+            ingress_list.push(entry);
+        }
+    }
+    let published = entries.iter().map(|Entry { index, location, names_node, .. }| Published {
+        index: *index,
+        kind: location.kind,
+        ip: location.ip,
+        holder: location.node.filter(|node| *names_node && node.ip(location.family()).is_some()).map(|node| node.id),
+    });
+    if published.clone().any(|address| address.holder.is_some()) {
+        claim.ports = service.record.ports.iter().copied().take(Claim::MAX_PORTS).collect();
+    }
+    let is_plain =
+        |entry: &Entry| entry.index == 0 && !entry.is_withheld && entry.location.kind == AddressKind::FloatingIp;
+    if !(service.request.publishes_node_ip && entries.iter().all(is_plain)) {
+        claim.published = published.collect();
+    }
+    if entries.iter().any(|entry| entry.location.is_anothers) {
+        claim.group = service.claim.group.clone();
+    } else if parts.iter().any(|part| part.is_wanted && !part.locations.is_empty()) {
+        claim.group = service.group().to_owned();
+    }
+    claim.stored_in(Status { ingress: ingress_list, conditions: Vec::new() })
+}
 
-    let Some(main) = locations.first().and_then(Location::served_by) else {
-        let Some(problem) = hindrance.or(findings.unmet.clone()) else {
-            let holder = locations.first().and_then(|main| main.node.zip(main.problem));
+fn with_served(status: Status, parts: &[Located], findings: &Findings) -> (Status, Verdict) {
+    if !parts.iter().any(Located::serves) {
+        let Some(problem) = parts.iter().find_map(|part| part.hindrance.clone()).or(findings.unmet.clone()) else {
+            let holder =
+                parts.iter().find_map(|part| part.locations.first()).and_then(|main| main.node.zip(main.problem));
             let cause = holder.map(|(node, problem)| describe(node, problem)).unwrap_or_default();
             let message = format!("{cause}the address is on its way to a node");
             return (with_condition(status, false, "Moving", message.clone()), Verdict::Blocked(message));
         };
         return (unserved(status, &problem), Verdict::Blocked(problem.message));
-    };
-    let message = format!("{SERVED_BY}{}", holders(main, locations));
+    }
+    let mut message =
+        format!("{SERVED_BY}{}", text::join(parts.iter().filter(|part| part.serves()).map(holders), " and node "));
+    if parts.iter().any(|part| part.is_paused) {
+        message += &format!(", and paused: nothing moves until {} is removed", annotations::PAUSED);
+    }
     match findings.unmet.clone() {
         None => (with_condition(status, true, "Attached", message), Verdict::Served),
         Some(Problem { message: unmet, .. }) => {
@@ -133,88 +222,10 @@ fn desired_status(
     }
 }
 
-fn holders(main: NodeState, locations: &[Location]) -> String {
-    let serving = || locations.iter().filter_map(|location| Some((location.served_by()?, location.family())));
-    match serving().all(|(node, _)| node.id == main.id) {
-        true => main.name().to_owned(),
-        false => text::join(serving().map(|(node, family)| format!("{} ({family})", node.name())), " and node "),
+fn holders(part: &Located) -> String {
+    let serving: Vec<_> = part.locations.iter().filter_map(|at| Some((at.served_by()?, at.family()))).collect();
+    match serving.iter().all(|(node, _)| node.id == serving[0].0.id) {
+        true => serving[0].0.name().to_owned(),
+        false => text::join(serving.iter().map(|(node, family)| format!("{} ({family})", node.name())), " and node "),
     }
-}
-
-fn with_condition(mut status: Status, is_served: bool, reason: &str, message: String) -> Status {
-    status.conditions.retain(|condition| condition.kind != SERVED);
-    status.conditions.push(Condition {
-        kind: SERVED.to_owned(),
-        status: if is_served { "True" } else { "False" }.to_owned(),
-        reason: reason.to_owned(),
-        message: text::message(message),
-    });
-    status
-}
-
-fn unserved(status: Status, problem: &Problem) -> Status {
-    with_condition(status, false, problem.reason.into(), problem.message.clone())
-}
-
-/// Says so if the write follows an address to a node that we did not put it on.
-fn announce_repair(nodes: &NodeTable, frontend: &Frontend, locations: &[Location], write: PlannedStep) -> PlannedStep {
-    let service = frontend.service;
-    let found = locations.iter().filter(|location| service.lists(location.ip)).find_map(|location| {
-        let (was, is) = (nodes.published(service.status(), location.family())?, location.node?);
-        (was.id != is.id && !frontend.history.has_placed_on(is.id)).then_some((was.name(), is.name()))
-    });
-    let Some((was, is)) = found else { return write };
-    let message = format!("Found the address on node {is} instead of {was}, and published it there");
-    write.announcing(Reason::FloatingIPRepaired, message)
-}
-
-pub fn holder_problem(node: NodeState, problem: NodeProblem, then: Problem) -> Problem {
-    Problem::new(then.reason, describe(node, problem) + &then.message)
-}
-
-/// A published address goes on serving without us, so its status stays unless Kubernetes shows that its holder is down.
-pub fn without_oxide(cx: &Context, nodes: &NodeTable, service: &ServiceState, problem: Problem) -> Decision {
-    // With `--node-ip` the Node may not list the published IP, but the condition names it.
-    let named = service.status().condition(SERVED).and_then(|served| {
-        let name = [SERVED_BY, "holder "]
-            .iter()
-            .find_map(|start| served.message.strip_prefix(start))?
-            .split([' ', ',', ':'])
-            .next()?;
-        nodes.get(cx.view.node(name)?.instance?)
-    });
-    let holder = service.status().node_ips().next().and_then(|ip| nodes.with_ip(ip)).or(named);
-    let is_about_oxide =
-        service.status().condition(SERVED).is_some_and(|served| served.reason == problem.reason.to_string());
-    let (problem, is_unserved) = match holder.and_then(|node| Some((node, holder_trouble(cx, service, node)?))) {
-        Some((node, trouble)) => (holder_problem(node, trouble, problem), true),
-        None => (problem, service.listed.is_empty() || is_about_oxide),
-    };
-    let write = is_unserved.then(|| service.publish(cx, unserved(service.status().clone(), &problem)));
-    Decision::blocked(problem).with_steps(write.flatten())
-}
-
-/// A write that goes before everything, and needs nothing from Oxide.
-pub fn urgent_write(cx: &Context, nodes: &NodeTable, service: &ServiceState) -> Option<PlannedStep> {
-    let lacks_finalizer = !service.record.has_finalizer();
-    withdrawal(cx, nodes, service).or_else(|| lacks_finalizer.then(|| service.publish(cx, service.status().clone()))?)
-}
-
-/// A step to take back each node entry whose port is someone else's.
-fn withdrawal(cx: &Context, nodes: &NodeTable, service: &ServiceState) -> Option<PlannedStep> {
-    let conflict = |ip| match nodes.with_ip(ip) {
-        Some(node) => port_conflict(cx, nodes, service, node),
-        None => nodes
-            .ports
-            .clash(service, nodes.listener(ip))
-            .map(|(port, user)| format!("{port} on {ip} belongs to Service {user}")),
-    };
-    let cause = service.status().node_ips().find_map(conflict)?;
-    let mut status = service.status().clone();
-    status.ingress.retain(|entry| entry.node_ip().and_then(conflict).is_none());
-    let mut claim = service.claim.clone();
-    claim.ports.retain(|_| status.node_ips().next().is_some());
-    let message = format!("{cause}, so this Service is no longer published there; change the port or add a node");
-    let problem = Problem::new(Reason::PortConflict, message);
-    Some(service.publish(cx, unserved(claim.stored_in(status), &problem))?.announcing(problem.reason, problem.message))
 }

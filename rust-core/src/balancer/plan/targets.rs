@@ -5,7 +5,7 @@
 
 use super::addresses::AddressSet;
 use super::eligibility::Requirements;
-use super::frontend::Held;
+use super::held::Held;
 use super::nodes::NodeState;
 use super::placement::{self, Placement};
 

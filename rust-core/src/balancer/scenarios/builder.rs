@@ -1,5 +1,6 @@
 //! Builds the planner's input.
 
+use std::collections::HashMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -7,24 +8,36 @@ use oxide::types::InstanceState;
 use tokio::runtime::{Builder, EnterGuard, Runtime};
 use uuid::Uuid;
 
+use crate::balancer::model::health::{Answer, Probe};
 use crate::balancer::model::memory::Memory;
-use crate::balancer::model::step::FrontendId;
+
 use crate::base::clock::Moment;
 use crate::base::mark::{Mark, UPSTREAM};
 use crate::base::naming;
-use crate::base::net::{Family, Port};
+use crate::base::net::{AddressKind, Family, Port};
 use crate::cluster::{
     CLEANUP_FINALIZER, Change, EndpointRecord, Ingress, NodeAddress, NodeRecord, Readiness, ServiceRecord, SliceRecord,
     View,
 };
 use crate::config::{Config, Settings};
-use crate::inventory::{Address, Attachment, Instance, Inventory, Nic, Pool};
+use crate::inventory::{Address, AntiAffinityGroup, Attachment, Instance, Inventory, Nic, Pool};
 use crate::rack::Fault;
 
 pub const CLUSTER: &str = "this-cluster";
 
 /// Each pool's name, and the start of its addresses.
-pub const POOLS: [(&str, &str); 3] = [("default", "203.0.113."), ("internal", "192.0.2."), ("six", "2001:db8::")];
+pub const POOLS: [(&str, &str); 6] = [
+    ("default", "203.0.113."),
+    ("internal", "192.0.2."),
+    ("six", "2001:db8::"),
+    ("routed", "198.18.0."),
+    ("routed-internal", "198.18.1."),
+    ("routed-six", "2001:db8:1::"),
+];
+
+pub fn kind_of(pool: &str) -> AddressKind {
+    if pool.starts_with("routed") { AddressKind::ExternalSubnet } else { AddressKind::FloatingIp }
+}
 
 /// What Oxide does with a call in place of carrying it out.
 #[derive(Clone, Copy)]
@@ -43,6 +56,11 @@ pub struct Scenario {
     pub troubles: Vec<(String, Trouble)>,
     /// The IPs of addresses that show an instance while their attach has not finished.
     pub unfinished: Vec<String>,
+    /// By node name. Others are healthy.
+    pub answers: HashMap<String, Answer>,
+    /// What the last plan asked for.
+    pub probes: Vec<Probe>,
+    pub is_dry_run: bool,
     serial: u32,
     clock: &'static Runtime,
     _on_clock: EnterGuard<'static>,
@@ -69,6 +87,9 @@ impl Scenario {
             memory: Memory::default(),
             troubles: Vec::new(),
             unfinished: Vec::new(),
+            answers: HashMap::new(),
+            probes: Vec::new(),
+            is_dry_run: false,
             serial: 0,
             clock,
             _on_clock: on_clock,
@@ -99,14 +120,21 @@ impl Scenario {
     }
 
     pub fn wait(&mut self, seconds: u64) -> &mut Self {
-        self.clock.block_on(tokio::time::advance(Duration::from_secs(seconds)));
+        self.advance(Duration::from_secs(seconds))
+    }
+
+    pub fn advance(&mut self, span: Duration) -> &mut Self {
+        self.clock.block_on(tokio::time::advance(span));
         self
     }
 
     /// The controller starts again, and remembers nothing.
     pub fn restart(&mut self) -> &mut Self {
         self.memory = Memory::default();
-        (self.inventory.instances.listed, self.inventory.addresses.listed) = (None, None);
+        self.inventory.instances.listed = None;
+        for kind in AddressKind::ALL {
+            (self.inventory.addresses[kind].listed, self.inventory.addresses[kind].tried) = (None, None);
+        }
         self.inventory.opened = Moment::now();
         self
     }
@@ -129,7 +157,7 @@ impl Scenario {
     /// The steps that were hanging end, as if Oxide had rolled them back.
     pub fn give_up_calls(&mut self) -> &mut Self {
         for service in self.view.services() {
-            self.memory.history_mut(FrontendId::of_service(&service.record.uid)).running.clear();
+            self.memory.history_mut(&service.record.uid).running.clear();
         }
         self
     }
@@ -190,6 +218,18 @@ impl Scenario {
 
     pub fn ready(&mut self, name: &str, ready: Readiness) -> &mut Self {
         self.node(name, |node| node.ready = ready)
+    }
+
+    pub fn answer(&mut self, node: &str, answer: Answer) -> &mut Self {
+        self.answers.insert(node.into(), answer);
+        self
+    }
+
+    /// Puts these nodes' instances in an anti-affinity group with the policy `fail`.
+    pub fn keep_apart(&mut self, nodes: &[&str]) -> &mut Self {
+        let group = AntiAffinityGroup { is_strict: true, instances: nodes.iter().map(|node| id(node)).collect() };
+        self.inventory.anti_affinity = Some((Moment::now(), vec![group]));
+        self
     }
 
     pub fn cordon(&mut self, name: &str) -> &mut Self {
@@ -267,6 +307,8 @@ impl Scenario {
     pub fn add_address(&mut self, name: &str, ip: &str, description: &str, holder: Option<&str>) -> &mut Self {
         let (pool, _) = POOLS.iter().find(|(_, start)| ip.starts_with(start)).unwrap();
         let address = Address {
+            kind: kind_of(pool),
+            is_single: true,
             id: id(&format!("{name} {ip}")),
             name: name.into(),
             description: description.into(),
@@ -278,16 +320,16 @@ impl Scenario {
             created: Moment::now(),
             modified: self.next().into(),
         };
-        self.inventory.addresses.update(address.id, Some(address), Moment::now());
+        self.inventory.addresses.put(address, Moment::now());
         self
     }
 
     /// Changes a floating IP in Oxide's console. `None` deletes it.
     pub fn address(&mut self, ip: &str, change: impl FnOnce(Address) -> Option<Address>) -> &mut Self {
         let address = self.inventory.addresses.values().find(|address| address.ip.to_string() == ip).unwrap().clone();
-        let key = address.id;
+        let (key, kind) = (address.id, address.kind);
         let changed = change(address).map(|address| Address { mark: Mark::parse(&address.description), ..address });
-        self.inventory.addresses.update(key, changed, Moment::now());
+        self.inventory.addresses[kind].update(key, changed, Moment::now());
         self
     }
 
@@ -331,9 +373,11 @@ impl Scenario {
         })
     }
 
-    pub fn pool(name: &str) -> Option<Pool> {
-        let (_, start) = POOLS.iter().find(|(known, _)| *known == name)?;
-        Some(Pool { id: id(name), family: if start.contains(':') { Family::V6 } else { Family::V4 } })
+    pub fn pool(kind: AddressKind, reference: &str) -> Option<Pool> {
+        let is_it = |name: &str| kind_of(name) == kind && (name == reference || id(name).to_string() == reference);
+        let (name, start) = POOLS.iter().find(|(name, _)| is_it(name))?;
+        let family = if start.contains(':') { Family::V6 } else { Family::V4 };
+        Some(Pool { id: id(name), name: name.to_string(), family, is_default: !name.ends_with("internal") })
     }
 }
 
@@ -350,6 +394,19 @@ pub fn annotated(key: &str, value: &str) -> impl FnOnce(&mut ServiceRecord) {
 
 pub fn dual_stack(policy: &str) -> impl FnOnce(&mut ServiceRecord) {
     move |service| (service.ip_families, service.ip_family_policy) = (vec![Family::V4, Family::V6], policy.into())
+}
+
+pub fn routed(service: &mut ServiceRecord) {
+    annotated("address-mode", "routed")(service);
+}
+
+/// Several annotations, as `key=value` with spaces between.
+pub fn with(annotations: &str) -> impl FnOnce(&mut ServiceRecord) {
+    move |service| {
+        for (key, value) in annotations.split(' ').filter_map(|pair| pair.split_once('=')) {
+            annotated(key, value)(service);
+        }
+    }
 }
 
 pub fn local(service: &mut ServiceRecord) {

@@ -4,7 +4,16 @@
 //! In a status, `a` stands for that node's IPv4 address and `a/v6` for its IPv6 address.
 
 mod placement;
+mod look_ahead;
 mod failover;
+mod health;
+mod cut_offs;
+mod by_hand;
+mod routed;
+mod counts;
+mod sharing;
+mod classes;
+mod teams;
 mod ownership;
 mod restore;
 mod copies;

@@ -77,7 +77,7 @@ fn an_address_outside_the_cluster_is_not_borrowed() {
 fn another_services_address_is_not_borrowed() {
     let mut s = Scenario::served();
     assert_snapshot!(s.add_service("shop", annotated("floating-ip", "203.0.113.1")).plan(), @r"
-    shop: Warning FloatingIPUnavailable: floating IP k8s-web-app (203.0.113.1) serves Service web/app; free it there, or ask for another
+    shop: Warning FloatingIPUnavailable: floating IP k8s-web-app (203.0.113.1) serves Service web/app; free it there, or ask for another, or give both the same oxide.computer/share-address
     shop: publish [] not served: FloatingIPUnavailable
     ");
 }

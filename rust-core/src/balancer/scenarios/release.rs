@@ -84,7 +84,7 @@ fn another_clusters_address_is_no_orphan() {
 #[test]
 fn a_finalizer_that_was_dropped_is_put_back() {
     let mut s = Scenario::served();
-    assert_snapshot!(s.service("app", |service| service.finalizers.clear()).plan(), @"app: restore the finalizer");
+    assert_snapshot!(s.service("app", |service| service.finalizers.clear()).plan(), @"app: add the finalizer service.kubernetes.io/load-balancer-cleanup");
 }
 
 #[test]

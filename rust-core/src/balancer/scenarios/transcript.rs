@@ -6,14 +6,15 @@ use oxide::types::InstanceState;
 use uuid::Uuid;
 
 use super::builder::{POOLS, Scenario, Trouble, id};
+use crate::balancer::model::health::Answer;
 use crate::balancer::model::output::{Plan, Read};
-use crate::balancer::model::step::{Allocator, Operation, PlannedStep, Step};
+use crate::balancer::model::step::{Operation, PlannedStep, Step};
 use crate::balancer::plan::{self, Input};
 use crate::base::clock::Moment;
-use crate::base::net::Family;
+use crate::base::net::AddressKind;
 use crate::cluster::events::{Event, Reason};
-use crate::cluster::{CLEANUP_FINALIZER, SERVED, Status};
-use crate::inventory::{Address, Table};
+use crate::cluster::{SERVED, Status};
+use crate::inventory::{Address, Allocator, Table};
 use crate::rack::{Fault, RackError};
 
 const MAX_ROUNDS: usize = 50;
@@ -31,6 +32,13 @@ impl Scenario {
                     warned.push(warning);
                 }
             }
+            for risk in
+                plan.risks.iter().map(|risk| format!("{}: Risk {}: {}\n", risk.service, risk.check, risk.message))
+            {
+                if !transcript.contains(&risk) {
+                    transcript += &risk;
+                }
+            }
             let has_read = plan.reads.iter().filter(|read| self.read(read)).count() > 0;
             if plan.steps.is_empty() && !has_read {
                 assert!(self.plan_once().steps.is_empty(), "planning again gave more steps after:\n{transcript}");
@@ -45,6 +53,24 @@ impl Scenario {
         panic!("the plan never converges:\n{transcript}");
     }
 
+    /// Lets time pass, with health checks answered and a plan after each round of them.
+    pub fn run_for(&mut self, seconds: u64) -> String {
+        let (mut lines, period) = (Vec::<String>::new(), self.config.settings.health_check.period);
+        for round in 0..seconds * 1000 / period.as_millis() as u64 {
+            for probe in self.memory.health.wanted().collect::<Vec<_>>() {
+                let answer = self.answers.get(&self.name(probe.instance)).copied().unwrap_or(Answer::Healthy);
+                self.memory.health.record(probe, answer, Moment::now(), &self.config.settings);
+            }
+            let time = (period * (round as u32 + 1)).as_secs_f32();
+            for line in self.advance(period).plan().lines().filter(|&line| line != "nothing") {
+                if !(line.contains("Warning") && lines.iter().any(|known| known.ends_with(line))) {
+                    lines.push(format!("{time} s: {line}"));
+                }
+            }
+        }
+        if lines.is_empty() { "nothing".to_owned() } else { lines.join("\n") }
+    }
+
     fn plan_once(&mut self) -> Plan {
         self.inventory.confirm(&self.view);
         let now = Moment::now();
@@ -56,10 +82,13 @@ impl Scenario {
             memory: &self.memory,
             firewall: &Default::default(),
             now,
+            is_dry_run: self.is_dry_run,
         });
+        self.probes = plan.probes.iter().copied().collect();
         self.memory.reserve(&mut plan, &self.view, now);
         for service in self.view.services().cloned().collect::<Vec<_>>() {
-            if service.record.deleting && self.memory.released.contains(&service.record.uid) {
+            let is_free = service.record.finalizers.is_empty() || self.memory.released.contains(&service.record.uid);
+            if service.record.deleting && is_free {
                 self.lose_service(&service.record.name);
             }
         }
@@ -71,10 +100,12 @@ impl Scenario {
         match (self.trouble(&format!("read {read:?}")), read) {
             (None, _) => {}
             (Some(Trouble::Fails(fault)), Read::Instances) => return fail(&mut self.inventory.instances, fault),
-            (Some(Trouble::Fails(fault)), Read::Addresses) => return fail(&mut self.inventory.addresses, fault),
-            (Some(Trouble::Fails(fault)), Read::Pool(name)) => {
+            (Some(Trouble::Fails(fault)), Read::Addresses(kind)) => {
+                return fail(&mut self.inventory.addresses[*kind], fault);
+            }
+            (Some(Trouble::Fails(fault)), Read::Pool(kind, name)) => {
                 let failed = (Moment::now(), Err(RackError::new(fault, "no answer")));
-                return self.inventory.pools.insert(name.clone(), failed).is_none();
+                return self.inventory.pools.insert((*kind, name.clone()), failed).is_none();
             }
             _ => return false,
         }
@@ -84,35 +115,40 @@ impl Scenario {
             Read::Instances | Read::NewInstances => {
                 inventory.instances.replace(inventory.instances.values().map(|i| (i.id, i.clone())).collect(), now)
             }
-            Read::Addresses => {
-                inventory.addresses.replace(inventory.addresses.values().map(|a| (a.id, a.clone())).collect(), now)
+            Read::Addresses(kind) => {
+                inventory.addresses.replace(*kind, inventory.addresses[*kind].values().cloned().collect(), now)
             }
-            Read::Attachments(instance) => {
+            Read::Attachments(kind, instance) => {
                 let finished =
                     inventory.addresses.values().filter(|address| !self.unfinished.contains(&address.ip.to_string()));
                 let finished: Vec<_> = finished.map(|address| address.id).collect();
-                inventory.set_attachments(*instance, Some(&finished), now)
+                inventory.addresses.set_attachments(*kind, *instance, Some(&finished), now)
             }
             Read::Nics => {
                 for instance in inventory.instances.values().map(|instance| instance.id).collect::<Vec<_>>() {
                     inventory.set_nics(instance, inventory.nics(instance).unwrap().to_vec(), now);
                 }
             }
-            Read::Pool(name) => {
-                let pool = Self::pool(name).ok_or(RackError::new(Fault::NotFound, "no such pool"));
-                inventory.pools.insert(name.clone(), (now, pool));
+            Read::Pool(kind, name) => {
+                let pool = Self::pool(*kind, name).ok_or(RackError::new(Fault::NotFound, "no such pool"));
+                inventory.pools.insert((*kind, name.clone()), (now, pool));
             }
-            Read::DefaultPools => inventory.default_pools = Some((now, None)),
+            Read::DefaultPools(kind) => drop(inventory.default_pools.insert(*kind, (now, None))),
+            Read::AntiAffinity => inventory.anti_affinity.get_or_insert((now, Vec::new())).0 = now,
         }
         true
     }
 
     fn carry_out(&mut self, planned: &PlannedStep) -> Vec<String> {
         let (mut lines, step) = (Vec::new(), &planned.step);
-        if let Step::Publish { status, restores_finalizer, .. } = step {
-            if *restores_finalizer {
-                self.service(&planned.service.name, |service| service.finalizers.push(CLEANUP_FINALIZER.into()));
-                lines.push("restore the finalizer".to_owned());
+        if let Step::Publish { status, finalizer, drop_finalizers, .. } = step {
+            if let Some(finalizer) = *finalizer {
+                self.service(&planned.service.name, |service| service.finalizers.push(finalizer.into()));
+                lines.push(format!("add the finalizer {finalizer}"));
+            }
+            for finalizer in drop_finalizers {
+                self.service(&planned.service.name, |service| service.finalizers.retain(|other| other != finalizer));
+                lines.push(format!("remove the finalizer {finalizer}"));
             }
             self.memory.note_written(&planned.service.uid, status);
             let before = self.record(&planned.service.name).status;
@@ -122,7 +158,7 @@ impl Scenario {
         }
         for (operation, line) in self.calls(step) {
             let trouble = self.trouble(&line);
-            let history = self.memory.history_mut(planned.frontend());
+            let history = self.memory.history_mut(&planned.service.uid);
             if let (Step::Move { departure, .. }, Operation::Attach { address, instance }) = (step, operation) {
                 departure.iter().for_each(|departure| history.note_departure(address, departure, Moment::now()));
                 history.placed.insert(address, instance);
@@ -141,7 +177,7 @@ impl Scenario {
                 }
             }
         }
-        self.memory.history_mut(planned.frontend()).end(step);
+        self.memory.history_mut(&planned.service.uid).end(step);
         lines
     }
 
@@ -167,7 +203,9 @@ impl Scenario {
                     .chain([(attach, format!("attach {} to {node}{cause}", address.ip))])
                     .collect();
             }
-            Step::Allocate { name, allocator, .. } => format!("allocate {} as {name}", self.free_ip(*allocator)),
+            Step::Allocate { name, kind, allocator, .. } => {
+                format!("allocate {} as {name}", self.free_ip(*kind, *allocator))
+            }
             Step::UpdateMark { address, name, description } => {
                 let renaming = name.as_ref().map(|name| format!(", rename to {name}")).unwrap_or_default();
                 format!("mark {} {}{renaming}", address.ip, description.split_once("v=1 ").unwrap().1)
@@ -184,8 +222,8 @@ impl Scenario {
     fn take_effect(&mut self, step: &Step, operation: Operation) {
         let ip = |address: &Address| address.ip.to_string();
         match step {
-            Step::Allocate { name, description, allocator, .. } => {
-                self.add_address(name, &self.free_ip(*allocator), description, None)
+            Step::Allocate { name, description, kind, allocator, .. } => {
+                self.add_address(name, &self.free_ip(*kind, *allocator), description, None)
             }
             Step::UpdateMark { address, name, description } => self.address(&ip(address), |address| {
                 Some(Address {
@@ -206,11 +244,14 @@ impl Scenario {
         };
     }
 
-    fn free_ip(&self, allocator: Allocator) -> String {
+    fn free_ip(&self, kind: AddressKind, allocator: Allocator) -> String {
         let pool = match allocator {
             Allocator::Exact(ip) => return ip.to_string(),
-            Allocator::Pool(pool) => pool,
-            Allocator::Default(family) => id(if family == Family::V4 { "default" } else { "six" }),
+            Allocator::Pool(pool, _) => Self::pool(kind, &pool).unwrap().id,
+            Allocator::Default(family) => {
+                let mut pools = POOLS.iter().filter_map(|(name, _)| Self::pool(kind, name));
+                pools.find(|pool| pool.is_default && pool.family == family).unwrap().id
+            }
         };
         let (_, start) = POOLS.iter().find(|(name, _)| id(name) == pool).unwrap();
         let is_free = |ip: &String| self.inventory.addresses.values().all(|address| address.ip.to_string() != *ip);

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use super::lines::{Checks, Status};
+use crate::base::net::AddressKind;
 use crate::base::text;
 use crate::commands::question::HostPort;
 use crate::inventory::Session;
@@ -15,8 +16,14 @@ impl Checks {
         let view = shared.view.lock();
         let inventory = session.inventory.lock();
         let mut clashes: BTreeMap<_, BTreeSet<&str>> = BTreeMap::new();
-        for service in view.services().filter(|service| service.record.is_ours()) {
-            for address in inventory.addresses.values().filter(|address| service.listed.contains(&address.ip)) {
+        for service in view
+            .services()
+            .filter(|service| service.is_ours(&shared.config.settings) && service.request.publishes_node_ip)
+        {
+            for address in inventory.addresses[AddressKind::FloatingIp]
+                .values()
+                .filter(|address| service.listed.contains(&address.ip))
+            {
                 let Some(holder) = address.instance else { continue };
                 let node_ip = inventory.primary_nic(holder).and_then(|nic| nic.ip(address.family()));
                 let is_on_holder =

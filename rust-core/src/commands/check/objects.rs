@@ -10,7 +10,7 @@ use crate::base::clock::Moment;
 use crate::base::error::Result;
 use crate::base::net::Family;
 use crate::base::text;
-use crate::cluster::{Identity, NodeRecord, Service};
+use crate::cluster::{Identity, NodeRecord, Readiness, Service};
 use crate::commands::dry_run::DryRun;
 use crate::firewall;
 use crate::inventory::{Inventory, Session};
@@ -26,6 +26,9 @@ impl Checks {
             let subject = format!("{}/{}", warning.object.namespace, warning.object.name);
             self.add("service", &subject, Status::Warn, format!("{}: {}", warning.reason, warning.message));
         }
+        let mut risks = plan.risks.clone();
+        risks.dedup();
+        risks.into_iter().for_each(|risk| self.add(risk.check, &risk.service, Status::Warn, risk.message));
         self.firewall(shared, session, &plan).await?;
         if shared.config.settings.routes {
             for (node, cidr, obstacle) in RouteSnapshot::read(shared, session).await?.prospects(shared, session) {
@@ -57,10 +60,18 @@ impl Checks {
                 Err(error) => (Status::Fail, error.to_string()),
             };
             let has_node_ip = status == Status::Ok && !node.node_ip.is_empty();
-            match has_node_ip {
+            let (status, detail) = match has_node_ip {
                 true => nodes::metadata(shared, node.clone())
                     .await
                     .map_or_else(|error| (Status::Fail, error.message), |_| (status, detail)),
+                false => (status, detail),
+            };
+            let readiness = if node.ready == Readiness::False { "NotReady" } else { "not reporting" };
+            match status == Status::Ok && node.ready != Readiness::True {
+                true => (
+                    Status::Warn,
+                    format!("{detail}, but the Node is {readiness}, so it gets no address; see its kubelet"),
+                ),
                 false => (status, detail),
             }
         };
@@ -71,7 +82,7 @@ impl Checks {
 
     async fn firewall(&mut self, shared: &Shared, session: &Session, plan: &Plan) -> Result<()> {
         let mut services: Vec<Service> =
-            shared.view.lock().services().filter(|service| service.record.is_ours()).cloned().collect();
+            shared.view.lock().services().filter(|service| service.is_ours(&shared.config.settings)).cloned().collect();
         services.sort_by(|a, b| a.key.cmp(&b.key));
         let mut rules = BTreeMap::new();
         let began = Moment::now();
@@ -97,6 +108,9 @@ impl Checks {
                     }
                 };
                 let (status, detail) = match closed[..] {
+                    [] if is_planned => {
+                        (Status::Skip, format!("it has no address yet; its {family} ports would be open on {instance}"))
+                    }
                     [] => (Status::Ok, format!("its ports are open to its {family} clients on {instance}")),
                     _ => (
                         if is_planned { Status::Warn } else { Status::Fail },

@@ -1,13 +1,11 @@
 //! `check`: everything the controller depends on, a line each, with the remedy.
 
-use std::collections::BTreeSet;
-
 use serde_json::json;
 
 use super::lines::{Checks, Line, Status};
 use crate::base::text;
 use crate::cluster::access::{Permission, Purpose};
-use crate::cluster::annotations::Choice;
+
 use crate::commands::output::{Answer, table};
 use crate::commands::question::{Cluster, HostPort};
 use crate::inventory::Session;
@@ -130,48 +128,6 @@ impl Checks {
         }
         if self.0.len() == before {
             self.add("rbac", "", Status::Ok, "this identity has all the access that the controller uses");
-        }
-    }
-
-    async fn pools(&mut self, shared: &Shared, session: &Session) {
-        let configured = &shared.config.settings.default_pools;
-        let mut named: BTreeSet<String> = configured.iter().cloned().collect();
-        for service in shared.view.lock().services().filter(|service| service.record.is_ours()) {
-            if let Ok(Choice::Pools(pools)) = &service.request.choice {
-                named.extend(pools.iter().cloned());
-            }
-        }
-        for name in named {
-            match session.rack.pool(&name).await {
-                Ok(pool) if pool.pool_type == oxide::types::IpPoolType::Unicast => {
-                    self.add("pool", &name, Status::Ok, format!("IP{}", pool.ip_version))
-                }
-                Ok(_) => self.add("pool", &name, Status::Fail, "it is a multicast pool; name a unicast one"),
-                Err(error) => self.add(
-                    "pool",
-                    &name,
-                    Status::Fail,
-                    format!("{error}; correct the name, or link the pool to the silo"),
-                ),
-            }
-        }
-        if configured.is_empty() {
-            session.read_default_pools().await;
-            let families = session.inventory.lock().default_pools.clone().and_then(|(_, families)| families);
-            let (status, detail) = match families {
-                None => {
-                    (Status::Skip, "the silo's pools cannot be listed, which takes the silo viewer role".to_owned())
-                }
-                Some(families) if families.is_empty() => (
-                    Status::Fail,
-                    "the silo has no default pool; link one as its default, or set loadBalancers.defaultPool"
-                        .to_owned(),
-                ),
-                Some(families) => {
-                    (Status::Ok, format!("the silo has a default pool for {}", text::join(families, " and ")))
-                }
-            };
-            self.add("pool", "(default)", status, detail);
         }
     }
 }

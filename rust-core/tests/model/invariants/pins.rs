@@ -12,7 +12,7 @@ pub fn has_what_it_asks_for(world: &World, service: &ServiceRecord) -> bool {
     let families = service.ip_families.len();
     let wants_internal = families == 1 && service.annotations.get(POOL).is_some_and(|pool| pool == "internal");
     let is_plain = service.annotations.keys().all(|key| key == RETAIN || (key == POOL && wants_internal));
-    if !is_plain || !service.is_ours() || service.deleting || service.status.proxy_ips().count() != families {
+    if !is_plain || !service.is_unclassed() || service.deleting || service.status.proxy_ips().count() != families {
         return false;
     }
     let own: Vec<_> = addresses_of(world, service).collect();

@@ -108,7 +108,7 @@ fn service_problem(world: &World, service: &Service) -> Option<Problem> {
 fn leftover(world: &World) -> Option<Problem> {
     let leaving = world.services.values().map(|service| &service.record).filter(|record| record.has_finalizer());
     if let Some(stuck) =
-        leaving.filter(|record| record.deleting || !record.is_ours()).find(|record| !is_trapped(world, record))
+        leaving.filter(|record| record.deleting || !record.is_unclassed()).find(|record| !is_trapped(world, record))
     {
         return Some(("a Service keeps its finalizer", stuck.name.clone()));
     }

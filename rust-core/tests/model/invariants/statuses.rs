@@ -15,7 +15,7 @@ pub fn before_publish(world: &mut World, name: &str, status: &Status) {
         world.violate("11: served without a finished attach", name.to_owned());
     }
     let service = &world.services[name];
-    let is_live = service.record.is_ours() && !service.record.deleting;
+    let is_live = service.record.is_unclassed() && !service.record.deleting;
     let lost = service.record.status.proxy_ips().find(|ip| !status.proxy_ips().any(|kept| kept == *ip));
     let is_replaced = |old: &IpAddr| status.proxy_ips().any(|new| new.is_ipv4() == old.is_ipv4() && new != *old);
     let lost = lost.or(service.inherited.iter().copied().find(is_replaced));

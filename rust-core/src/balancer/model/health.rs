@@ -1,0 +1,138 @@
+//! What health checks have found, and when that counts against a node.
+
+use std::collections::{BTreeSet, HashMap};
+use std::net::IpAddr;
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use super::node_problem::NodeProblem;
+use crate::base::clock::Moment;
+use crate::config::Settings;
+
+/// A Service in the middle of a step asks for nothing, so a probe outlasts the last plan that wanted it.
+const WANTED_FOR: Duration = Duration::from_secs(5);
+const REMEMBERED_FOR: Duration = Duration::from_secs(600);
+
+/// A `/healthz` on one node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Probe {
+    pub instance: Uuid,
+    pub ip: IpAddr,
+    pub port: u16,
+    /// Tried instead for as long as no service proxy has answered.
+    pub kubelet_port: u16,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Healthy,
+    /// No service proxy answers, and the kubelet's port does.
+    KubeletOnly,
+    /// The service proxy answers with another status than 200.
+    Unhealthy,
+    Refused,
+    Silent,
+}
+
+#[derive(Clone, Copy)]
+pub struct Results {
+    pub answer: Answer,
+    /// When the latest probe began.
+    pub at: Moment,
+    /// When the first began of those that have passed, or failed, like the latest.
+    pub since: Moment,
+    misses: u32,
+    pub has_answered: bool,
+    pub has_proxy: bool,
+    /// When it last failed, having answered before.
+    pub last_failed: Option<Moment>,
+}
+
+impl Results {
+    pub fn passes(&self) -> bool {
+        matches!(self.answer, Answer::Healthy | Answer::KubeletOnly)
+    }
+
+    fn is_current(&self, settings: &Settings, now: Moment) -> bool {
+        self.at.plus(settings.health_check.period * 2 + Duration::from_secs(1)) > now
+    }
+}
+
+#[derive(Default)]
+pub struct Health {
+    results: HashMap<Probe, Results>,
+    /// When a plan last asked for each.
+    wanted: HashMap<Probe, Moment>,
+}
+
+impl Health {
+    pub fn want(&mut self, probes: BTreeSet<Probe>, now: Moment) {
+        self.wanted.extend(probes.into_iter().map(|probe| (probe, now)));
+        self.wanted.retain(|_, at| at.plus(WANTED_FOR) > now);
+        self.results.retain(|_, results| results.at.plus(REMEMBERED_FOR) > now);
+    }
+
+    pub fn wanted(&self) -> impl Iterator<Item = Probe> {
+        self.wanted.keys().copied()
+    }
+
+    pub fn is_wanted(&self, probe: Probe) -> bool {
+        self.wanted.get(&probe).is_some_and(|at| at.elapsed() < WANTED_FOR)
+    }
+
+    /// Returns whether a plan may come out differently for it.
+    pub fn record(&mut self, probe: Probe, answer: Answer, began: Moment, settings: &Settings) -> bool {
+        let known = self.latest(probe);
+        let previous = known.filter(|known| known.is_current(settings, began));
+        let has_proxy = matches!(answer, Answer::Healthy | Answer::Unhealthy) || known.is_some_and(|k| k.has_proxy);
+        let mut results = Results {
+            answer,
+            at: began,
+            since: began,
+            misses: if answer == Answer::Silent { previous.map_or(0, |previous| previous.misses) + 1 } else { 0 },
+            has_answered: has_proxy || answer == Answer::KubeletOnly || known.is_some_and(|known| known.has_answered),
+            has_proxy,
+            last_failed: known.and_then(|known| known.last_failed),
+        };
+        if let Some(previous) = previous.filter(|previous| previous.passes() == results.passes()) {
+            results.since = previous.since;
+        }
+        let is_failing = results.has_answered && !results.passes();
+        if is_failing {
+            results.last_failed = Some(began);
+        }
+        self.results.insert(probe, results);
+        is_failing || previous.is_none_or(|previous| previous.answer != answer)
+    }
+
+    /// However old.
+    pub fn latest(&self, probe: Probe) -> Option<Results> {
+        self.results.get(&probe).copied()
+    }
+
+    pub fn current(&self, probe: Probe, settings: &Settings, now: Moment) -> Option<Results> {
+        self.latest(probe).filter(|results| results.is_current(settings, now))
+    }
+
+    pub fn all_current(&self, settings: &Settings, now: Moment) -> impl Iterator<Item = (Probe, Results)> {
+        self.results.iter().filter(move |(_, results)| results.is_current(settings, now)).map(|(&p, &r)| (p, r))
+    }
+
+    /// Failures count only against a node that has answered before, and only while another node answers.
+    /// So nothing counts when it is the controller that is cut off, nor in the moments after that ends.
+    pub fn trouble(&self, probe: Probe, settings: &Settings, now: Moment) -> Option<NodeProblem> {
+        let own = self.current(probe, settings, now).filter(|own| own.has_answered && !own.passes())?;
+        let check = settings.health_check;
+        let is_proof = |(other, results): &(Probe, Results)| {
+            other.instance != probe.instance && results.passes() && results.at >= own.since.plus(check.period / 2)
+        };
+        let proven_since = self.all_current(settings, now).filter(is_proof).map(|(_, results)| results.since).min()?;
+        if own.misses >= check.threshold && proven_since.plus(check.period * (check.threshold - 1)) <= own.at {
+            return Some(NodeProblem::NodeNotAnswering);
+        }
+        let has_lasted = own.since.max(proven_since).plus(settings.settle_time) <= own.at;
+        (has_lasted && (own.misses == 0 || own.since.plus(check.period * check.threshold) <= own.at))
+            .then_some(NodeProblem::ProxyUnhealthy)
+    }
+}

@@ -1,0 +1,151 @@
+//! What `loadBalancers.access` gives a Service's namespace.
+
+use super::context::Context;
+use super::findings::{Findings, Unresolved};
+use super::frontend::Frontend;
+use super::held::Held;
+use super::ownership::AddressOwners;
+use super::pools::{self, NamedPool};
+use super::service::ServiceState;
+use crate::balancer::model::step::Step;
+use crate::base::net::AddressKind;
+use crate::base::text;
+use crate::cluster::annotations;
+use crate::cluster::events::Reason;
+use crate::config::access::AccessRule;
+use crate::inventory::{Address, Allocator};
+
+/// Counts each namespace's addresses. Retained ones count, and one that is being replaced does not.
+pub fn count_quotas<'a>(cx: &Context<'a>, owners: &mut AddressOwners<'a>, frontends: &[Frontend<'a>]) {
+    if cx.settings.access.is_empty() {
+        return;
+    }
+    for frontend in frontends {
+        let made = frontend.steps().filter_map(|step| match step {
+            Step::Allocate { allocator, .. } => Some(allocator.family()),
+            _ => None,
+        });
+        let mut families: Vec<_> = frontend.held.iter().map(|held| held.address.family()).chain(made).collect();
+        families.sort();
+        families.dedup();
+        *owners.quota_used.entry(&frontend.service.known.record.namespace).or_default() += families.len();
+    }
+    for address in cx.inventory.addresses.values() {
+        let mark = address.mark.as_ref().filter(|mark| mark.retain && owners.clusters.may_be_ours(cx, &mark.cluster));
+        if let Some(mark) = mark.filter(|_| owners.user(address).is_none()) {
+            *owners.quota_used.entry(mark.namespace()).or_default() += 1;
+        }
+    }
+}
+
+pub struct Access<'a, 'p> {
+    cx: &'p Context<'a>,
+    namespace: &'a str,
+    rules: Vec<&'a AccessRule>,
+    used: usize,
+}
+
+impl<'a, 'p> Access<'a, 'p> {
+    /// `None` while there are no rules, and so no limits.
+    pub fn of(cx: &'p Context<'a>, owners: &AddressOwners, service: &ServiceState<'a>) -> Option<Self> {
+        let namespace = service.known.record.namespace.as_str();
+        let rules = cx.settings.access.iter().filter(|rule| rule.applies_to(namespace)).collect();
+        let used = owners.quota_used.get(namespace).copied().unwrap_or(0);
+        (!cx.settings.access.is_empty()).then_some(Self { cx, namespace, rules, used })
+    }
+
+    fn denied(&self, what: String, remedy: &str) -> Unresolved {
+        let message = format!("loadBalancers.access does not give namespace {} {what}; {remedy}", self.namespace);
+        Unresolved::problem(Reason::AccessDenied, message)
+    }
+
+    /// A rule's pool that does not exist for this kind is the other kind's.
+    fn pools(&self, kind: AddressKind) -> Result<Vec<NamedPool>, Unresolved> {
+        let found: Vec<_> = self.pool_names().map(|name| pools::look_up(self.cx, kind, name)).collect();
+        let mut pools = Vec::new();
+        for pool in found {
+            match pool.ok_or(Unresolved::Waiting)? {
+                Ok(pool) => pools.push(pool),
+                Err(error) if error.fault.is_transient() => return Err(Unresolved::unlisted(Some(error.to_string()))),
+                Err(_) => {}
+            }
+        }
+        Ok(pools)
+    }
+
+    fn pool_names(&self) -> impl Iterator<Item = &'a String> {
+        self.rules.iter().flat_map(|rule| &rule.pools)
+    }
+
+    fn lists(&self, address: &Address) -> bool {
+        self.rules.iter().any(|rule| rule.gives_ip(address.ip) || rule.names(&address.name, address.id))
+    }
+
+    /// The most generous rule counts.
+    fn quota(&self) -> Option<usize> {
+        self.rules.iter().map(|rule| rule.max_addresses).try_fold(0, |most, quota| Some(most.max(quota?)))
+    }
+
+    /// Counts one more address against the quota, if there is room for it.
+    pub fn take_one(&mut self) -> Result<(), Unresolved> {
+        if let Some(quota) = self.quota().filter(|&quota| self.used >= quota) {
+            let remedy = "delete a Service or a retained address, or raise maxAddresses";
+            return Err(self.denied(format!("another address, with a quota of {quota}"), remedy));
+        }
+        self.used += 1;
+        Ok(())
+    }
+
+    pub fn may_allocate(&self, kind: AddressKind, allocator: Allocator) -> Result<(), Unresolved> {
+        let is_given = match allocator {
+            Allocator::Exact(ip) => self.rules.iter().any(|rule| rule.gives_ip(ip)),
+            Allocator::Default(family) => {
+                self.pools(kind)?.iter().any(|pool| pool.is_default && pool.family == Some(family))
+            }
+            Allocator::Pool(reference, _) if self.pool_names().any(|name| **name == *reference) => true,
+            Allocator::Pool(reference, _) => {
+                let asked = pools::look_up(self.cx, kind, &reference).ok_or(Unresolved::Waiting)?.ok();
+                let id = asked.and_then(|pool| pool.id);
+                id.is_some() && self.pools(kind)?.iter().any(|pool| pool.id == id)
+            }
+        };
+        let remedy = || match text::first_few(self.pool_names()) {
+            names if names.is_empty() => "ask the cluster's operator for a rule".to_owned(),
+            names => format!("set {} to one of its pools: {names}", annotations::POOL),
+        };
+        if is_given { Ok(()) } else { Err(self.denied(allocator.describe(kind), &remedy())) }
+    }
+
+    /// Being in one of its pools is not enough, since that address may be anyone's.
+    pub fn may_borrow(&self, address: &Address) -> Result<(), Unresolved> {
+        match address.mark.as_ref().filter(|mark| mark.retain) {
+            Some(mark) if mark.namespace() != self.namespace => Err(self
+                .denied(format!("{address}, which is retained for namespace {}", mark.namespace()), "ask for another")),
+            None if !self.lists(address) => {
+                Err(self.denied(address.to_string(), "ask for another, or have it added to a rule's addresses"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Tighter rules take nothing away.
+    pub fn warn_of(&self, held: Held, findings: &mut Findings) {
+        let address = held.address;
+        let is_in_pools = || match self.pools(address.kind) {
+            Ok(pools) => pools.iter().any(|pool| pool.has(address) || pool.id.is_none()),
+            Err(_) => true,
+        };
+        let is_given =
+            if held.is_borrowed() { self.may_borrow(address).is_ok() } else { self.lists(address) || is_in_pools() };
+        let what = match self.quota().filter(|&quota| self.used > quota) {
+            _ if !is_given => address.to_string(),
+            Some(quota) => format!("as many addresses as it has, with a quota of {quota}"),
+            None => return,
+        };
+        if let Unresolved::Problem(problem) =
+            self.denied(what, "this Service keeps what it has, but could not get it again")
+        {
+            findings.warnings.push(problem);
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Notices when publishing a node's IP is what takes that node down.
+//!
+//! Some service proxies cut off a node whose IP is in a status. A failover then heals it, and cuts off the next.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use super::context::Context;
+use super::findings::Problem;
+use super::nodes::{NodeState, NodeTable};
+use super::ports::SAFE_MODES;
+use super::service::{Phase, ServiceState};
+use crate::balancer::model::cut_offs::{CutOffs, Sign, Stage};
+use crate::base::clock::Moment;
+use crate::cluster::Readiness;
+use crate::cluster::events::Reason;
+
+const EVIDENCE_LASTS: Duration = Duration::from_secs(900);
+const WITHHELD_FOR: Duration = Duration::from_secs(3600);
+
+struct Limits {
+    /// From publishing a node to losing it.
+    onset: Duration,
+    /// From withdrawing it to having it back. A trial delays a real failover by this much.
+    recovery: Duration,
+    /// How many nodes must have come back that way before the next gets a trial.
+    recoveries: usize,
+}
+
+/// A link that is cut and mended looks the same to a health check, so that takes more evidence.
+fn limits(sign: Sign) -> Limits {
+    let seconds = Duration::from_secs;
+    match sign {
+        Sign::Unknown => Limits { onset: seconds(90), recovery: seconds(45), recoveries: 1 },
+        Sign::HealthCheck => Limits { onset: seconds(2), recovery: seconds(5), recoveries: 3 },
+    }
+}
+
+pub fn advance(cx: &Context, nodes: &NodeTable, services: &[ServiceState]) -> CutOffs {
+    let before = &cx.memory.cut_offs;
+    let entries =
+        services.iter().filter(|s| s.phase == Phase::Active).flat_map(|service| service.status().programmed_ips());
+    let published: HashSet<_> = entries.filter_map(|ip| Some(nodes.with_ip(ip)?.id)).collect();
+    let mut recoveries = before.recoveries.clone();
+    recoveries.retain(|(_, at)| at.plus(EVIDENCE_LASTS) > cx.now);
+    let mut stages: HashMap<_, _> = before.stages.clone().unwrap_or_default();
+    for &id in &published {
+        stages.entry(id).or_insert(Stage::Published(before.stages.as_ref().map(|_| cx.now)));
+    }
+    let mut in_order: Vec<_> = stages.into_iter().collect();
+    in_order.sort_by_key(|(_, stage)| !matches!(stage, Stage::Lost(..)));
+    let next = in_order.into_iter().filter_map(|(id, stage)| {
+        Some((id, next_stage(cx, nodes.get(id)?, stage, published.contains(&id), &mut recoveries)?))
+    });
+    CutOffs { stages: Some(next.collect()), recoveries }
+}
+
+fn next_stage(
+    cx: &Context,
+    node: NodeState,
+    stage: Stage,
+    is_published: bool,
+    recoveries: &mut Vec<(Sign, Moment)>,
+) -> Option<Stage> {
+    let unsuspected = is_published.then_some(Stage::Published(None));
+    let changed = node.instance.and_then(|instance| instance.state_change_seen);
+    let has_other_cause =
+        |since: Moment| !node.is_up() || changed > Some(since) || node.known.record.ready == Readiness::False;
+    match stage {
+        Stage::Published(Some(at)) if is_published && !has_other_cause(at) => match loss(cx, node) {
+            Some((sign, since)) if since > at && since <= at.plus(limits(sign).onset) => {
+                let has_evidence = recoveries.iter().filter(|(by, _)| *by == sign).count() >= limits(sign).recoveries;
+                Some(if has_evidence { Stage::OnTrial(sign, cx.now) } else { Stage::Lost(sign, cx.now) })
+            }
+            _ if at.plus(limits(Sign::Unknown).onset) > cx.now => Some(stage),
+            _ => unsuspected,
+        },
+        Stage::Published(_) => unsuspected,
+        Stage::Lost(_, at) | Stage::OnTrial(_, at) | Stage::Withheld(at) if has_other_cause(at) => unsuspected,
+        Stage::Lost(sign, at) => match (is_back(cx, node), is_published) {
+            (false, true) => Some(Stage::Lost(sign, cx.now)),
+            (false, false) => cx.wait_until(at.plus(limits(sign).recovery)).then_some(stage),
+            (true, true) => unsuspected,
+            (true, false) => {
+                recoveries.push((sign, cx.now));
+                None
+            }
+        },
+        Stage::OnTrial(..) if is_back(cx, node) => unsuspected.or(Some(Stage::Withheld(cx.now))),
+        Stage::OnTrial(sign, at) if cx.wait_until(at.plus(limits(sign).recovery)) => Some(stage),
+        Stage::OnTrial(..) => {
+            recoveries.clear();
+            unsuspected
+        }
+        Stage::Withheld(at) => (loss(cx, node).is_none() && cx.wait_until(at.plus(WITHHELD_FOR))).then_some(stage),
+    }
+}
+
+/// What shows the node to be lost, and since when.
+fn loss(cx: &Context, node: NodeState) -> Option<(Sign, Moment)> {
+    let health = &cx.memory.health;
+    let mut own = health.all_current(cx.settings, cx.now).filter(|(probe, _)| probe.instance == node.id);
+    let failed = own.find(|&(probe, _)| health.trouble(probe, cx.settings, cx.now).is_some());
+    let is_unknown = node.known.record.ready == Readiness::Unknown;
+    (failed.map(|(_, results)| (Sign::HealthCheck, results.since)))
+        .or(is_unknown.then_some((Sign::Unknown, node.known.readiness_since)))
+}
+
+fn is_back(cx: &Context, node: NodeState) -> bool {
+    let mut own = cx.memory.health.all_current(cx.settings, cx.now).filter(|(probe, _)| probe.instance == node.id);
+    node.known.record.ready == Readiness::True && own.all(|(_, results)| results.passes() || !results.has_answered)
+}
+
+pub fn problem(holder: NodeState) -> Problem {
+    let message = format!(
+        "holders, now node {}, were lost one after another just after their IPs were published, as under IPVS, kube-router, Antrea's proxyAll and Cilium 1.19.0 to 1.19.4, so that IP is withdrawn and the address stays; {SAFE_MODES}",
+        holder.name()
+    );
+    Problem::new(Reason::HoldersCutOff, message)
+}

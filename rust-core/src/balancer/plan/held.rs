@@ -1,0 +1,72 @@
+//! An address, and the right by which a Service has it.
+
+use super::service::ServiceState;
+use crate::balancer::model::step::Subject;
+use crate::cluster::Claim;
+use crate::inventory::Address;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ownership {
+    /// It bears the Service's mark.
+    Owned,
+    /// Upstream made it for this Service.
+    Adopted,
+    /// An earlier Service of this name left it.
+    Reclaimed,
+    /// We made it, and someone erased the mark.
+    Erased,
+    Borrowed,
+    /// The user's own, which upstream served because of its name. It is borrowed, and kept though nothing asks for it.
+    Unasked,
+}
+
+#[derive(Clone, Copy)]
+pub struct Held<'a> {
+    pub address: &'a Address,
+    pub ownership: Ownership,
+}
+
+impl Held<'_> {
+    pub fn needs_mark(&self) -> bool {
+        self.ownership != Ownership::Owned && !self.is_borrowed()
+    }
+
+    pub fn is_borrowed(&self) -> bool {
+        matches!(self.ownership, Ownership::Borrowed | Ownership::Unasked)
+    }
+
+    /// Enters a borrowed address, which bears no mark, in a claim.
+    pub fn record_in(&self, claim: &mut Claim, service: &ServiceState) {
+        claim.borrowed.insert(self.address.id);
+        claim.instances.extend(self.address.instance);
+        if self.ownership == Ownership::Unasked {
+            claim.unasked.insert(self.address.id);
+            if self.is_as_adopted(service) {
+                claim.adopted = service.request.spec_digest.clone();
+            }
+        }
+    }
+
+    /// Whether it is from upstream, and the spec fields that upstream ignores have not been edited since.
+    pub fn is_as_adopted(&self, service: &ServiceState) -> bool {
+        let digest = &service.request.spec_digest;
+        match self.ownership {
+            Ownership::Adopted => true,
+            Ownership::Unasked => service.claim.unasked.is_empty() || service.claim.adopted == *digest,
+            _ => self.address.mark.as_ref().is_some_and(|mark| mark.adopted == *digest),
+        }
+    }
+
+    pub fn subject(&self) -> Subject {
+        Subject::Address(self.address.id)
+    }
+
+    pub fn stands_in_for_one_of(&self, others: &[Held]) -> bool {
+        let earlier = self.address.mark.as_ref().and_then(|mark| mark.instead_of);
+        others.iter().any(|other| Some(other.address.id) == earlier)
+    }
+
+    pub fn is_among(&self, others: &[Held]) -> bool {
+        others.iter().any(|other| other.address.id == self.address.id)
+    }
+}

@@ -1,0 +1,58 @@
+//! Warns, once for each pair, of floating IPs from two pools on one node.
+
+use std::collections::{BTreeMap, HashSet};
+
+use uuid::Uuid;
+
+use super::context::Context;
+use super::nodes::NodeTable;
+use super::ownership::AddressOwners;
+use crate::balancer::model::output::Read;
+use crate::base::net::AddressKind::FloatingIp;
+use crate::cluster::events::{Event, Reason};
+use crate::inventory::Address;
+
+pub fn warnings(cx: &Context, nodes: &NodeTable, owners: &AddressOwners) -> Vec<Event> {
+    // The oldest address of each pool stands for it, so that the Warning stays the same.
+    let mut oldest: BTreeMap<_, BTreeMap<Uuid, &Address>> = BTreeMap::new();
+    let is_in_use =
+        |address: &&Address| owners.user(address).is_none_or(|service| service.listed.contains(&address.ip));
+    let age = |address: &Address| {
+        owners.user(address).map_or((i64::MAX, address.ip), |user| (user.record.created, address.ip))
+    };
+    for address in cx.inventory.addresses[FloatingIp].values().filter(is_in_use) {
+        let Some(node) = nodes.holder_of(address) else { continue };
+        let first = oldest.entry((node.name(), address.family())).or_default().entry(address.pool).or_insert(address);
+        if age(address) < age(first) {
+            *first = address;
+        }
+    }
+    let mut warnings = Vec::new();
+    let mut told = HashSet::new();
+    for ((node, _), by_pool) in oldest.into_iter().filter(|(_, by_pool)| by_pool.len() > 1) {
+        let mut addresses: Vec<_> = by_pool.into_values().collect();
+        addresses.sort_by_key(|address| (owners.user(address).is_some(), age(address)));
+        let first = addresses[0];
+        for &address in &addresses[1..] {
+            let names = (pool_name(cx, address.pool), pool_name(cx, first.pool));
+            let (Some(service), (Some(own), Some(theirs))) = (owners.user(address), names) else { continue };
+            let other = owners.user(first).map_or(first.to_string(), |other| format!("Service {}", other.key));
+            if told.insert((node, &service.key, other.clone())) {
+                let message = format!(
+                    "node {node} has this Service's address from pool {own} and that of {other} from pool {theirs}, and each reaches the other's ports; add nodes, or set loadBalancers.separatePools"
+                );
+                warnings.push(Event::new(service.record.reference(), Reason::PoolsShareNode, message));
+            }
+        }
+    }
+    warnings
+}
+
+/// Or its ID, if it cannot be read. `None` until that is known.
+fn pool_name(cx: &Context, id: Uuid) -> Option<String> {
+    let known = cx.inventory.pools.get(&(FloatingIp, id.to_string()));
+    cx.keep_fresh(known.map(|(read, _)| *read), cx.settings.resync_period * 5, || {
+        Read::Pool(FloatingIp, id.to_string())
+    });
+    Some(known?.1.as_ref().map_or(id.to_string(), |pool| pool.name.clone()))
+}

@@ -1,0 +1,60 @@
+//! Looks ahead to a holder's failure: which nodes to probe, and what `check` should warn of.
+
+use super::context::Context;
+use super::eligibility::Requirements;
+use super::nodes::NodeTable;
+use super::search::Search;
+use super::sleds::{self, Separation};
+use crate::balancer::model::health::Answer;
+use crate::balancer::model::node_problem::NodeProblem;
+use crate::balancer::model::output::Risk;
+use crate::base::net::Family;
+use crate::cluster::Readiness;
+
+/// The likely next holders are worked out once for each holder, not for each of its Services.
+pub fn probe_holders(required: &Requirements, families: &[Family]) {
+    let cx = required.cx;
+    for holder in required.addresses.iter().filter_map(|held| required.nodes.holder_of(held.address)) {
+        let first_asked = required.probes(holder).filter(|&probe| cx.probe(probe));
+        if first_asked.filter(|&probe| cx.health(probe).is_some_and(|results| results.has_answered)).count() > 0 {
+            Search::new(required, Some(NodeProblem::NodeNotAnswering)).probe_likely_nodes(families);
+        }
+    }
+}
+
+/// A former holder that fails while its Node is Ready would otherwise look eligible again.
+pub fn probe_failing_nodes(cx: &Context, nodes: &NodeTable) {
+    for (probe, results) in cx.memory.health.all_current(cx.settings, cx.now) {
+        // A `Local` Service's check rightly fails where it has no pod.
+        let is_about_node = results.answer == Answer::Silent || probe.port == cx.settings.health_check.port;
+        let is_ready =
+            nodes.get(probe.instance).is_some_and(|node| node.is_up() && node.known.record.ready == Readiness::True);
+        if results.has_answered && !results.passes() && is_about_node && is_ready {
+            cx.probe(probe);
+        }
+    }
+}
+
+pub fn risks(required: &Requirements) -> Vec<Risk> {
+    let Requirements { cx, nodes, frontend, .. } = *required;
+    let holder = required.addresses.iter().find_map(|held| nodes.holder_of(held.address));
+    let Some(holder) = holder.filter(|_| frontend.is_wanted) else { return Vec::new() };
+    let risk = |check, message| Risk { service: frontend.service.key.clone(), check, message };
+    let mut risks = Vec::new();
+    let has_sibling = nodes.usage.siblings(frontend).next().is_some();
+    if !has_sibling && !nodes.all.iter().any(|&node| node.id != holder.id && required.why_not_take(node).is_none()) {
+        let others = Search::new(required, None).count_others(holder);
+        risks.push(risk("failover", format!("if node {} fails, it has nowhere to go: {others}", holder.name())));
+    }
+    let cause = match sleds::separation(cx, nodes, frontend, holder.id) {
+        Separation::Likely if has_sibling => {
+            Some("the anti-affinity group of its holders has the policy allow, which promises nothing")
+        }
+        Separation::Unknown if has_sibling => Some("no anti-affinity group keeps its holders apart"),
+        _ => None,
+    };
+    let remedy =
+        "so one sled may carry several of its addresses; put the nodes' instances in a group with the policy fail";
+    risks.extend(cause.map(|cause| risk("sleds", format!("{cause}, {remedy}"))));
+    risks
+}

@@ -1,0 +1,279 @@
+//! The search for a new holder: which nodes will do, and which is best.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use super::eligibility::Requirements;
+use super::nodes::NodeState;
+use super::service::ServiceState;
+use super::sleds::{self, Separation};
+use crate::balancer::model::health::{Answer, Results};
+use crate::balancer::model::node_problem::{Impact, NodeProblem};
+use crate::base::clock::Moment;
+use crate::base::net::Family;
+use crate::base::text;
+
+/// How long a node that has been down is the last choice.
+const TROUBLE_LASTS: Duration = Duration::from_secs(300);
+/// Nodes that were created within this many seconds of the newest count as new.
+const NEW_NODES_SPAN: i64 = 600;
+/// How many nodes are probed in case a holder fails.
+const LIKELY_NEXT: usize = 2;
+/// How many users of a port a message names.
+const MAX_NAMED: usize = 5;
+
+pub struct Search<'a, 'p> {
+    required: &'p Requirements<'a, 'p>,
+    /// Why the addresses leave their holder, if they have one.
+    leaving: Option<NodeProblem>,
+    pub last_holder: Option<NodeState<'a>>,
+    /// The instance that another of the frontend's addresses has reached before these.
+    gone_ahead_to: Option<Uuid>,
+    /// The addresses have never served.
+    pub is_new: bool,
+    /// The holder is on its way out, as each of the old nodes may soon be.
+    is_replacing_nodes: bool,
+    preferred: Option<Uuid>,
+    /// The best that any node now answers to this kind of health check.
+    best_answer: Option<Answer>,
+    /// Other `Local` Services that need one of these ports where they have pods.
+    local_rivals: Vec<&'a ServiceState<'a>>,
+}
+
+/// Against a node that is eligible. An earlier field outweighs all later ones, and the name settles a tie.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Drawbacks {
+    /// Its health check fails now, which may not yet count against it.
+    is_failing: bool,
+    is_not_preferred: bool,
+    is_cordoned: bool,
+    /// Another of the frontend's addresses has gone ahead to some other node, and would have to move again.
+    is_apart: bool,
+
+    /// When it was last down or silent, if lately. The longer ago the better.
+    last_trouble: Option<Moment>,
+    lacks_a_family: bool,
+    is_not_the_last_holder: bool,
+    separation: Separation,
+    /// The fewer nodes that Service has pods on, the worse.
+    needed_by_local: Option<Reverse<usize>>,
+    has_another_pool: bool,
+    /// The newest pod is the one that a rolling update replaces last.
+    pod_age: Reverse<Option<Moment>>,
+    is_old: bool,
+    /// It joined before the addresses came to the holder that they are leaving.
+    was_there_before: bool,
+    /// Only with `placement: spread`.
+    load: usize,
+}
+
+impl<'a, 'p> Search<'a, 'p> {
+    pub fn new(required: &'p Requirements<'a, 'p>, leaving: Option<NodeProblem>) -> Self {
+        let (nodes, frontend) = (required.nodes, required.frontend);
+        let mut addresses = required.addresses.iter().map(|held| held.address);
+        let left = addresses.clone().find_map(|a| nodes.get(frontend.history.departures.get(&a.id)?.0.instance?));
+        let last_holder = left.or_else(|| nodes.published(frontend).map(|(_, node)| node).next());
+        let is_new = leaving.is_none() && !addresses.any(|address| frontend.service.lists(address.ip));
+        let is_elsewhere = |id: &Uuid| required.addresses.iter().all(|held| held.address.instance != Some(*id));
+        let others = frontend.held.iter().filter(|held| leaving.is_some() && !held.is_among(&required.addresses));
+        let gone_ahead_to = others.filter_map(|&held| frontend.position(held)).find(is_elsewhere);
+        let is_planned =
+            |problem: NodeProblem| problem.impact() == Impact::Preference || problem == NodeProblem::InstanceMissing;
+        let is_replacing_nodes = !is_new && leaving.is_none_or(is_planned);
+
+        let cx = required.cx;
+        let port = nodes.all.first().and_then(|&node| required.probes(node).next()).map(|probe| probe.port);
+        let passing = cx
+            .memory
+            .health
+            .all_current(cx.settings, cx.now)
+            .filter(|(probe, r)| Some(probe.port) == port && r.passes());
+        let best_answer = passing.map(|(_, results)| results.answer).min_by_key(|&answer| answer != Answer::Healthy);
+        let ports =
+            required.services.iter().filter(|_| required.takes_node_ports()).flat_map(|service| &service.record.ports);
+        let rivals =
+            ports.filter_map(|port| nodes.local_services.get(port)).flatten().map(|&local| (local.rank, local));
+        let mut rivals: BTreeMap<_, _> = rivals.collect();
+        required.services.iter().for_each(|service| _ = rivals.remove(&service.rank));
+        let (preferred, local_rivals) = (required.preferred_node().map(|node| node.id), rivals.into_values().collect());
+        Self {
+            required,
+            leaving,
+            last_holder,
+            gone_ahead_to,
+            is_new,
+            is_replacing_nodes,
+            preferred,
+            best_answer,
+            local_rivals,
+        }
+    }
+
+    /// Neither the first node by name nor the last holder should lose by being read last.
+    pub fn wait_for_favourite(&self) -> bool {
+        match self.is_new {
+            true => self.required.nodes.all.iter().any(|&node| self.wait_for_loading(node)),
+            false => self.leaving.is_none() && self.last_holder.is_some_and(|node| self.wait_for_loading(node)),
+        }
+    }
+
+    pub fn wait_for_loading(&self, node: NodeState) -> bool {
+        node.wait_for_loading(self.required.cx) && self.required.why_not_take(node) == Some(NodeProblem::Loading)
+    }
+
+    pub fn best_node(&self, families: &[Family]) -> Option<NodeState<'a>> {
+        self.best_of(families, |node| self.why_not(node).is_none())
+    }
+
+    fn best_of(&self, families: &[Family], will_do: impl Fn(NodeState) -> bool) -> Option<NodeState<'a>> {
+        let mut best: Option<(Drawbacks, NodeState)> = None;
+        for &node in self.required.nodes.all.iter().filter(|&&node| will_do(node)) {
+            let drawbacks = self.drawbacks(node, families);
+            if drawbacks == Drawbacks::default() {
+                return Some(node);
+            }
+            if best.is_none_or(|(least, _)| drawbacks < least) {
+                best = Some((drawbacks, node));
+            }
+        }
+        best.map(|(_, node)| node)
+    }
+
+    /// Probes the few nodes that the addresses would most likely go to. Returns whether a first answer is still to come.
+    pub fn probe_likely_nodes(&self, families: &[Family]) -> bool {
+        let required = self.required;
+        let is_other = |node: NodeState| required.addresses.iter().all(|held| held.address.instance != Some(node.id));
+        let failed_at = |node: NodeState| {
+            let results = required.probes(node).filter_map(|probe| required.cx.memory.health.latest(probe));
+            results.filter(|results| !results.passes()).map(|results| results.at).max()
+        };
+        let will_do = |node: NodeState| is_other(node) && required.why_not_take(node).is_none();
+        let mut chosen: Vec<NodeState> = Vec::new();
+        while chosen.len() < LIKELY_NEXT
+            && let Some(node) = self.best_of(families, |node| {
+                failed_at(node).is_none() && chosen.iter().all(|other| other.id != node.id) && will_do(node)
+            })
+        {
+            chosen.push(node);
+        }
+        let mut probes = chosen.iter().flat_map(|&node| required.probes(node));
+        let is_waiting = probes.any(|probe| required.cx.health(probe).is_none());
+        if chosen.len() < LIKELY_NEXT {
+            // Those that failed take turns.
+            let failed = required.nodes.all.iter().filter_map(|&node| Some((failed_at(node)?, node)));
+            chosen.extend(failed.filter(|&(_, node)| will_do(node)).min_by_key(|&(at, _)| at).map(|(_, node)| node));
+        }
+        chosen.iter().flat_map(|&node| required.probes(node)).for_each(|probe| _ = required.cx.probe(probe));
+        is_waiting
+    }
+
+    /// Beyond being eligible, the node must be free of what the addresses are leaving.
+    fn why_not(&self, node: NodeState) -> Option<NodeProblem> {
+        let (cx, known) = (self.required.cx, node.known);
+        // When the control plane returns, the first Node to report must not collect every address.
+        let is_settling =
+            || known.back_from_unknown && cx.wait_until(known.readiness_since.plus(cx.settings.settle_time));
+        let answers_now =
+            || self.required.probes(node).all(|probe| cx.health(probe).is_some_and(|results| results.passes()));
+        self.required.why_not_take(node).or_else(|| match self.leaving {
+            Some(problem) if problem.is_from_health_check() && !answers_now() => Some(NodeProblem::NotProbed),
+            Some(NodeProblem::NotPreferred) if self.preferred != Some(node.id) => Some(NodeProblem::NotPreferred),
+            Some(problem @ (NodeProblem::MakingWay | NodeProblem::OtherPool)) => {
+                self.required.why_not_keep(node).filter(|&there| there == problem)
+            }
+            Some(NodeProblem::NodeUnreachable) if is_settling() => Some(NodeProblem::NodeSettling),
+            Some(NodeProblem::NodeCordoned) if known.record.is_cordoned() => Some(NodeProblem::NodeCordoned),
+            _ => None,
+        })
+    }
+
+    fn drawbacks(&self, node: NodeState, families: &[Family]) -> Drawbacks {
+        let Requirements { cx, nodes, frontend, addresses, .. } = self.required;
+        let failed = self.required.probes(node).filter_map(|probe| cx.memory.health.latest(probe)?.last_failed).max();
+        let last_trouble =
+            node.known.went_down.max(cx.memory.silences.get(node.id).map(|silence| silence.sent)).max(failed);
+        let is_failing = |results: Results| match results.answer {
+            Answer::Healthy => false,
+            Answer::KubeletOnly => self.best_answer == Some(Answer::Healthy),
+            _ => results.has_answered || self.best_answer.is_some(),
+        };
+        let has_pod_there = |local: &&&ServiceState| {
+            local.endpoints.iter().any(|by_node| by_node.get(node.name()).is_some_and(|e| e.ready_since.is_some()))
+        };
+        let needed_by = self.local_rivals.iter().filter(has_pod_there).flat_map(|local| &local.endpoints);
+        let record = &node.known.record;
+        let has_joined_since = addresses.iter().any(|held| {
+            node.known.first_seen > held.address.attachment.1.max(cx.started())
+                || record.created > held.address.modified
+        });
+        Drawbacks {
+            is_not_preferred: self.preferred.is_some_and(|id| id != node.id),
+            is_failing: self.required.probes(node).filter_map(|probe| cx.health(probe)).any(is_failing),
+            is_cordoned: record.is_cordoned(),
+            is_apart: self.gone_ahead_to.is_some_and(|id| id != node.id),
+            last_trouble: last_trouble.filter(|&at| !self.is_new && at.plus(TROUBLE_LASTS) > cx.now),
+            lacks_a_family: families.iter().any(|&family| node.ip(family).is_none()),
+            is_not_the_last_holder: self.last_holder.is_some_and(|last| last.id != node.id),
+            separation: sleds::separation(cx, nodes, frontend, node.id),
+            needed_by_local: needed_by.map(|by_node| Reverse(by_node.len())).max(),
+            has_another_pool: addresses.iter().any(|&held| self.required.has_other_pool(node, held)),
+            pod_age: Reverse(self.required.endpoints_on(node).filter(|_| !self.is_new).find_map(|e| e.ready_since)),
+            is_old: self.is_replacing_nodes && record.created + NEW_NODES_SPAN < nodes.newest,
+            was_there_before: self.is_replacing_nodes && !has_joined_since,
+            load: if cx.settings.spread { nodes.usage.total(node.id) } else { 0 },
+        }
+    }
+
+    pub fn is_detached(&self) -> bool {
+        self.required.addresses.iter().all(|held| held.address.instance.is_none())
+    }
+
+    pub fn count_by_problem(&self) -> String {
+        let nodes = self.required.nodes;
+        match nodes.all.len() + nodes.foreign_nodes {
+            0 => "the cluster has no nodes".to_owned(),
+            total => format!("0 of {total} nodes can take the address: {}", self.problems(|_| true)),
+        }
+    }
+
+    pub fn count_others(&self, holder: NodeState) -> String {
+        match self.required.nodes.all.len() + self.required.nodes.foreign_nodes {
+            1 => "it is the only node; add another".to_owned(),
+            _ => self.problems(|node| node.id != holder.id),
+        }
+    }
+
+    fn problems(&self, counts: impl Fn(NodeState) -> bool) -> String {
+        let nodes = self.required.nodes;
+
+        let mut groups: BTreeMap<NodeProblem, (usize, BTreeSet<String>)> = BTreeMap::new();
+        if nodes.foreign_nodes > 0 {
+            groups.entry(NodeProblem::NotOxide).or_default().0 = nodes.foreign_nodes;
+        }
+        for &node in nodes.all.iter().filter(|&&node| counts(node)) {
+            let Some(problem) = self.why_not(node) else { continue };
+            let (count, details) = groups.entry(problem).or_default();
+            *count += 1;
+            if details.len() < MAX_NAMED {
+                details.extend(match problem {
+                    NodeProblem::PortInUse => {
+                        self.required.port_clash(node).map(|(port, user)| format!("{port} by {user}"))
+                    }
+                    NodeProblem::ReservedPort => self.required.reserved_port(node).map(|port| port.to_string()),
+                    NodeProblem::AttachRefused => {
+                        self.required.wait_after_refusal(node).map(|failure| failure.error.message.clone())
+                    }
+                    _ => None,
+                });
+            }
+        }
+        let groups = groups.iter().map(|(problem, (count, details))| match details.is_empty() {
+            true => format!("{count} {}", problem.phrase()),
+            false => format!("{count} {} ({})", problem.phrase(), text::join(details, ", ")),
+        });
+        format!("{}; add a node or lift one of these", text::join(groups, "; "))
+    }
+}

@@ -1,0 +1,29 @@
+//! The Served condition.
+
+use super::findings::Problem;
+use super::nodes::NodeState;
+use super::placement::describe;
+use crate::balancer::model::node_problem::NodeProblem;
+use crate::base::text;
+use crate::cluster::{Condition, SERVED, Status};
+
+pub const SERVED_BY: &str = "Served by node ";
+
+pub fn with_condition(mut status: Status, is_served: bool, reason: &str, message: String) -> Status {
+    status.conditions.retain(|condition| condition.kind != SERVED);
+    status.conditions.push(Condition {
+        kind: SERVED.to_owned(),
+        status: if is_served { "True" } else { "False" }.to_owned(),
+        reason: reason.to_owned(),
+        message: text::message(message),
+    });
+    status
+}
+
+pub fn unserved(status: Status, problem: &Problem) -> Status {
+    with_condition(status, false, problem.reason.into(), problem.message.clone())
+}
+
+pub fn holder_problem(node: NodeState, problem: NodeProblem, then: Problem) -> Problem {
+    Problem::new(then.reason, describe(node, problem) + &then.message)
+}

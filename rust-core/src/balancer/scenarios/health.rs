@@ -1,0 +1,116 @@
+//! Health checks.
+
+use insta::assert_snapshot;
+
+use super::builder::*;
+use crate::balancer::model::health::Answer::*;
+use crate::cluster::ServiceRecord;
+
+const ON: &str = "loadBalancers: {healthCheck: {enabled: true}}";
+
+fn checked(change: impl FnOnce(&mut ServiceRecord)) -> Scenario {
+    let mut s = Scenario::new();
+    s.settings(ON).add_service("app", change).endpoints("app", &["a", "b", "c"]).plan();
+    assert_eq!(s.run_for(10), "nothing");
+    s
+}
+
+#[test]
+fn a_holder_that_stops_answering_loses_its_address() {
+    assert_snapshot!(checked(plain).answer("a", Silent).run_for(5), @r"
+    1.5 s: app: detach 203.0.113.1 from a
+    1.5 s: app: attach 203.0.113.1 to b (NodeNotAnswering)
+    1.5 s: app: publish [203.0.113.1, b] Served by node b
+    ");
+    assert_snapshot!(checked(routed).answer("a", Silent).run_for(5), @r"
+    1.5 s: app: detach 198.18.0.1 from a
+    1.5 s: app: attach 198.18.0.1 to b (NodeNotAnswering)
+    1.5 s: app: publish [198.18.0.1] Served by node b
+    ");
+}
+
+#[test]
+fn one_that_refuses_or_says_503_gets_the_settle_time() {
+    let mut s = checked(plain);
+    assert_eq!(s.answer("a", Refused).run_for(5) + &s.answer("a", Unhealthy).run_for(5), "nothingnothing");
+    assert_eq!(s.answer("a", Healthy).run_for(30), "nothing");
+    assert_snapshot!(s.answer("a", Refused).run_for(30), @r"
+    15.5 s: app: detach 203.0.113.1 from a
+    15.5 s: app: attach 203.0.113.1 to b (ProxyUnhealthy)
+    15.5 s: app: publish [203.0.113.1, b] Served by node b
+    ");
+}
+
+#[test]
+fn an_address_moves_only_to_a_node_that_answers_now() {
+    assert_snapshot!(checked(plain).answer("a", Silent).answer("b", Silent).run_for(5), @r"
+    1.5 s: app: detach 203.0.113.1 from a
+    1.5 s: app: attach 203.0.113.1 to c (NodeNotAnswering)
+    1.5 s: app: publish [203.0.113.1, c] Served by node c
+    ");
+}
+
+#[test]
+fn a_controller_that_is_cut_off_moves_nothing_then_or_afterwards() {
+    let mut s = checked(plain);
+    assert_eq!(s.answer("a", Silent).answer("b", Silent).answer("c", Silent).run_for(60), "nothing");
+    assert_eq!(s.answer("b", Healthy).run_for(1), "nothing");
+    assert_eq!(s.answer("a", Healthy).answer("c", Healthy).run_for(30), "nothing");
+}
+
+#[test]
+fn a_node_that_never_answered_keeps_its_address() {
+    let mut s = Scenario::served();
+    assert_eq!(s.settings(ON).restart().answer("a", Silent).run_for(60), "nothing");
+}
+
+#[test]
+fn the_kubelet_stands_in_where_no_proxy_answers() {
+    let mut s = Scenario::served();
+    s.settings(ON).answer("a", KubeletOnly).answer("b", KubeletOnly).answer("c", KubeletOnly);
+    assert_eq!(s.run_for(30), "nothing");
+    assert_snapshot!(s.answer("a", Silent).run_for(5), @r"
+    1.5 s: app: detach 203.0.113.1 from a
+    1.5 s: app: attach 203.0.113.1 to b (NodeNotAnswering)
+    1.5 s: app: publish [203.0.113.1, b] Served by node b
+    ");
+}
+
+#[test]
+fn a_local_service_is_checked_on_its_own_port() {
+    let s =
+        checked(|service| (service.external_traffic_policy, service.health_check_node_port) = ("Local".into(), 31000));
+    assert_eq!(s.probes.iter().map(|probe| probe.port).collect::<Vec<_>>(), [31000; 3]);
+}
+
+#[test]
+fn the_cost_follows_the_holders() {
+    let names: Vec<_> = (10..60).map(|n| format!("n{n}")).collect();
+    let mut s = Scenario::with_nodes(&names.iter().map(String::as_str).collect::<Vec<_>>());
+    s.settings(ON);
+    (0..20).for_each(|n| _ = s.add_service(&format!("app-{n}"), routed));
+    s.plan();
+    s.run_for(2);
+    assert_eq!(s.probes.len(), 3);
+}
+
+#[test]
+fn a_dead_sleds_address_leaves_the_status_while_another_serves() {
+    let mut s = checked(with("address-count=2 address-mode=routed"));
+    assert_snapshot!(s.hang("detach").answer("a", Silent).run_for(3), @r"
+    1.5 s: app: detach 198.18.0.1 from a - hangs
+    1.5 s: app: publish [198.18.0.2] Served by node b
+    ");
+    assert_snapshot!(s.give_up_calls().end_troubles().answer("a", Healthy).run_for(3), @"0.5 s: app: publish [198.18.0.1, 198.18.0.2] Served by node a and node b");
+}
+
+#[test]
+fn a_former_holder_that_still_fails_gets_no_address() {
+    let mut s = checked(plain);
+    s.answer("a", Silent).run_for(120);
+    assert_snapshot!(s.add_service("mail", port(25)).plan(), @r"
+    mail: allocate 203.0.113.2 as k8s-web-mail
+    mail: attach 203.0.113.2 to b
+    mail: publish [203.0.113.2, b] Served by node b
+    ");
+}

@@ -1,0 +1,168 @@
+//! Services that share their addresses.
+
+use insta::assert_snapshot;
+
+use super::builder::*;
+use crate::base::net::{Port, Protocol};
+use crate::cluster::{Readiness, ServiceRecord};
+
+fn member(protocol: Protocol) -> impl FnOnce(&mut ServiceRecord) {
+    move |service| {
+        service.ports = vec![Port { protocol, port: 53 }];
+        with("share-address=dns")(service);
+    }
+}
+
+fn pair() -> Scenario {
+    let mut s = Scenario::new();
+    s.add_service("tcp", member(Protocol::Tcp)).add_service("udp", member(Protocol::Udp)).plan();
+    s
+}
+
+#[test]
+fn members_get_one_address_and_move_together() {
+    let mut s = Scenario::new();
+    assert_snapshot!(s.add_service("tcp", member(Protocol::Tcp)).add_service("udp", member(Protocol::Udp)).plan(), @r"
+    tcp: allocate 203.0.113.1 as k8s-web-tcp
+    tcp: attach 203.0.113.1 to a
+    tcp: publish [203.0.113.1, a] Served by node a
+    udp: publish [203.0.113.1, a] Served by node a
+    ");
+    assert_snapshot!(s.ready("a", Readiness::False).plan(), @r"
+    tcp: detach 203.0.113.1 from a
+    tcp: attach 203.0.113.1 to b (NodeNotReady)
+    tcp: publish [203.0.113.1, b] Served by node b
+    udp: publish [203.0.113.1, b] Served by node b
+    ");
+}
+
+#[test]
+fn the_last_to_leave_releases_it() {
+    let mut s = pair();
+    assert_snapshot!(s.delete_service("tcp").plan(), @r"
+    udp: mark 203.0.113.1 uid=udp service=web/udp cluster=this-cluster group=dns
+    tcp: publish []
+    ");
+    assert_snapshot!(s.restart().delete_service("udp").plan(), @r"
+    udp: delete 203.0.113.1
+    udp: publish []
+    ");
+}
+
+#[test]
+fn members_that_go_at_once_leave_nothing() {
+    assert_snapshot!(pair().delete_service("tcp").delete_service("udp").plan(), @r"
+    tcp: delete 203.0.113.1
+    udp: publish []
+    tcp: publish []
+    ");
+}
+
+#[test]
+fn a_member_that_drops_the_key_gets_an_address_of_its_own() {
+    assert_snapshot!(pair().service("tcp", annotated("share-address", "")).plan(), @r"
+    tcp: allocate 203.0.113.2 as k8s-web-tcp-d642304f91
+    udp: mark 203.0.113.1 uid=udp service=web/udp cluster=this-cluster group=dns
+    tcp: attach 203.0.113.2 to a
+    tcp: publish [203.0.113.2, a] Served by node a
+    ");
+    assert_snapshot!(pair().service("udp", annotated("share-address", "")).plan(), @r"
+    udp: allocate 203.0.113.2 as k8s-web-udp
+    udp: attach 203.0.113.2 to a
+    udp: publish [203.0.113.2, a] Served by node a
+    ");
+}
+
+#[test]
+fn a_served_service_that_joins_gives_up_its_own_address_last() {
+    let mut s = pair();
+    s.add_service("app", plain).plan();
+    assert_snapshot!(s.service("app", with("share-address=dns")).plan(), @r"
+    app: publish [203.0.113.1, a] Served by node a
+    app: delete 203.0.113.2
+    app: record the claim
+    ");
+}
+
+#[test]
+fn a_key_means_nothing_in_another_namespace() {
+    let mut s = pair();
+    s.add_service("app", with("share-address=dns")).service("app", |service| service.namespace = "other".into());
+    assert_snapshot!(s.plan(), @r"
+    app: allocate 203.0.113.2 as k8s-other-app
+    app: attach 203.0.113.2 to a
+    app: publish [203.0.113.2, a] Served by node a
+    ");
+}
+
+#[test]
+fn a_newcomer_that_disagrees_is_told_why_and_the_others_keep_serving() {
+    let newcomer = |change: &str| pair().add_service("new", with(&format!("share-address=dns {change}"))).plan();
+    assert_snapshot!(newcomer("address-mode=routed"), @r"
+    new: Warning SharingConflict: Services web/tcp and web/new have the same oxide.computer/share-address and ask for different address modes; make them agree, or change the key
+    new: publish [] not served: SharingConflict
+    ");
+    assert_snapshot!(newcomer("floating-ip-pool=internal"), @r"
+    new: Warning SharingConflict: Services web/tcp and web/new have the same oxide.computer/share-address and ask for different pools or addresses; make them agree, or change the key
+    new: publish [] not served: SharingConflict
+    ");
+    assert_snapshot!(pair().add_service("new", member(Protocol::Tcp)).plan(), @r"
+    new: Warning SharingConflict: Service web/tcp has the same oxide.computer/share-address and already uses TCP/53; change the port or the key
+    new: publish [] not served: SharingConflict
+    ");
+}
+
+#[test]
+fn a_newcomer_that_suits_no_node_of_the_others_is_told_why() {
+    let mut s = pair();
+    s.service("tcp", local).endpoints("tcp", &["a"]).plan();
+    s.add_service("new", with("share-address=dns")).service("new", local).endpoints("new", &["b"]);
+    assert_snapshot!(s.plan(), @r"
+    new: Warning SharingConflict: no node suits both this Service and web/tcp, whose address it shares: 0 of 3 nodes can take the address: 3 no ready endpoint; add a node or lift one of these
+    new: publish [] not served: SharingConflict
+    ");
+    assert_snapshot!(s.endpoints("tcp", &["a", "b"]).plan(), @r"
+    tcp: detach 203.0.113.1 from a
+    tcp: attach 203.0.113.1 to b (NoReadyEndpoint)
+    tcp: publish [203.0.113.1, b] Served by node b
+    udp: publish [203.0.113.1, b] Served by node b
+    new: publish [203.0.113.1, b] Served by node b
+    ");
+}
+
+#[test]
+fn an_edit_to_a_port_of_the_older_member_takes_the_younger_off() {
+    assert_snapshot!(pair().service("udp", member(Protocol::Tcp)).plan(), @r"
+    udp: publish [] not served: SharingConflict
+    udp: Warning SharingConflict: Service web/tcp has the same oxide.computer/share-address and already uses TCP/53; change the port or the key
+    udp: record the claim
+    ");
+}
+
+#[test]
+fn a_change_of_mode_waits_until_all_members_agree() {
+    let mut s = pair();
+    s.service("udp", with("address-mode=nat")).plan();
+    assert_snapshot!(s.service("tcp", routed).plan(), @r"
+    tcp: Warning SharingConflict: Services web/tcp and web/udp have the same oxide.computer/share-address and ask for different address modes; make them agree, or change the key
+    udp: Warning SharingConflict: Services web/tcp and web/udp have the same oxide.computer/share-address and ask for different address modes; make them agree, or change the key
+    tcp: publish [203.0.113.1, a] Served by node a, but
+    udp: publish [203.0.113.1, a] Served by node a, but
+    ");
+    assert_snapshot!(s.service("udp", routed).plan(), @r"
+    tcp: allocate 198.18.0.1 as k8s-web-tcp
+    tcp: attach 198.18.0.1 to a
+    tcp: publish [198.18.0.1] Served by node a
+    udp: publish [198.18.0.1] Served by node a
+    tcp: delete 203.0.113.1
+    tcp: record the claim
+    ");
+}
+
+#[test]
+fn the_warning_for_an_address_in_use_mentions_the_key() {
+    assert_snapshot!(Scenario::served().add_service("shop", with("floating-ip=203.0.113.1")).plan(), @r"
+    shop: Warning FloatingIPUnavailable: floating IP k8s-web-app (203.0.113.1) serves Service web/app; free it there, or ask for another, or give both the same oxide.computer/share-address
+    shop: publish [] not served: FloatingIPUnavailable
+    ");
+}

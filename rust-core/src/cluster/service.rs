@@ -1,0 +1,80 @@
+//! A Service with its annotations and status read.
+
+use std::net::IpAddr;
+
+use super::annotations::Request;
+use super::conditions::{Claim, Published};
+use super::records::ServiceRecord;
+use crate::base::clock::Moment;
+use crate::base::net::AddressKind;
+use crate::config::Settings;
+
+#[derive(Clone, Debug)]
+pub struct Service {
+    pub record: ServiceRecord,
+    /// `namespace/name`.
+    pub key: String,
+    pub request: Request,
+    /// When we first saw it ask for the address that it asks for now, or for none.
+    pub requested: Moment,
+    pub claim: Claim,
+    /// Its addresses. Those that only the ingress names have no `holder`, since its node entries give that.
+    pub published: Vec<Published>,
+    /// Every IP in its status, the claim included.
+    pub listed: Vec<IpAddr>,
+}
+
+impl Service {
+    pub fn new(record: ServiceRecord, earlier: Option<&Self>) -> Self {
+        let request = Request::of(&record, earlier.map(|earlier| &earlier.request));
+        let unchanged = earlier.filter(|earlier| {
+            let asks = |record: &ServiceRecord| {
+                let is_wanted = record.is_load_balancer() && !record.deleting;
+                (is_wanted, record.load_balancer_class.clone(), record.load_balancer_ip.clone())
+            };
+            (&earlier.request.choice, earlier.request.kind, earlier.request.count)
+                == (&request.choice, request.kind, request.count)
+                && asks(&earlier.record) == asks(&record)
+        });
+        let claim = Claim::of(&record.status);
+        let unclaimed = record.status.proxy_ips().filter(|&ip| claim.published.iter().all(|known| known.ip != ip));
+        let unclaimed = unclaimed.map(|ip| Published { index: 0, kind: AddressKind::FloatingIp, ip, holder: None });
+        let mut listed: Vec<_> = record.status.ips().collect();
+        let withheld: Vec<_> = claim.published.iter().map(|known| known.ip).filter(|ip| !listed.contains(ip)).collect();
+        listed.extend(withheld);
+        Self {
+            key: format!("{}/{}", record.namespace, record.name),
+            request,
+            requested: unchanged.map_or_else(Moment::now, |earlier| earlier.requested),
+            published: unclaimed.chain(claim.published.iter().copied()).collect(),
+            claim,
+            listed,
+            record,
+        }
+    }
+
+    /// Whether the settings make it ours, whatever it has from earlier ones.
+    pub fn is_selected(&self, settings: &Settings) -> bool {
+        let class = self.record.load_balancer_class.as_ref();
+        self.record.is_load_balancer() && class.map_or(settings.serve_unclassed, |class| *class == settings.class)
+    }
+
+    /// Whether it is ours to serve. A change of the settings takes no address away.
+    pub fn is_ours(&self, settings: &Settings) -> bool {
+        let (record, claim) = (&self.record, &self.claim);
+        // Upstream leaves no claim.
+        let is_published = !self.published.is_empty() && (record.has_finalizer() || record.has_own_finalizer());
+        let has_address = is_published || !(claim.owned.is_empty() && claim.borrowed.is_empty());
+        let has_same_class = record.load_balancer_class.as_deref().unwrap_or_default() == claim.class;
+        self.is_selected(settings) || (record.is_load_balancer() && has_address && has_same_class)
+    }
+
+    /// Its `share-address` key, or an empty one. While its annotations cannot be read, that under which it is served.
+    pub fn group(&self) -> &str {
+        if self.request.choice.is_err() { &self.claim.group } else { &self.request.share_key }
+    }
+
+    pub fn shares_with(&self, other: &Self) -> bool {
+        !self.group().is_empty() && (self.group(), &self.record.namespace) == (other.group(), &other.record.namespace)
+    }
+}
