@@ -57,11 +57,15 @@ func (d *demo) showFloatingIPs() ([]simctl.FloatingIP, error) {
 		fmt.Println("\nThe rack has no floating IPs.")
 		return nil, nil
 	}
-	fmt.Println("\nFloating IPs on the rack:")
+	return addresses, showAddresses("Floating IPs", addresses)
+}
+
+func showAddresses(kind string, addresses []simctl.Address) error {
+	fmt.Printf("\n%s on the rack:\n", kind)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(table, "NAME\tADDRESS\tINSTANCE")
 	for _, address := range addresses {
 		fmt.Fprintf(table, "%s\t%s\t%s\n", address.Name, address.IP, address.Holder)
 	}
-	return addresses, table.Flush()
+	return table.Flush()
 }
