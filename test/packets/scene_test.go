@@ -37,6 +37,12 @@ var cases = []struct {
 	{"ThePortStaysOpenAfterAFailover", twoNodes(openAfterFailover)},
 	{"AnOperatorsDenyRuleWins", twoNodes(operatorsDenyWins)},
 	{"NATCarriesTCPAndUDPOverBothFamilies", bothFamilies(nat)},
+	{"RoutedCarriesTCPAndUDPOverBothFamilies", bothFamilies(routed)},
+	{"RoutedServicesShareANodeAndItsPorts", twoNodes(routedServicesShareANode)},
+	{"NATOutlastsAProxyRestartAndACutLink", withHealthChecks(nat, restartThenCutLink)},
+	{"RoutedOutlastsAProxyRestartAndACutLink", withHealthChecks(routed, restartThenCutLink)},
+	{"NATKeepsASecondAddressThroughADeadSled", withHealthChecks(nat, deadSledSparesTheOtherAddress)},
+	{"RoutedKeepsASecondAddressThroughADeadSled", withHealthChecks(routed, deadSledSparesTheOtherAddress)},
 	{"TheLabRoutesASubnetToItsHolderAlone", labRoutesSubnets},
 	{"TheLabEnforcesRulesAsOxideDescribesThem", labEnforcesRules},
 }
