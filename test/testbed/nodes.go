@@ -126,6 +126,11 @@ func NodeIP(ips ...string) NodeOption {
 	}
 }
 
+// KubeletPort sets the port that the kubelet reports.
+func KubeletPort(port int) NodeOption {
+	return func(node *corev1.Node) { node.Status.DaemonEndpoints.KubeletEndpoint.Port = int32(port) }
+}
+
 // PodCIDRs sets the pod ranges, which Kubernetes allows only once.
 func PodCIDRs(first string, rest ...string) NodeOption {
 	return func(node *corev1.Node) {

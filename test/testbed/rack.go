@@ -33,38 +33,64 @@ func SimulatorCredentials(sim *simctl.Sim) Credentials {
 	return Credentials{Host: sim.URL, Token: simctl.DefaultToken, Project: simctl.DefaultProject}
 }
 
-// Serving sets a Service's status beside what the rack says of the floating IPs in it.
+// Serving sets a Service's status beside what the rack says of the addresses in it.
 type Serving struct {
-	Status      corev1.ServiceStatus
-	FloatingIPs []simctl.FloatingIP
-	// Holder is the instance that has all of those addresses, provided that the
-	// status lists its internal addresses too. Otherwise it is empty.
+	Status corev1.ServiceStatus
+	// Addresses are of both kinds, in the order of the status. FloatingIPs are some of them.
+	Addresses   []simctl.Address
+	FloatingIPs []simctl.FloatingIP `json:"-"`
+	// Holders are the sorted names of the instances that have those addresses,
+	// provided that the status lists the node entries that go with them and no
+	// other. Otherwise it is empty.
+	Holders []string
+	// Holder is empty unless there is exactly one.
 	Holder string
 }
 
-// Serving reads a Service and its floating IPs.
+// Serving reads a Service and its addresses.
 func (c *Cluster) Serving(ctx context.Context, sim *simctl.Sim, key string) (Serving, error) {
 	service, err := c.Service(ctx, key)
 	if err != nil {
 		return Serving{}, err
 	}
-	serving := Serving{Status: service.Status}
-	published := FloatingIPs(service)
-	for _, ip := range published {
-		address, err := sim.FloatingIP(ip)
-		if err == nil {
-			serving.FloatingIPs = append(serving.FloatingIPs, address)
-		} else if !simctl.IsNotFound(err) {
+	serving, agrees := Serving{Status: service.Status}, true
+	find := func(kind simctl.AddressKind, ip string) error {
+		address, err := sim.Addresses(kind).Get(ip)
+		if simctl.IsNotFound(err) {
+			agrees = false
+			return nil
+		}
+		serving.Addresses = append(serving.Addresses, address)
+		return err
+	}
+	for _, ip := range FloatingIPs(service) {
+		if err := find(simctl.FloatingIPKind, ip); err != nil {
 			return Serving{}, err
 		}
 	}
-	holderIPs := HolderIPs(service)
-	astray := func(address simctl.FloatingIP) bool {
-		return address.HolderID != serving.FloatingIPs[0].HolderID || !slices.Contains(holderIPs, address.HolderIP)
+	serving.FloatingIPs = slices.Clone(serving.Addresses)
+	// What remains of these after the node entries are routed addresses.
+	direct := ingressIPs(service, corev1.LoadBalancerIPModeVIP)
+	if service.Annotations[qualify("publish-node-ip")] != "false" {
+		for _, address := range serving.FloatingIPs {
+			agrees = agrees && slices.Contains(direct, address.HolderIP)
+			direct = slices.DeleteFunc(direct, func(ip string) bool { return ip == address.HolderIP })
+		}
 	}
-	complete := len(published) > 0 && len(serving.FloatingIPs) == len(published) && len(holderIPs) == len(published)
-	if complete && !slices.ContainsFunc(serving.FloatingIPs, astray) {
-		serving.Holder = serving.FloatingIPs[0].Holder
+	for _, ip := range direct {
+		if err := find(simctl.ExternalSubnetKind, ip); err != nil {
+			return Serving{}, err
+		}
+	}
+	var holders []string
+	for _, address := range serving.Addresses {
+		holders = append(holders, address.Holder)
+	}
+	if agrees && !slices.Contains(holders, "") {
+		serving.Holders = slices.Compact(slices.Sorted(slices.Values(holders)))
+	}
+	if len(serving.Holders) == 1 {
+		serving.Holder = serving.Holders[0]
 	}
 	return serving, nil
 }
@@ -83,7 +109,7 @@ func (c *Cluster) AwaitServed(ctx context.Context, sim *simctl.Sim, key string, 
 		})
 }
 
-// DumpRack describes the simulator's instances, floating IPs, networks and writes, for a failure report.
+// DumpRack describes the simulator's instances, addresses, networks and writes, for a failure report.
 func DumpRack(sim *simctl.Sim) string {
 	state, stateErr := sim.State()
 	writes, writesErr := sim.Writes()
@@ -94,7 +120,7 @@ func DumpRack(sim *simctl.Sim) string {
 	for _, instance := range firstFew(&out, "Oxide instances", state.Instances) {
 		fmt.Fprintf(&out, "%s/%s %s %s %+v\n", instance.Project, instance.Name, instance.ID, instance.State, instance.NICs)
 	}
-	for _, address := range firstFew(&out, "Oxide floating IPs", state.FloatingIPs) {
+	for _, address := range firstFew(&out, "Oxide addresses", append(state.FloatingIPs, state.ExternalSubnets...)) {
 		fmt.Fprintf(&out, "%s/%s %s holder=%q %q\n", address.Project, address.Name, address.IP, address.Holder, address.Description)
 	}
 	for _, vpc := range firstFew(&out, "Oxide VPCs", state.VPCs) {

@@ -69,6 +69,9 @@ func qualify(key string) string {
 	return AnnotationPrefix + key
 }
 
+// Routed asks for an external subnet in place of a floating IP.
+func Routed() ServiceOption { return Annotation("address-mode", "routed") }
+
 // Families sets the IP family policy and, if any are given, the families.
 func Families(policy corev1.IPFamilyPolicy, families ...corev1.IPFamily) ServiceOption {
 	return func(service *corev1.Service) {
@@ -94,7 +97,7 @@ func LoadBalancerIP(ip string) ServiceOption {
 	return func(service *corev1.Service) { service.Spec.LoadBalancerIP = ip }
 }
 
-// LoadBalancerClass hands the Service to another implementation.
+// LoadBalancerClass sets spec.loadBalancerClass.
 func LoadBalancerClass(class string) ServiceOption {
 	return func(service *corev1.Service) { service.Spec.LoadBalancerClass = &class }
 }
