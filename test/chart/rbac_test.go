@@ -22,6 +22,8 @@ var (
 		"/services/status patch",
 		"/events create,patch",
 		"/namespaces:kube-system get",
+		"/configmaps:cilium-config get",
+		"apps/daemonsets:cilium get",
 		"discovery.k8s.io/endpointslices list,watch",
 		"authentication.k8s.io/tokenreviews create",
 		"authorization.k8s.io/subjectaccessreviews create",
@@ -29,6 +31,10 @@ var (
 	kubeSystemGrants = append([]string{
 		"coordination.k8s.io/leases create",
 		"coordination.k8s.io/leases:cloud-controller-manager get,update",
+		"/configmaps:kube-proxy get",
+		"/configmaps:antrea-config get",
+		"apps/daemonsets:kube-proxy get",
+		"apps/daemonsets:kube-router get",
 		"/configmaps:extension-apiserver-authentication get,list,watch",
 	}, clusterGrants...)
 )

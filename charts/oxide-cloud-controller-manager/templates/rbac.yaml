@@ -30,6 +30,15 @@ rules:
     resources: [namespaces]
     resourceNames: [kube-system]
     verbs: [get]
+  # To tell whether Cilium would cut off a holder. Its namespace varies.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cilium-config]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    resourceNames: [cilium]
+    verbs: [get]
   # To check who is asking for /metrics.
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
@@ -58,6 +67,15 @@ rules:
     resources: [leases]
     resourceNames: [cloud-controller-manager]
     verbs: [get, update]
+  # To tell whether the service proxy would cut off a holder.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [kube-proxy, antrea-config]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    resourceNames: [kube-proxy, kube-router]
+    verbs: [get]
 ---
 {{ include "oxide.binding" (dict "root" . "namespace" "kube-system" "name" $name "role" $name "account" $name) }}
 ---

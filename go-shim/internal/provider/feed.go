@@ -75,6 +75,7 @@ func report(ctx context.Context, err error) {
 
 // run tells the core when its view is complete, and again whenever we are allowed to see more.
 func (f *feed) run(ctx context.Context, synced []cache.InformerSynced) {
+	go followDataPlane(ctx, f.core, f.client)
 	for {
 		pause := accessRecheck
 		if err := f.widen(ctx); err != nil {

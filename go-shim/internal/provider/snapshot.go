@@ -30,6 +30,11 @@ func Snapshot(ctx context.Context, c *core.Core, client kubernetes.Interface, co
 		return question
 	}
 	question.Cluster = core.ClusterRead(denied)
+	if command == "check" || command == "plan" {
+		if err := readDataPlane(ctx, c, client); err != nil {
+			klog.ErrorS(err, "Cannot tell which service proxy runs")
+		}
+	}
 	if command == "check" {
 		if question.HostPorts, err = hostPorts(ctx, client); err != nil {
 			klog.ErrorS(err, "Cannot check the pods' host ports")

@@ -8,11 +8,13 @@ use serde_json::{Value, json};
 use crate::app::App;
 use crate::balancer;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::cluster::data_plane::{self, Reading};
 use crate::cluster::outbox::Outcome;
 use crate::cluster::{Change, NodeRecord, ServiceRecord, access};
 use crate::commands;
 use crate::nodes;
 use crate::routes;
+use crate::shared::scrape;
 use crate::telemetry::logs;
 
 /// How long a pull waits before it returns with nothing. The shim's deadline is longer.
@@ -28,6 +30,8 @@ pub enum Request {
         cluster_uid: String,
         follows_endpoints: bool,
     },
+    DataPlaneObjects {},
+    ObserveDataPlane(Vec<Reading>),
     StartLoadBalancers {},
     Drain {},
     /// Reads the core's clock, in milliseconds.
@@ -136,8 +140,14 @@ pub async fn answer(app: &App, request: Request) -> Result<Value> {
             shared.set_synced(cluster_uid, follows_endpoints);
             Value::Null
         }
+        Request::DataPlaneObjects {} => json!(data_plane::objects()),
+        Request::ObserveDataPlane(readings) => {
+            shared.observe_data_plane(&readings);
+            Value::Null
+        }
         Request::StartLoadBalancers {} => {
             app.start_load_balancers();
+            shared.note_serving();
             Value::Null
         }
         Request::Drain {} => json!(balancer::drain(shared, &app.balancer).await),
@@ -162,7 +172,7 @@ pub async fn answer(app: &App, request: Request) -> Result<Value> {
             }
             json!(logs::take())
         }
-        Request::Metrics {} => json!(shared.metrics.render()),
+        Request::Metrics {} => json!(scrape(shared)),
         Request::Explain(question) => json!(commands::answer(shared, question).await?),
         #[cfg(debug_assertions)]
         Request::Panic { .. } => panic!("asked to"),

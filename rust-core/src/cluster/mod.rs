@@ -1,6 +1,7 @@
 //! What we know of Kubernetes, and what we ask the shim to write there.
 
 pub mod outbox;
+mod holders;
 mod view;
 mod service;
 pub mod annotations;
@@ -8,8 +9,10 @@ mod conditions;
 mod records;
 pub mod events;
 pub mod access;
+pub mod data_plane;
 
 pub use conditions::{CLAIM, Claim, Published, SERVED};
+pub use holders::Holders;
 pub use records::*;
 pub use service::Service;
 pub use view::{Change, Endpoints, Node, View};

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use uuid::Uuid;
 
+use super::data_plane;
 use super::records::*;
 use super::service::Service;
 use crate::base::clock::Moment;
@@ -74,6 +75,8 @@ pub struct View {
     pub follows_endpoints: bool,
     /// Why a node's IP in a status harms that node, if the cluster's service proxy is known to be of such a kind.
     pub data_plane_hazard: Option<String>,
+    /// What would show that, but may not be read. `None` until the shim has tried.
+    pub data_plane_refusals: Option<Vec<data_plane::Object>>,
     /// When it first was complete.
     pub synced_at: Option<Moment>,
     /// When a Node last left it.

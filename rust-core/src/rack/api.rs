@@ -23,6 +23,10 @@ pub trait Rack: Send + Sync {
     fn reconnect(&self) {}
     async fn ping(&self) -> RackResult<()>;
     async fn current_user(&self) -> RackResult<sdk::CurrentUser>;
+    /// The valid tokens of the token's user. The one in use is not marked.
+    async fn access_tokens(&self) -> RackResult<Vec<sdk::DeviceAccessToken>> {
+        Ok(Vec::new())
+    }
     async fn project(&self) -> RackResult<sdk::Project>;
     async fn pool(&self, name_or_id: &str) -> RackResult<sdk::SiloIpPool>;
     async fn pools(&self) -> RackResult<Vec<sdk::SiloIpPool>>;

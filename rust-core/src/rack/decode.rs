@@ -95,6 +95,7 @@ impl Listed for sdk::SiloIpPool {
 impl Listed for sdk::AntiAffinityGroup {}
 impl Listed for sdk::AntiAffinityGroupMember {}
 impl Listed for sdk::SiloSubnetPool {}
+impl Listed for sdk::DeviceAccessToken {}
 impl Listed for sdk::Vpc {}
 impl Listed for sdk::VpcRouter {}
 impl Listed for sdk::VpcSubnet {}

@@ -87,6 +87,10 @@ impl Rack for HttpRack {
         self.transport.send(&Request::read("current_user_view", "me"), decode::exact).await
     }
 
+    async fn access_tokens(&self) -> RackResult<Vec<sdk::DeviceAccessToken>> {
+        self.list(Request::read("current_user_access_token_list", "me/access-tokens").bulk().without_retry()).await
+    }
+
     async fn project(&self) -> RackResult<sdk::Project> {
         self.transport.send(&Request::read("project_view", format!("projects/{}", self.project)), decode::exact).await
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::state::Shared;
+use super::token;
 use crate::base::error::Error;
 use crate::config::credentials::{Credentials, Sources};
 use crate::rack::{Gate, HttpRack, RackError};
@@ -45,6 +46,7 @@ impl Connection {
             }
         });
         shared.keep_running(probe);
+        shared.keep_running(token::follow_expiry);
     }
 
     fn reread(&mut self, shared: &Shared) {

@@ -1,7 +1,10 @@
 //! What Nodes, load balancers, routes and the firewall all work from.
 
 mod connection;
+mod scrape;
+mod token;
 mod state;
 
 pub use connection::Connection;
+pub use scrape::scrape;
 pub use state::Shared;

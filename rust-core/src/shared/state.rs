@@ -4,6 +4,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -15,6 +16,7 @@ use crate::base::clock::Moment;
 use crate::base::error::{Error, Result};
 use crate::base::lease::{LAPSED, Lease};
 use crate::cluster::access::Purpose;
+use crate::cluster::data_plane::{self, Reading};
 use crate::cluster::events::{Event, Reported};
 use crate::cluster::outbox::Outbox;
 use crate::cluster::{Change, View};
@@ -35,6 +37,7 @@ pub struct Shared {
     /// Or why there is none.
     pub(crate) session: watch::Sender<Result<Arc<Session>>>,
     synced: watch::Sender<bool>,
+    serving: AtomicBool,
 }
 
 impl Shared {
@@ -51,6 +54,7 @@ impl Shared {
             closed: CancellationToken::new(),
             session: watch::Sender::new(Err(Error::blocked("there are no Oxide credentials yet"))),
             synced: watch::Sender::new(false),
+            serving: AtomicBool::new(false),
         })
     }
 
@@ -71,6 +75,17 @@ impl Shared {
 
     pub fn observe(&self, change: Change) {
         if self.view.lock().apply(change) {
+            self.note_change();
+        }
+    }
+
+    /// What was refused is left for `check` to mention, since most clusters run none of these proxies.
+    pub fn observe_data_plane(&self, readings: &[Reading]) {
+        let (hazard, refused) = (data_plane::hazard(readings), data_plane::refused(readings));
+        let mut view = self.view.lock();
+        view.data_plane_refusals = Some(refused);
+        if view.data_plane_hazard != hazard {
+            view.data_plane_hazard = hazard;
             self.note_change();
         }
     }
@@ -96,6 +111,20 @@ impl Shared {
     /// Until the view is complete, nothing is planned and no Node is called gone.
     pub(crate) async fn synced(&self) {
         let _ = self.synced.subscribe().wait_for(|synced| *synced).await;
+    }
+
+    /// Only a replica that has been elected is sent the cluster.
+    pub(crate) fn leads(&self) -> bool {
+        *self.synced.borrow() && self.lease.is_held()
+    }
+
+    /// The service controller has started, which `--controllers` can prevent.
+    pub(crate) fn note_serving(&self) {
+        self.serving.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_serving(&self) -> bool {
+        self.leads() && self.serving.load(Ordering::Relaxed)
     }
 
     /// Wakes the floating-IP loop.

@@ -1,4 +1,4 @@
-//! The core's metrics. Every label value comes from a fixed set.
+//! The core's metrics. Those that are kept take every label value from a fixed set.
 
 use prometheus::core::Collector;
 use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
@@ -7,6 +7,7 @@ pub struct Metrics {
     pub requests: IntCounterVec,
     pub request_seconds: HistogramVec,
     pub credentials_healthy: IntGaugeVec,
+    pub token_expiry: IntGaugeVec,
     pub addresses: IntGaugeVec,
     pub moves: IntCounterVec,
     pub move_seconds: HistogramVec,
@@ -15,6 +16,15 @@ pub struct Metrics {
     registry: Registry,
     /// For the generated reference.
     pub catalogue: Vec<Described>,
+}
+
+/// Made anew for each scrape, so that no series outlives its Service.
+pub struct Scraped {
+    pub build: IntGaugeVec,
+    pub leader: IntGaugeVec,
+    pub served: IntGaugeVec,
+    pub holder: IntGaugeVec,
+    builder: Builder,
 }
 
 pub struct Described {
@@ -59,7 +69,7 @@ impl Builder {
 
 impl Default for Metrics {
     fn default() -> Self {
-        let mut b = Builder::default();
+        let mut b = Builder { catalogue: Scraped::default().builder.catalogue, ..Builder::default() };
         Self {
             requests: b.counter(
                 "oxide_ccm_api_requests_total",
@@ -76,12 +86,17 @@ impl Default for Metrics {
                 &[],
                 "1 if the latest probe could read the project with the current credentials, else 0.",
             ),
+            token_expiry: b.gauge(
+                "oxide_ccm_token_expiry_timestamp_seconds",
+                &[],
+                "The earliest expiry among the tokens of the controller's Oxide user, read hourly. Absent if none expires, or if Oxide does not list them.",
+            ),
             addresses: b.gauge(
                 "oxide_ccm_addresses",
                 &["state"],
-                "Floating IPs by state: serving, stranded (attached but not serving), unattached, retained or orphaned. Leader only.",
+                "Floating IPs and external subnets by state: serving, stranded (attached but not serving), unattached, retained or orphaned. Leader only.",
             ),
-            moves: b.counter("oxide_ccm_moves_total", &["reason"], "Floating IPs moved to another node."),
+            moves: b.counter("oxide_ccm_moves_total", &["reason"], "Addresses moved to another node."),
             move_seconds: b.histogram(
                 "oxide_ccm_move_duration_seconds",
                 &["reason"],
@@ -95,7 +110,7 @@ impl Default for Metrics {
             orphans: b.gauge(
                 "oxide_ccm_orphaned_addresses",
                 &[],
-                "Floating IPs of this cluster whose Service is gone, apart from retained ones. Leader only.",
+                "Addresses of this cluster whose Service is gone, apart from retained ones. Leader only.",
             ),
             registry: b.registry,
             catalogue: b.catalogue,
@@ -103,10 +118,37 @@ impl Default for Metrics {
     }
 }
 
+impl Default for Scraped {
+    fn default() -> Self {
+        let mut b = Builder::default();
+        // The Prometheus Operator gives `namespace` and `service` to the scraped pod, and would rename ours.
+        Self {
+            build: b.gauge("oxide_ccm_build_info", &["version"], "Always 1. The label is the controller's version."),
+            leader: b.gauge(
+                "oxide_ccm_leader",
+                &[],
+                "1 if this replica holds the lease, or needs none, and has read the cluster, else 0.",
+            ),
+            served: b.gauge(
+                "oxide_ccm_service_served",
+                &["service_namespace", "service_name"],
+                "1 if the Service's Served condition is True, else 0. Leader only.",
+            ),
+            holder: b.gauge(
+                "oxide_ccm_service_holder",
+                &["service_namespace", "service_name", "address", "mode", "node"],
+                "For each address of a Service, 1 if the node serves it, else 0. The node is empty if the status names none. Leader only.",
+            ),
+            builder: b,
+        }
+    }
+}
+
 impl Metrics {
     /// The Prometheus text format.
-    pub fn render(&self) -> String {
-        TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
+    pub fn render(&self, scraped: &Scraped) -> String {
+        let families = [self.registry.gather(), scraped.builder.registry.gather()].concat();
+        TextEncoder::new().encode_to_string(&families).unwrap_or_default()
     }
 }
 

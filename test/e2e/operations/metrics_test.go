@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -54,6 +55,7 @@ func TestMetricsFollowWhatHappens(t *testing.T) {
 	t.Parallel()
 	env := withNodes(t, "w1", "w2")
 	env.OK(env.Sim.Inject(simctl.Fault{Operation: simctl.FloatingIPCreate, Status: http.StatusServiceUnavailable, Times: 1}))
+	env.OK(env.Sim.SetTokenExpiry(simctl.DefaultToken, time.Now().Add(time.Hour)))
 	startWatchful(env)
 	awaitAddresses(env, nil)
 	serveEach(env, app)

@@ -1,6 +1,7 @@
 //! The `check` subcommand.
 
 mod run;
+mod data_plane;
 mod host_ports;
 mod objects;
 mod pools;

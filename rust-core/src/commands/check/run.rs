@@ -21,6 +21,9 @@ pub async fn run(shared: &Shared, cluster: &Cluster, host_ports: &[HostPort]) ->
         _ => None,
     };
     checks.kubernetes(shared, cluster);
+    if matches!(cluster, Cluster::Read(_)) {
+        checks.data_plane(&shared.view.lock(), &shared.config.settings);
+    }
     if let Some(session) = readable {
         checks.pools(shared, &session).await;
         if matches!(cluster, Cluster::Read(_))
