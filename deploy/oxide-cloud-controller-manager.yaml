@@ -21,7 +21,9 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 data:
   settings.yaml: |
-    {}
+    loadBalancers:
+      healthCheck:
+        enabled: true
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -53,6 +55,15 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     resourceNames: [kube-system]
+    verbs: [get]
+  # To tell whether Cilium would cut off a holder. Its namespace varies.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cilium-config]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    resourceNames: [cilium]
     verbs: [get]
   # To check who is asking for /metrics.
   - apiGroups: [authentication.k8s.io]
@@ -99,6 +110,15 @@ rules:
     resources: [leases]
     resourceNames: [cloud-controller-manager]
     verbs: [get, update]
+  # To tell whether the service proxy would cut off a holder.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [kube-proxy, antrea-config]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    resourceNames: [kube-proxy, kube-router]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -164,7 +184,7 @@ spec:
         app.kubernetes.io/name: oxide-cloud-controller-manager
         app.kubernetes.io/version: 0.1.0
       annotations:
-        checksum/config: "e90f742023581f167ea832212e38ca82445029717da43b15e40a486531e4a57a"
+        checksum/config: "7a49b99aca717c63437227c13ec2322f3ca464c21d0bdb04d7e683b4c0b01d12"
     spec:
       serviceAccountName: oxide-cloud-controller-manager
       priorityClassName: system-cluster-critical
@@ -300,8 +320,10 @@ spec:
         resources: [services]
         operations: [CREATE, UPDATE]
   matchConditions:
-    - name: load-balancer-without-class
-      expression: object.spec.type == 'LoadBalancer' && !has(object.spec.loadBalancerClass)
+    - name: our-load-balancer
+      expression: >-
+        object.spec.type == 'LoadBalancer' &&
+        object.spec.?loadBalancerClass.orValue('') in ["oxide.computer/load-balancer",""]
     - name: annotated
       expression: has(object.metadata.annotations)
   variables:

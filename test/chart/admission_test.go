@@ -18,6 +18,7 @@ import (
 const (
 	floatingIP = "oxide.computer/floating-ip"
 	misspelt   = "oxide.computer/floating-ip-pol"
+	ourClass   = "oxide.computer/load-balancer"
 )
 
 type annotations = map[string]string
@@ -77,6 +78,12 @@ func loadBalancer(annotations annotations) *corev1.Service {
 func withAddress(address string, annotations annotations) *corev1.Service {
 	service := loadBalancer(annotations)
 	service.Spec.LoadBalancerIP = address
+	return service
+}
+
+func misspeltWithClass(class string) *corev1.Service {
+	service := loadBalancer(annotations{misspelt: "x"})
+	service.Name, service.Spec.LoadBalancerClass = "classed", &class
 	return service
 }
 
@@ -140,10 +147,9 @@ func TestAdmissionWarnings(t *testing.T) {
 			misspelt, keys.Exclusive[1]+" and "+keys.Exclusive[2], "spec.loadBalancerIP")
 	})
 
-	t.Run("Services that are not ours", func(t *testing.T) {
-		classed := loadBalancer(annotations{misspelt: "x"})
-		classed.Spec.LoadBalancerClass = new("example.com/other")
-		apply.expect(t, classed)
+	t.Run("only our Services", func(t *testing.T) {
+		apply.expect(t, misspeltWithClass(ourClass), misspelt)
+		apply.expect(t, misspeltWithClass("example.com/other"))
 
 		internal := loadBalancer(annotations{misspelt: "x"})
 		internal.Spec.Type = corev1.ServiceTypeClusterIP
@@ -159,6 +165,20 @@ func TestAdmissionWarnings(t *testing.T) {
 		require.NoError(t, err)
 		assert.Len(t, apply.warnings, 1)
 		assert.Contains(t, service.Annotations, misspelt)
+	})
+
+	t.Run("the settings say which are ours", func(t *testing.T) {
+		cluster.helm(t, "upgrade", chartName, chartDir, "-n", "kube-system",
+			"--set=settings.loadBalancers.class=example.com/other,settings.loadBalancers.serveUnclassed=false")
+		require.EventuallyWithT(t, func(poll *assert.CollectT) {
+			warnings, err := apply.tryCreate(t, misspeltWithClass("example.com/other"))
+			require.NoError(poll, err)
+			assert.NotEmpty(poll, warnings)
+		}, deadline, tick)
+		apply.expect(t, misspeltWithClass(ourClass))
+		unclassed := loadBalancer(annotations{misspelt: "x"})
+		unclassed.Name = "unclassed"
+		apply.expect(t, unclassed)
 	})
 }
 

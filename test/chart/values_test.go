@@ -1,6 +1,9 @@
 package chart
 
 import (
+	"maps"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -43,6 +46,38 @@ func TestEveryValueIsTestedAndDocumented(t *testing.T) {
 
 		documented, _, _ := strings.Cut(path, ".requests.")
 		assert.True(t, strings.Contains(docs, "`"+documented+"`"), "%s is not in docs/chart.md", documented)
+	}
+}
+
+// The schema refuses what it does not know, so a new setting fails here until it is in both files.
+func TestEverySettingIsAValue(t *testing.T) {
+	_, section, _ := strings.Cut(readFile(t, "../../docs/reference.md"), "\n## Settings\n")
+	section, _, _ = strings.Cut(section, "\n## ")
+	var keys []string
+	for _, row := range regexp.MustCompile("(?m)^\\| `([^`]+)`").FindAllStringSubmatch(section, -1) {
+		keys = append(keys, row[1])
+	}
+	settings := renderedSettings(t, readFile(t, everyValue))
+	assert.ElementsMatch(t, keys, slices.Collect(maps.Keys(leaves("", settings, map[string]any{}))))
+}
+
+func renderedSettings(t *testing.T, values string) map[string]any {
+	t.Helper()
+	rendered := render(t, chartName, values, "--show-only=templates/configmap.yaml")
+	file, _, err := unstructured.NestedString(rendered.only(t, "ConfigMap").Object, "data", "settings.yaml")
+	require.NoError(t, err)
+	return parseYAML(t, file)
+}
+
+func TestHealthChecksAreOnUnlessSwitchedOff(t *testing.T) {
+	for values, want := range map[string]bool{
+		"":               true,
+		"settings: null": true,
+		"settings: {loadBalancers: {placement: spread}}":             true,
+		"settings: {loadBalancers: {healthCheck: {period: 1s}}}":     true,
+		"settings: {loadBalancers: {healthCheck: {enabled: false}}}": false,
+	} {
+		assert.Equal(t, want, leaves("", renderedSettings(t, values), map[string]any{})["loadBalancers.healthCheck.enabled"], values)
 	}
 }
 
@@ -126,7 +161,11 @@ func TestEveryValueHasItsEffect(t *testing.T) {
 		assert.Equal(t, controller.Ports[0].Name, field(t, "podmonitor", ".spec.podMetricsEndpoints[0].port"))
 
 		assert.Equal(t, "main", field(t, "prometheusrule", ".metadata.labels.rules"))
-		assert.Equal(t, parseYAML(t, readFile(t, chartDir+"/files/alerts.yaml")), parseYAML(t, field(t, "prometheusrule", ".spec")))
+		linked := strings.ReplaceAll(readFile(t, chartDir+"/files/alerts.yaml"), "url: docs/", "url: https://git.example/ccm/docs/")
+		assert.Equal(t, parseYAML(t, linked), parseYAML(t, field(t, "prometheusrule", ".spec")))
+
+		assert.JSONEq(t, readFile(t, chartDir+"/files/dashboard.json"), cluster.kubectl(t, "get", "configmaps", "-A",
+			"-l", "grafana_dashboard=1,dashboards=main", "-o", "jsonpath={.items[0].data.*}"))
 
 		assert.NotContains(t, cluster.kubectl(t, "get", "-A", "-o", "name", "-l", "app.kubernetes.io/instance=all",
 			"clusterroles,clusterrolebindings,roles,rolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings"), "all-ccm")
@@ -175,12 +214,15 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		"deployment: {imagePullSecrets: [registry]}":         "imagePullSecrets",
 		"settings: {firewal: {enabled: true}}":               "firewal",
 		"settings: {loadBalancers: {placement: everywhere}}": "placement",
+		"settings: {loadBalancers: {addressMode: bgp}}":      "addressMode",
+		"settings: {loadBalancers: {access: [{pools: a}]}}":  "namespaces",
 		"settings: {routes: {enabled: true}}":                "needs clusterCIDR",
 		"replicaCount: two":                                  "replicaCount",
 		"image: {name: ccm}":                                 "name",
 		"clusterCIDR: 10.244.0.0":                            "clusterCIDR",
 		"caBundle: ca.pem":                                   "caBundle",
 		"apiServer: {host: 'https://localhost'}":             "host",
+		"metrics: {alerts: {docsURL: git.example/docs}}":     "docsURL",
 		"metrics: {podMonitor: {enable: true}}":              "enable",
 	} {
 		_, err := template(t, chartName, values)

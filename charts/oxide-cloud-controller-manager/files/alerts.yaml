@@ -1,22 +1,72 @@
 # A Prometheus rule file. Gauges of the work take the maximum over replicas,
 # because only the leader does it.
+#
+# With a scrape every 30s, a critical alert fires within 90s of the metric's
+# cause. Its 45s outlast one bad scrape, as in a failover or a change of leader.
 groups:
   - name: oxide-cloud-controller-manager
+    interval: 15s
     rules:
       - alert: OxideCCMDown
         expr: absent(oxide_ccm_credentials_healthy)
-        for: 5m
+        for: 45s
         labels: {severity: critical}
         annotations:
           summary: No Oxide cloud controller manager is being scraped.
           description: While it is down, new Nodes stay tainted and addresses do not fail over.
+          runbook_url: docs/monitoring.md#oxideccmdown
+      - alert: OxideCCMNoLeader
+        expr: max without (instance, pod) (oxide_ccm_leader) == 0
+        for: 45s
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of the Oxide cloud controller manager leads.
+          description: Until one does, new Nodes stay tainted and addresses do not fail over.
+          runbook_url: docs/monitoring.md#oxideccmnoleader
       - alert: OxideCCMCredentialsUnhealthy
         expr: min without (instance, pod) (oxide_ccm_credentials_healthy) == 0
-        for: 5m
+        for: 45s
         labels: {severity: critical}
         annotations:
           summary: A replica cannot read the Oxide project.
           description: Run `oxide-cloud-controller-manager check` in its pod, to tell the Secret from TLS or the rack.
+          runbook_url: docs/monitoring.md#oxideccmcredentialsunhealthy
+      - alert: OxideCCMServiceUnserved
+        expr: >-
+          max without (instance, pod) (oxide_ccm_service_served) == 0
+          and max without (instance, pod, address, mode, node) (last_over_time(oxide_ccm_service_holder[1h]))
+        for: 45s
+        labels: {severity: critical}
+        annotations:
+          summary: Service {{ $labels.service_namespace }}/{{ $labels.service_name }} is down.
+          description: "`kubectl describe service -n {{ $labels.service_namespace }} {{ $labels.service_name }}` says why."
+          runbook_url: docs/monitoring.md#oxideccmserviceunserved
+      # A mistake in a new Service is no outage.
+      - alert: OxideCCMServiceUnserved
+        expr: >-
+          max without (instance, pod) (oxide_ccm_service_served) == 0
+          unless max without (instance, pod, address, mode, node) (last_over_time(oxide_ccm_service_holder[1h]))
+        for: 45s
+        labels: {severity: warning}
+        annotations:
+          summary: Service {{ $labels.service_namespace }}/{{ $labels.service_name }} has no address.
+          description: "`kubectl describe service -n {{ $labels.service_namespace }} {{ $labels.service_name }}` says why."
+          runbook_url: docs/monitoring.md#oxideccmserviceunserved
+      # The count stands in when no Service's status shows which address it is.
+      - alert: OxideCCMAddressStranded
+        expr: >-
+          max without (instance, pod) (oxide_ccm_service_holder{node!=""}) == 0
+          or ignoring (service_namespace, service_name, address, mode, node, state)
+          max without (instance, pod) (oxide_ccm_addresses{state="stranded"}) > 0
+        for: 45s
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ if $labels.address }}Address {{ $labels.address }} of Service
+            {{ $labels.service_namespace }}/{{ $labels.service_name }} is stuck on {{ $labels.node }}, which
+            {{- else }}An address is stuck on a node that{{ end }} cannot serve it.
+          description: The Service's Events give the cause and the remedy.
+          runbook_url: docs/monitoring.md#oxideccmaddressstranded
       - alert: OxideCCMRackUnavailable
         expr: >-
           sum without (instance, pod, operation, outcome)
@@ -28,31 +78,31 @@ groups:
         annotations:
           summary: Over a quarter of calls find the Oxide API unavailable.
           description: Addresses cannot fail over while the rack's API does not answer.
-      - alert: OxideCCMAddressStranded
-        expr: max without (instance, pod) (oxide_ccm_addresses{state="stranded"}) > 0
-        for: 2m
-        labels: {severity: critical}
-        annotations:
-          summary: A floating IP is stuck on a node that cannot serve it.
-          description: The Service's Events give the cause and the remedy.
-      - alert: OxideCCMServiceUnserved
-        expr: max without (instance, pod) (oxide_ccm_unserved_services) > 0
-        for: 10m
-        labels: {severity: warning}
-        annotations:
-          summary: A LoadBalancer Service is not being served.
-          description: Its oxide.computer/Served condition says why.
+          runbook_url: docs/monitoring.md#oxideccmrackunavailable
       - alert: OxideCCMAddressesFlapping
-        expr: sum without (instance, pod, reason) (increase(oxide_ccm_moves_total[10m])) > 0
+        expr: >-
+          count without (node)
+          (max without (instance, pod) (last_over_time(oxide_ccm_service_holder{node!=""}[10m]))) > 1
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: Floating IPs have kept moving for an hour.
-          description: Each move resets connections. The Services' Events give the reasons.
+          summary: >-
+            Address {{ $labels.address }} of Service {{ $labels.service_namespace }}/{{ $labels.service_name }}
+            has kept moving for an hour.
+          description: Each move resets connections. The Service's Events give the reasons.
+          runbook_url: docs/monitoring.md#oxideccmaddressesflapping
+      - alert: OxideCCMTokenExpiring
+        expr: min without (instance, pod) (oxide_ccm_token_expiry_timestamp_seconds) - time() < 7 * 24 * 3600
+        labels: {severity: warning}
+        annotations:
+          summary: A token of the controller's Oxide user has less than a week left.
+          description: Put a new token in the Secret, then revoke the user's other tokens.
+          runbook_url: docs/monitoring.md#oxideccmtokenexpiring
       - alert: OxideCCMOrphanedAddresses
         expr: max without (instance, pod) (oxide_ccm_orphaned_addresses) > 0
         for: 1h
         labels: {severity: info}
         annotations:
-          summary: Floating IPs of this cluster have outlived their Services.
+          summary: Addresses of this cluster have outlived their Services.
           description: "`oxide-cloud-controller-manager addresses` lists them."
+          runbook_url: docs/monitoring.md#oxideccmorphanedaddresses

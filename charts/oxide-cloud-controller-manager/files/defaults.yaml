@@ -9,7 +9,11 @@ clusterName: kubernetes
 clusterCIDR: ""
 
 # The controller's settings file, such as {firewall: {enabled: true}}.
-settings: {}
+settings:
+  loadBalancers:
+    # Probes the holders' private IPs, so the pod must be in the nodes' VPC.
+    healthCheck:
+      enabled: true
 
 # The Secret with the keys oxide-host, oxide-token and oxide-project. The chart
 # never creates it. Empty means the Secret named like the Deployment.
@@ -75,13 +79,19 @@ podDisruptionBudget:
 admissionPolicy:
   enabled: true
 
-# Both need the Prometheus Operator's CRDs. Use the labels to match your
-# Prometheus's podMonitorSelector and ruleSelector.
+# podMonitor and alerts need the Prometheus Operator's CRDs. Use their labels to
+# match your Prometheus's podMonitorSelector and ruleSelector.
 metrics:
   podMonitor:
     enabled: false
     interval: 30s
     labels: {}
   alerts:
+    enabled: false
+    labels: {}
+    # Where your copy of the docs directory is served, for the alerts' links.
+    docsURL: ""
+  # A ConfigMap for Grafana's sidecar. The labels add to grafana_dashboard: "1".
+  dashboard:
     enabled: false
     labels: {}

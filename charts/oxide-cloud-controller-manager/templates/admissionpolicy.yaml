@@ -1,5 +1,10 @@
 {{- if and .Values.admissionPolicy.enabled (not .Values.kubeconfig.secretName) (.Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy") }}
 {{- $name := include "oxide.objectName" . }}
+{{- $settings := (.Values.settings).loadBalancers | default dict }}
+{{- $classes := list (trim ($settings.class | default "") | default "oxide.computer/load-balancer") }}
+{{- if ne (toJson $settings.serveUnclassed) "false" }}
+  {{- $classes = append $classes "" }}
+{{- end }}
 {{- $annotations := .Files.Get "files/annotations.json" | fromJson -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -16,8 +21,10 @@ spec:
         resources: [services]
         operations: [CREATE, UPDATE]
   matchConditions:
-    - name: load-balancer-without-class
-      expression: object.spec.type == 'LoadBalancer' && !has(object.spec.loadBalancerClass)
+    - name: our-load-balancer
+      expression: >-
+        object.spec.type == 'LoadBalancer' &&
+        object.spec.?loadBalancerClass.orValue('') in {{ toJson $classes }}
     - name: annotated
       expression: has(object.metadata.annotations)
   variables:

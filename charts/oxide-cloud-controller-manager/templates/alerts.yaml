@@ -7,5 +7,14 @@ metadata:
     {{- toYaml . | nindent 4 }}
     {{- end }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | trim | nindent 2 }}
+  {{- $file := .Files.Get "files/alerts.yaml" | fromYaml }}
+  {{- with .Values.metrics.alerts.docsURL | trim | trimSuffix "/" }}
+    {{- $docs := . }}
+    {{- range $group := $file.groups }}
+      {{- range $group.rules }}
+        {{- $_ := set .annotations "runbook_url" (print $docs (trimPrefix "docs" .annotations.runbook_url)) }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+  {{- toYaml $file | nindent 2 }}
 {{- end }}

@@ -4,10 +4,20 @@ clusterName: prod
 clusterCIDR: 10.244.0.0/16,fd00:244::/56
 settings:
   clusterID: "0123"
+  previousClusterIDs: [old]
   oxide: {maxConcurrentRequests: 8}
   nodes: {region: west, zone: a}
   loadBalancers:
+    class: example.com/oxide
+    serveUnclassed: false
+    addressMode: routed
     defaultPool: public
+    defaultSubnetPool: subnets
+    separatePools: true
+    access:
+      - {namespaces: [team-*], pools: [public], addresses: [tf-postgres, 203.0.113.8/30], maxAddresses: 4}
+      - {namespaces: "*", maxAddresses: 0}
+    reservedPorts: [UDP/51820, 179]
     nodeSelector: edge in (yes), !spot
     placement: spread
     moveOnCordon: false
@@ -15,6 +25,7 @@ settings:
     recoverFailedHolders: true
     resyncPeriod: 1m
     orphans: release
+    healthCheck: {enabled: false, port: 9879, period: 1s, threshold: 5}
   firewall: {enabled: true}
   routes: {enabled: true, router: pods}
 existingSecret: rack
@@ -54,4 +65,5 @@ podDisruptionBudget: {enabled: true}
 admissionPolicy: {enabled: false}
 metrics:
   podMonitor: {enabled: true, interval: 5s, labels: {scrape: main}}
-  alerts: {enabled: true, labels: {rules: main}}
+  alerts: {enabled: true, labels: {rules: main}, docsURL: " https://git.example/ccm/docs/"}
+  dashboard: {enabled: true, labels: {dashboards: main}}
