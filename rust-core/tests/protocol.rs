@@ -10,7 +10,7 @@ use oxide_ccm::cluster::{
     CLEANUP_FINALIZER, Change, Condition, EndpointRecord, Ingress, NodeAddress, NodeRecord, OWN_FINALIZER, Readiness,
     ServiceRecord, SliceRecord, Status,
 };
-use oxide_ccm::commands::{Cluster, Command, HostPort, Question};
+use oxide_ccm::commands::{Cleanup, Cluster, Command, HostPort, Leadership, LeaseRecord, Question, Selftest};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -151,6 +151,33 @@ fn host_ports_parse() {
     let host_ports = vec![used(Port::tcp(443), ""), used(Port { protocol: Protocol::Udp, port: 53 }, "127.0.0.1")];
     let question = Question { command: Command::Check, cluster: Cluster::Read(vec![]), host_ports };
     assert_parses_to("request-check", Request::Explain(question));
+}
+
+#[test]
+fn commands_parse() {
+    let lease =
+        LeaseRecord { holder: "cp1_a".into(), renewed: 1_700_000_000, duration_seconds: 15, now: 1_700_000_002 };
+    let commands = vec![
+        Command::Status(Leadership::Lease(lease)),
+        Command::Status(Leadership::Missing("kube-system/ccm".into())),
+        Command::Status(Leadership::Unreadable("forbidden".into())),
+        Command::Status(Leadership::Off),
+        Command::Selftest(Selftest {
+            instances: "w1,w2".into(),
+            pool: "public".into(),
+            subnet_pool: "routed".into(),
+            yes: true,
+        }),
+        Command::Cleanup(Cleanup {
+            cluster_id: "east".into(),
+            only: "rules".into(),
+            include_retained: false,
+            include_running: true,
+            yes: true,
+        }),
+        Command::Interrupt,
+    ];
+    assert_parses_to("requests-commands", commands);
 }
 
 #[test]

@@ -32,12 +32,18 @@ import (
 )
 
 const description = `The Kubernetes cloud controller manager for Oxide racks. It initialises Nodes from
-instances, removes dead ones, and serves LoadBalancer Services with floating IPs.
+instances, removes dead ones, and serves LoadBalancer Services with floating IPs or
+external subnets.
 
-Subcommands, which change nothing (each has its own --help):
+Subcommands (each has its own --help):
+  status      Show who leads, and which Service is down and why
   check       Test the rack, the credentials, RBAC, Nodes and the firewall
   plan        Show what starting now would adopt, move, create or release
-  addresses   List this cluster's floating IPs`
+  addresses   List this cluster's addresses
+  selftest    Try a temporary address on two instances, and time each call
+  cleanup     List or remove what a cluster left in Oxide
+
+Only selftest and cleanup change anything, and only with --yes.`
 
 // New builds the root command.
 func New() (*cobra.Command, error) {

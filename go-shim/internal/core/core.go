@@ -23,6 +23,8 @@ type Options struct {
 	// Problems in the other flags, which the core reports together with its own.
 	Problems []string `json:"problems,omitempty"`
 	ReadOnly bool     `json:"readOnly"`
+	// WithoutOxide is for a subcommand that reads only Kubernetes, and so needs no credentials.
+	WithoutOxide bool `json:"withoutOxide,omitempty"`
 }
 
 // Core is an open core.

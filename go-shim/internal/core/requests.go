@@ -2,7 +2,6 @@ package core
 
 import (
 	"context"
-	"encoding/json"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -145,39 +144,4 @@ func (c *Core) PullLogs(ctx context.Context, verbosity int, wait bool) ([]LogRec
 // Metrics returns the core's metrics in the Prometheus text format.
 func (c *Core) Metrics(ctx context.Context) (string, error) {
 	return ask[string](ctx, c, "metrics", fields{})
-}
-
-// ClusterState tells a subcommand how far the shim got with Kubernetes.
-type ClusterState any
-
-// ClusterAbsent means that there is no cluster to read.
-func ClusterAbsent() ClusterState { return "absent" }
-
-// ClusterRead means that the view is complete.
-func ClusterRead(denied []Permission) ClusterState {
-	return fields{"read": append([]Permission{}, denied...)}
-}
-
-// ClusterFailed means that there is a cluster and it could not be read.
-func ClusterFailed(err error, denied []Permission) ClusterState {
-	return fields{"failed": fields{"error": err.Error(), "denied": append([]Permission{}, denied...)}}
-}
-
-// Answer is a subcommand's output in both formats.
-type Answer struct {
-	Text   string          `json:"text"`
-	JSON   json.RawMessage `json:"json"`
-	Failed bool            `json:"failed"`
-}
-
-// Question is a subcommand, with what the view does not hold.
-type Question struct {
-	Command   string       `json:"command"`
-	Cluster   ClusterState `json:"cluster"`
-	HostPorts []HostPort   `json:"hostPorts,omitempty"`
-}
-
-// Explain runs a subcommand.
-func (c *Core) Explain(ctx context.Context, question Question) (Answer, error) {
-	return ask[Answer](ctx, c, "explain", question)
 }

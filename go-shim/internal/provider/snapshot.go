@@ -43,6 +43,11 @@ func Snapshot(ctx context.Context, c *core.Core, client kubernetes.Interface, co
 	return question
 }
 
+// ReadServices fills the core's view with Nodes and Services only, so it needs no other access.
+func ReadServices(ctx context.Context, c *core.Core, client kubernetes.Interface) error {
+	return observeAll(ctx, c, pages(client.CoreV1().Nodes().List), pages(client.CoreV1().Services("").List))
+}
+
 // hostPorts is empty if we may not list pods, as the controller's own role may not.
 func hostPorts(ctx context.Context, client kubernetes.Interface) (ports []core.HostPort, err error) {
 	denied, err := refused(ctx, client, []core.Permission{{Verb: "list", Resource: "pods"}})
@@ -58,21 +63,28 @@ func hostPorts(ctx context.Context, client kubernetes.Interface) (ports []core.H
 }
 
 func readAll(ctx context.Context, c *core.Core, client kubernetes.Interface, withEndpoints bool) error {
-	lists := []pager.ListPageFunc{pages(client.CoreV1().Nodes().List), pages(client.CoreV1().Services("").List)}
-	if withEndpoints {
-		lists = append(lists, pages(client.DiscoveryV1().EndpointSlices("").List))
+	err := ReadServices(ctx, c, client)
+	if err == nil && withEndpoints {
+		err = observeAll(ctx, c, pages(client.DiscoveryV1().EndpointSlices("").List))
 	}
-	for _, list := range lists {
-		observe := func(object runtime.Object) error { return c.Observe(ctx, core.Seen(object)) }
-		if err := pager.New(list).EachListItem(ctx, metav1.ListOptions{}, observe); err != nil {
-			return err
-		}
+	if err != nil {
+		return err
 	}
 	uid, err := clusterUID(ctx, client)
 	if err != nil {
 		return err
 	}
 	return c.Synced(ctx, uid, withEndpoints)
+}
+
+func observeAll(ctx context.Context, c *core.Core, lists ...pager.ListPageFunc) error {
+	observe := func(object runtime.Object) error { return c.Observe(ctx, core.Seen(object)) }
+	for _, list := range lists {
+		if err := pager.New(list).EachListItem(ctx, metav1.ListOptions{}, observe); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func pages[L runtime.Object](list func(context.Context, metav1.ListOptions) (L, error)) pager.ListPageFunc {

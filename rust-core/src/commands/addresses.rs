@@ -8,7 +8,9 @@ use super::dry_run::DryRun;
 use super::output::{Answer, table};
 use crate::balancer::AddressRow;
 use crate::base::error::{Error, Result};
+use crate::cluster::Readiness;
 use crate::inventory::{Address, Inventory};
+use crate::nodes;
 use crate::shared::Shared;
 
 #[derive(Serialize)]
@@ -49,12 +51,20 @@ pub async fn of_cluster(shared: &Shared) -> Result<Answer> {
     let census = census.map_err(Error::blocked)?;
     let row = |counted: AddressRow| {
         let address = inventory.addresses.get(counted.address)?;
-        let row = Row::new(&inventory, address, counted.state.into());
         let node = view.nodes().find(|node| node.instance.is_some() && node.instance == address.instance);
+        let instance = address.instance.and_then(|id| inventory.instances.get(id));
+        let is_down = node.is_some_and(|node| node.record.ready == Readiness::False)
+            || instance.is_some_and(|instance| nodes::is_down(instance.state));
+        // The count goes by the Served condition, which is stale if no controller runs.
+        let state = match counted.state.into() {
+            "serving" if is_down => "stranded",
+            state => state,
+        };
+        let row = Row::new(&inventory, address, state);
         let holder = node.map_or(row.holder.clone(), |node| node.record.name.clone());
         Some(Row { service: counted.service, borrowed: counted.is_borrowed, holder, ..row })
     };
-    Ok(answer(census.0.into_iter().filter_map(row).collect(), ""))
+    Ok(answer(&dry_run, census.0.into_iter().filter_map(row).collect(), ""))
 }
 
 /// Without a cluster the marks are all there is, so this shows every cluster's unless `clusterID` is set.
@@ -72,10 +82,10 @@ pub async fn of_project(shared: &Shared) -> Result<Answer> {
         Some(Row::new(&inventory, address, state))
     };
     let note = "No cluster was read, so orphans cannot be told from addresses in use.\n";
-    Ok(answer(inventory.addresses.values().filter_map(row).collect(), note))
+    Ok(answer(&dry_run, inventory.addresses.values().filter_map(row).collect(), note))
 }
 
-fn answer(mut rows: Vec<Row>, note: &str) -> Answer {
+fn answer(dry_run: &DryRun, mut rows: Vec<Row>, note: &str) -> Answer {
     rows.sort_by(|a, b| (&a.cluster, &a.service, &a.name).cmp(&(&b.cluster, &b.service, &b.name)));
     let json = json!({ "addresses": rows });
     let cells = |row: Row| {
@@ -83,5 +93,6 @@ fn answer(mut rows: Vec<Row>, note: &str) -> Answer {
         [row.address, row.name, row.service, row.holder, state, row.cluster, row.mode.to_owned()]
     };
     let text = table(["ADDRESS", "NAME", "SERVICE", "HOLDER", "STATE", "CLUSTER", "MODE"], rows.into_iter().map(cells));
-    Answer { text: text + note, json, failed: false }
+    let gap = dry_run.subnets_error.as_ref().map(|error| format!("External subnets are left out: {error}\n"));
+    Answer { failed: gap.is_some(), text: text + note + &gap.unwrap_or_default(), json }
 }

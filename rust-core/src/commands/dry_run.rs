@@ -15,7 +15,7 @@ use crate::config::Config;
 use crate::firewall;
 use crate::inventory::{Pace, Session};
 use crate::nodes;
-use crate::rack::RackResult;
+use crate::rack::{RackError, RackResult};
 use crate::shared::Shared;
 
 pub struct DryRun<'a> {
@@ -23,6 +23,8 @@ pub struct DryRun<'a> {
     pub session: Arc<Session>,
     /// The Nodes that starting would initialise, each with its instance's name.
     pub initialised: Vec<(String, String)>,
+    /// Why the external subnets could not be listed. The planner says so itself if a Service needs them.
+    pub subnets_error: Option<RackError>,
     config: Config,
     memory: Memory,
     now: Moment,
@@ -37,7 +39,7 @@ impl<'a> DryRun<'a> {
         let initialised = play_node_controller(shared, &session, now).await?;
         session.load_outdated_nics(&shared.view).await?;
         // The planner gives an address up only on a list that began after the first ones had ended.
-        list_addresses(&session, Moment::now()).await?;
+        let subnets_error = list_addresses(&session, Moment::now()).await?;
         let attempted = [Read::Instances, Read::NewInstances, Read::Nics]
             .into_iter()
             .chain(AddressKind::ALL.map(Read::Addresses))
@@ -46,7 +48,7 @@ impl<'a> DryRun<'a> {
         // With the clock stopped, an Unknown holder would otherwise be waited on for ever.
         let mut config = shared.config.clone();
         config.settings.settle_time = Duration::ZERO;
-        Ok(Self { shared, session, initialised, config, memory, now, attempted })
+        Ok(Self { shared, session, initialised, subnets_error, config, memory, now, attempted })
     }
 
     pub async fn plan(&mut self) -> Plan {
@@ -77,10 +79,11 @@ impl<'a> DryRun<'a> {
     }
 }
 
-/// The planner says so if a Service needs the subnets and they cannot be listed.
-async fn list_addresses(session: &Session, since: Moment) -> RackResult<()> {
+/// Fails without the floating IPs, and returns the error for the subnets, which most clusters do without.
+async fn list_addresses(session: &Session, since: Moment) -> RackResult<Option<RackError>> {
     let [floating_ips, subnets] = AddressKind::ALL.map(|kind| session.list_addresses(kind, since));
-    tokio::join!(floating_ips, subnets).0
+    let (floating_ips, subnets) = tokio::join!(floating_ips, subnets);
+    floating_ips.map(|()| subnets.err())
 }
 
 /// Gives new Nodes their provider IDs, as the stock node controller would first.

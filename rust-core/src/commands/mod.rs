@@ -1,12 +1,17 @@
-//! The subcommands. They read Oxide and the view, and write to neither.
+//! The subcommands. Only `selftest` and `cleanup` write, and only to Oxide.
 
 mod answer;
 mod check;
 mod plan;
 mod addresses;
+mod status;
+mod selftest;
+mod cleanup;
+mod release;
+mod interrupt;
 mod dry_run;
 mod question;
 mod output;
 
 pub use answer::answer;
-pub use question::{Cluster, Command, HostPort, Question};
+pub use question::{Cleanup, Cluster, Command, HostPort, Leadership, LeaseRecord, Question, Selftest};

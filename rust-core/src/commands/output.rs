@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::base::text;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Answer {
     pub text: String,
     pub json: Value,

@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use crate::base::error::{Error, Result};
 use crate::base::net::Port;
 use crate::cluster::access::Permission;
 
@@ -11,6 +12,64 @@ pub enum Command {
     Check,
     Plan,
     Addresses,
+    Status(Leadership),
+    Selftest(Selftest),
+    Cleanup(Cleanup),
+    /// Asks a `selftest` or `cleanup` that is running to end in good order.
+    Interrupt,
+}
+
+/// The controller's Lease, or why the shim has none to show.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Leadership {
+    Lease(LeaseRecord),
+    /// There is none of this `namespace/name`.
+    Missing(String),
+    Unreadable(String),
+    /// The controller runs without leader election.
+    Off,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct LeaseRecord {
+    pub holder: String,
+    /// Unix seconds.
+    pub renewed: i64,
+    pub duration_seconds: i64,
+    /// By the API server's clock, which is nearer to the leader's than this machine's is.
+    pub now: i64,
+}
+
+/// The flags of `selftest`, as they were typed.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Selftest {
+    pub instances: String,
+    pub pool: String,
+    pub subnet_pool: String,
+    pub yes: bool,
+}
+
+/// The flags of `cleanup`, as they were typed.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Cleanup {
+    #[serde(rename = "clusterID")]
+    pub cluster_id: String,
+    pub only: String,
+    pub include_retained: bool,
+    pub include_running: bool,
+    pub yes: bool,
+}
+
+/// For a flag whose value is about to be quoted.
+pub fn refuse_token(flag: &str, value: &str) -> Result<()> {
+    match value.to_ascii_lowercase().contains("oxide-token-") {
+        true => Err(Error::blocked(format!("{flag} holds what looks like a token"))),
+        false => Ok(()),
+    }
 }
 
 /// How far the shim got with Kubernetes.

@@ -26,6 +26,8 @@ pub struct Options {
     pub problems: Vec<String>,
     /// A subcommand is running, so flags that only the controllers need may be absent.
     pub read_only: bool,
+    /// The subcommand reads only Kubernetes, so it needs no credentials.
+    pub without_oxide: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -44,7 +46,9 @@ pub fn load(options: Options) -> Result<(Config, Sources)> {
     }
     let settings = Settings::read(&options.settings_path, &mut problems);
     let sources = Sources::new(options.environment);
-    if let Err(unusable) = sources.read() {
+    if !options.without_oxide
+        && let Err(unusable) = sources.read()
+    {
         problems.extend(unusable.problems);
     }
     let mut cluster_cidrs = Vec::new();

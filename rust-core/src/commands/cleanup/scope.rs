@@ -1,0 +1,118 @@
+//! What the flags let `cleanup` remove, and what it says of each object.
+
+use std::collections::{BTreeSet, HashSet};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use strum::IntoStaticStr;
+use uuid::Uuid;
+
+use crate::base::mark::Mark;
+use crate::commands::interrupt;
+use crate::inventory::{InstanceState, Session};
+use crate::rack::RackResult;
+
+pub const CHANGED: &str = "its description no longer has this cluster's mark";
+
+pub struct Scope<'a> {
+    pub session: &'a Session,
+    pub cluster: &'a str,
+    pub include_retained: bool,
+    pub include_running: bool,
+    pub yes: bool,
+    /// The other cluster IDs that were seen, for someone who has mistyped theirs.
+    pub others: Mutex<BTreeSet<String>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, IntoStaticStr)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Outcome {
+    WouldRemove,
+    Removed,
+    Kept,
+    Failed,
+}
+
+#[derive(Serialize)]
+pub struct Item {
+    pub outcome: Outcome,
+    pub kind: String,
+    pub name: String,
+    /// An address, or the VPC or router that has it.
+    pub place: String,
+    /// The Service, or for a route the Node.
+    pub owner: String,
+    pub detail: String,
+}
+
+impl Item {
+    /// With an objection it is kept.
+    pub fn new(kind: impl ToString, name: &str, place: String, mark: Mark, objection: Option<String>) -> Self {
+        Self {
+            outcome: if objection.is_some() { Outcome::Kept } else { Outcome::WouldRemove },
+            kind: kind.to_string(),
+            name: name.to_owned(),
+            place,
+            owner: if mark.service.is_empty() { mark.node } else { mark.service },
+            detail: objection.unwrap_or_default(),
+        }
+    }
+
+    /// Stands for the objects that a list would have shown.
+    pub fn unlisted(kind: impl ToString, place: &str, error: impl ToString) -> Self {
+        let mut item = Self::new(kind, "", place.to_owned(), Mark::default(), None);
+        item.end(Outcome::Failed, error);
+        item
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.outcome == Outcome::WouldRemove
+    }
+
+    pub fn end(&mut self, outcome: Outcome, detail: impl ToString) {
+        (self.outcome, self.detail) = (outcome, detail.to_string());
+    }
+}
+
+/// Anything but these may have a guest that takes traffic, or is about to.
+pub fn is_running(state: InstanceState) -> bool {
+    !matches!(state, InstanceState::Stopped | InstanceState::Failed | InstanceState::Destroyed)
+}
+
+impl Scope<'_> {
+    /// The mark in a description, if it is this cluster's.
+    pub fn mark(&self, description: &str) -> Option<Mark> {
+        let mark = Mark::parse(description).filter(|mark| !mark.cluster.is_empty())?;
+        let is_same_uid = Uuid::try_parse(self.cluster).is_ok() && mark.cluster.eq_ignore_ascii_case(self.cluster);
+        if mark.is_from(self.cluster) || is_same_uid {
+            return Some(mark);
+        }
+        self.others.lock().insert(mark.cluster);
+        None
+    }
+
+    pub fn may_write(&self) -> bool {
+        self.yes && !interrupt::is_requested()
+    }
+
+    /// The names of the instances that protect what is on them, read afresh.
+    pub async fn running(&self) -> RackResult<HashSet<String>> {
+        let instances = if self.include_running { Vec::new() } else { self.session.rack.instances().await? };
+        let running = instances.into_iter().filter(|instance| is_running(instance.run_state));
+        Ok(running.map(|instance| instance.name.into()).collect())
+    }
+
+    /// For a rule or a route. `None` among its targets is one that names no instance, and so may be any.
+    pub fn objection<'t>(
+        &self,
+        targets: impl IntoIterator<Item = Option<&'t str>>,
+        running: &HashSet<String>,
+    ) -> Option<String> {
+        let cause = targets.into_iter().find_map(|target| match target {
+            Some(name) => running.contains(name).then(|| format!("instance {name} is running")),
+            None => Some("its target is not one instance, and may be a running one".to_owned()),
+        });
+        cause.filter(|_| !self.include_running).map(|cause| format!("{cause}; add --include-running"))
+    }
+}

@@ -1,0 +1,182 @@
+//! `status`: who leads, and which Service is down and why, from Kubernetes alone.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::json;
+use strum::IntoStaticStr;
+
+use super::output::{Answer, table};
+use super::question::Leadership;
+use crate::base::text;
+use crate::cluster::annotations::PREFIX;
+use crate::cluster::{Holders, Node, Readiness, SERVED, Service, View};
+use crate::config::Settings;
+
+#[derive(Serialize)]
+struct Leader {
+    ok: bool,
+    /// Empty unless its lease is current.
+    identity: String,
+    detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+enum State {
+    Down,
+    Degraded,
+    Releasing,
+    Unknown,
+    Served,
+}
+
+#[derive(Serialize)]
+struct Row {
+    service: String,
+    state: State,
+    addresses: Vec<Address>,
+    reason: String,
+    message: String,
+}
+
+#[derive(Serialize)]
+struct Address {
+    address: IpAddr,
+    holder: String,
+    /// False while it is left out of the ingress for being down.
+    published: bool,
+    #[serde(skip)]
+    trouble: Option<String>,
+}
+
+pub fn run(view: &View, settings: &Settings, leadership: Leadership) -> Answer {
+    let (leader, holders) = (Leader::of(leadership), Holders::new(view));
+    let mut rows: Vec<_> =
+        view.services().filter_map(|service| Row::new(service, settings, &holders, &leader)).collect();
+    rows.sort_by(|a, b| (a.state, &a.service).cmp(&(b.state, &b.service)));
+
+    let (count, down) = (rows.len(), rows.iter().filter(|row| row.state == State::Down).count());
+    let failed = down > 0 || !leader.ok;
+    let json = json!({ "ok": !failed, "leader": leader, "services": rows });
+    let services = match count {
+        0 => "There is no LoadBalancer Service for this controller.\n".to_owned(),
+        _ => {
+            let header = ["SERVICE", "STATE", "ADDRESSES", "HOLDERS", "DETAIL"];
+            format!("{}\nServices down: {down} of {count}\n", table(header, rows.into_iter().map(Row::cells)))
+        }
+    };
+    Answer { text: format!("Leader: {}\n\n{services}", text::printable(&leader.detail)), json, failed }
+}
+
+impl Leader {
+    fn of(leadership: Leadership) -> Self {
+        let nobody = |cause: String| Self {
+            ok: false,
+            identity: String::new(),
+            detail: format!("nobody, so no address fails over: {cause}; look at the controller's pods"),
+        };
+        let lease = match leadership {
+            Leadership::Lease(lease) => lease,
+            Leadership::Missing(name) => return nobody(format!("there is no Lease {name}")),
+            Leadership::Unreadable(error) => {
+                let detail = format!("unknown, since the Lease cannot be read: {error}");
+                return Self { ok: false, identity: String::new(), detail };
+            }
+            Leadership::Off => {
+                return Self { ok: true, identity: String::new(), detail: "not looked for".to_owned() };
+            }
+        };
+        let age = lease.now.saturating_sub(lease.renewed).max(0);
+        let ago = humantime::format_duration(Duration::from_secs(age.unsigned_abs()));
+        match lease.holder {
+            holder if holder.is_empty() => nobody(format!("the Lease was given up {ago} ago")),
+            holder if age > lease.duration_seconds => nobody(format!("{holder} last renewed the Lease {ago} ago")),
+            holder => Self { ok: true, detail: format!("{holder}, renewed {ago} ago"), identity: holder },
+        }
+    }
+}
+
+impl Address {
+    fn new(service: &Service, address: IpAddr, holder: Option<&Node>) -> Self {
+        let name = holder.map(|node| node.record.name.clone()).unwrap_or_default();
+        let published = service.record.status.ips().any(|ip| ip == address);
+        let trouble = match holder {
+            None => Some(format!("{address} is on no Node")),
+            Some(node) if node.record.ready != Readiness::True => {
+                Some(format!("{address} is on {name}, which is not Ready"))
+            }
+            Some(_) => (!published).then(|| format!("{address} does not serve on {name}")),
+        };
+        Self { address, holder: name, published, trouble }
+    }
+}
+
+impl Row {
+    /// `None` for a Service that is not this controller's business.
+    fn new(service: &Service, settings: &Settings, holders: &Holders, leader: &Leader) -> Option<Self> {
+        let record = &service.record;
+        let class = record.load_balancer_class.as_deref().unwrap_or_default();
+        // The controller's settings may not be at hand, and its conditions are proof enough.
+        let is_ours = service.is_ours(settings) || !record.status.conditions.is_empty();
+        if !is_ours && !class.starts_with(PREFIX) {
+            return None;
+        }
+        let address = |(address, holder)| Address::new(service, address, holder);
+        let mut addresses: Vec<_> = holders.of(service).into_iter().map(address).collect();
+        let troubles: Vec<_> = addresses.iter().filter_map(|address| address.trouble.as_ref()).collect();
+        let (state, reason, message) = match record.status.condition(SERVED) {
+            _ if !is_ours => {
+                let state = if record.status.ingress.is_empty() { State::Down } else { State::Unknown };
+                (state, "UnknownClass", format!("its class is {class}, and not {}", settings.class))
+            }
+            _ if record.deleting || !record.is_load_balancer() => (
+                State::Releasing,
+                "Releasing",
+                "it is giving up its addresses; if this lasts, read its Events".to_owned(),
+            ),
+            None if record.status.ingress.is_empty() => {
+                (State::Down, "Pending", "the controller has not taken it up; if this lasts, run check".to_owned())
+            }
+            None => {
+                if addresses.is_empty() {
+                    addresses.extend(record.status.ips().map(|ip| address((ip, None))));
+                }
+                (
+                    State::Unknown,
+                    "NoCondition",
+                    "another controller published it, and this one has not taken it up".to_owned(),
+                )
+            }
+            Some(served) if served.status != "True" => (State::Down, served.reason.as_str(), served.message.clone()),
+            Some(served) if troubles.is_empty() => (State::Served, served.reason.as_str(), served.message.clone()),
+            // With no leader, nothing corrects the condition.
+            Some(_) if !leader.ok && troubles.len() == addresses.len() => {
+                (State::Down, "HolderNotReady", format!("{}; no leader is seen to move it", text::first_few(troubles)))
+            }
+            Some(served) => {
+                (State::Degraded, "AddressDown", format!("{}. {}", text::first_few(troubles), served.message))
+            }
+        };
+        Some(Self { service: service.key.clone(), state, addresses, reason: reason.to_owned(), message })
+    }
+
+    fn cells(self) -> [String; 5] {
+        let address = |a: &Address| format!("{}{}", a.address, if a.published { "" } else { "(withheld)" });
+        let holders = self.addresses.iter().map(|a| if a.holder.is_empty() { "-" } else { &a.holder });
+        let holders = text::join(holders, ",");
+        let detail = match self.state {
+            State::Down => format!("{}: {}", self.reason, self.message),
+            // Up to a comma, the condition only names the holders.
+            State::Served if !self.message.contains(", ") => String::new(),
+            _ => self.message,
+        };
+        let addresses = text::join(self.addresses.iter().map(address), ",");
+        [self.service, <&str>::from(self.state).to_owned(), addresses, holders, detail]
+    }
+}
+
+#[cfg(test)]
+mod tests;

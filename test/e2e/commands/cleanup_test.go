@@ -1,0 +1,195 @@
+package commands
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"oxide-ccm/test/simctl"
+	"oxide-ccm/test/testbed/fixture"
+)
+
+const (
+	ours   = fixture.UpstreamDescription + " v=1 uid=u-1 service=web/app cluster=east"
+	theirs = ours + "2"
+	noID   = fixture.UpstreamDescription + " v=1 uid=u-1 service=web/app"
+)
+
+var cleanupArgs = []string{"cleanup", "--cluster-id=east", "--yes"}
+
+// cleanup returns the names in the report by their outcome.
+func (r *rack) cleanup(exitCode int, flags ...string) map[string][]string {
+	r.t.Helper()
+	result := r.run(exitCode, slices.Concat(cleanupArgs, flags, []string{"-o", "json"})...)
+	names := map[string][]string{}
+	for _, item := range decode[struct {
+		Items []struct{ Outcome, Name string }
+	}](r.t, result).Items {
+		names[item.Outcome] = append(names[item.Outcome], item.Name)
+	}
+	return names
+}
+
+func (r *rack) add(kind simctl.AddressKind, name, description, holder string) {
+	r.t.Helper()
+	fixture.Must(r.Addresses(kind).Add(simctl.AddressSpec{Name: name, Description: description, Holder: holder}))(r.t)
+}
+
+func rule(name, description string, targets ...simctl.Target) simctl.FirewallRule {
+	return simctl.FirewallRule{
+		Name: name, Description: description, Status: "disabled", Direction: "inbound", Action: "deny", Priority: 7,
+		Targets: append([]simctl.Target{}, targets...), Filters: simctl.FirewallFilters{Ports: []string{"80-90"}},
+	}
+}
+
+func route(name, description, holder string) simctl.Route {
+	return simctl.Route{Name: name, Description: description, Destination: simctl.Target{Type: "ip_net", Value: "10.244.0.0/24"}, Target: instance(holder)}
+}
+
+func instance(name string) simctl.Target { return simctl.Target{Type: "instance", Value: name} }
+
+func TestCleanupRemovesOnlyWhatItsFlagsAllow(t *testing.T) {
+	t.Parallel()
+	r := newRack(t)
+	r.ok(r.SetState("w2", simctl.Stopped))
+	fixture.Must(r.AddVPC("second"))(t)
+	r.ok(r.AddRouter("second", "pods"))
+	r.ok(r.AddFirewallRules("default", rule("theirs", theirs, instance("w2")), rule("no-id", noID), rule("users", "é")))
+	foreignRules := fixture.Must(r.FirewallRules("default"))(t)
+	r.ok(r.AddFirewallRules("default", rule("rule-stopped", ours, instance("w2")), rule("rule-running", ours, instance("w2"), instance("w1"))))
+	r.ok(r.AddFirewallRules("second", rule("rule-everywhere", ours)))
+	for _, each := range []simctl.Route{route("route-gone", ours, "w9"), route("route-running", ours, "w1"), route("theirs", theirs, "w9")} {
+		r.ok(r.AddRoute("second", "pods", each))
+	}
+	for _, kind := range kinds {
+		r.add(kind, "free", ours, "")
+		r.add(kind, "on-stopped", ours, "w2")
+		r.add(kind, "on-running", ours, "w1")
+		r.add(kind, "retained", ours+" retain=true", "")
+		r.add(kind, "both", ours+" retain=true", "w1")
+		r.add(kind, "theirs", theirs, "")
+		r.add(kind, "no-id", noID, "")
+		r.add(kind, "upstreams", fixture.UpstreamDescription, "")
+	}
+
+	plain := []string{"free", "on-stopped", "free", "on-stopped", "rule-stopped", "route-gone"}
+	listed := r.cleanup(0, "--yes=false")
+	require.ElementsMatch(t, plain, listed["would-remove"])
+	require.Regexp(t, `kept +floating IP +both .*add --include-retained and --include-running`, r.run(0, "cleanup", "--cluster-id= east ").Stdout)
+	for _, flag := range []string{"--cluster-id=", "--cluster-id= \t", "--only=", "--only=rule"} {
+		name, _, _ := strings.Cut(flag, "=")
+		require.Contains(t, r.run(1, append(cleanupArgs, "--include-running", flag)...).Stderr, name+" is")
+	}
+	require.Contains(t, r.run(0, "cleanup", "--cluster-id=eas", "--yes").Stdout, "Other clusters here: east, east2.")
+	r.requireNoWrites()
+
+	first := r.cleanup(0)
+	require.ElementsMatch(t, plain, first["removed"])
+	require.Equal(t, listed["kept"], first["kept"])
+	require.ElementsMatch(t, []string{"rule-running", "rule-everywhere"}, r.cleanup(0, "--only= Rules", "--include-running")["removed"])
+	require.ElementsMatch(t, []string{"on-running", "on-running", "route-running"}, r.cleanup(0, "--include-running")["removed"])
+	require.Equal(t, []string{"retained", "retained"}, r.cleanup(0, "--include-retained")["removed"])
+	require.Equal(t, []string{"both", "both"}, r.cleanup(0, "--include-retained", "--include-running")["removed"])
+
+	require.ElementsMatch(t, slices.Repeat([]string{"theirs", "no-id", "upstreams"}, 2), r.addresses())
+	require.Equal(t, foreignRules, fixture.Must(r.FirewallRules("default"))(t))
+	require.Len(t, fixture.Must(r.Routes("second", "pods"))(t), 1)
+	r.ok(r.ResetCounters())
+	require.Empty(t, r.cleanup(0, "--include-retained", "--include-running"))
+	r.requireNoWrites()
+}
+
+func TestCleanupReadsAgainBeforeEachWrite(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		// reads is how many of the address go by before the change.
+		reads  int
+		change func(*rack) error
+		holder string
+	}{
+		"unmarked before the detach": {0, func(r *rack) error { return r.DescribeFloatingIP("a", "mine") }, "w2"},
+		"started before the detach":  {0, func(r *rack) error { return r.SetState("w2", simctl.Running) }, "w2"},
+		"retained before the delete": {1, func(r *rack) error { return r.DescribeFloatingIP("a", ours+" retain=true") }, ""},
+		"taken before the delete":    {1, func(r *rack) error { return r.AttachFloatingIP("a", "w1") }, "w1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRack(t)
+			r.ok(r.SetState("w2", simctl.Stopped))
+			r.add(simctl.FloatingIPKind, "a", ours, "w2")
+			process := r.startUntil(simctl.Fault{Operation: simctl.FloatingIPView, Skip: c.reads}, cleanupArgs...)
+			r.ok(c.change(r))
+			r.ok(r.ClearFaults())
+			require.Zero(t, fixture.Must(process.Wait(t.Context()))(t))
+			require.Contains(t, process.Output(), "0 removed, 1 kept")
+			require.Equal(t, c.holder, fixture.Must(r.FloatingIP("a"))(t).Holder)
+		})
+	}
+}
+
+func TestCleanupGoesOnPastFailures(t *testing.T) {
+	t.Parallel()
+	r := newRack(t)
+	r.add(simctl.FloatingIPKind, "on-failed", ours, "w2")
+	r.ok(r.SetState("w2", simctl.Failed))
+	r.add(simctl.FloatingIPKind, "half-attached", ours, "")
+	r.ok(r.LeaveAttaching("half-attached", "w1"))
+	r.add(simctl.FloatingIPKind, "lost-replies", ours, "w1")
+	r.ok(r.AddFirewallRules("default", rule("stored", ours, instance("w1"))))
+	r.ok(r.Fail(simctl.ExternalSubnetList, 403))
+	r.ok(r.LoseReply(simctl.FirewallRulesUpdate))
+	for _, operation := range []simctl.Operation{simctl.FloatingIPDetach, simctl.FloatingIPDelete} {
+		r.ok(r.Inject(simctl.Fault{Operation: operation, Address: "lost-replies", Times: 1, AfterEffect: true, DropConnection: true}))
+	}
+	output := r.run(1, append(cleanupArgs, "--include-running")...).Stdout
+	for _, line := range []string{`failed +floating IP +on-failed .*stop or delete that instance`, `failed +external subnet .*403`, `removed +firewall rule +stored .*a sled may`, `3 removed, 0 kept, 2 failed`} {
+		require.Regexp(t, line, output)
+	}
+	require.Equal(t, []string{"on-failed"}, r.addresses())
+}
+
+func TestCleanupTakesNoUnreadableInstanceForAStoppedOne(t *testing.T) {
+	t.Parallel()
+	r := newRack(t)
+	for _, kind := range kinds {
+		r.add(kind, "on-running", ours, "w1")
+	}
+	r.ok(r.AddFirewallRules("default", rule("rule-running", ours, instance("w1"))))
+	r.ok(r.Fail(simctl.InstanceView, 404))
+	r.ok(r.Fail(simctl.InstanceList, 404))
+	require.Len(t, r.cleanup(1)["failed"], 3)
+	r.requireNoWrites()
+}
+
+func TestCleanupStopsAtCtrlCAndResumes(t *testing.T) {
+	t.Parallel()
+	r := newRack(t)
+	r.ok(r.AddRouter("default", "pods"))
+	for i := range 40 {
+		r.ok(r.AddRoute("default", "pods", route(fmt.Sprint("r", i), ours, "gone")))
+	}
+	process := r.startUntil(simctl.Fault{Operation: simctl.RouteDelete}, cleanupArgs...)
+	r.interrupt(process)
+	require.Contains(t, process.Output(), "Interrupted: 16 removed, 0 kept, 0 failed, 24 not tried")
+	require.Len(t, r.cleanup(0)["removed"], 24)
+	require.Empty(t, fixture.Must(r.Routes("default", "pods"))(t))
+}
+
+func TestCleanupFindsWhatAControllerMade(t *testing.T) {
+	t.Parallel()
+	env := fixture.Served(t, fixture.Settings("firewall:\n  enabled: true\n"))
+	r := &rack{env.Sim, t, simctl.DefaultToken}
+	env.CreateService("web/routed", routed)
+	rules := func() ([]simctl.FirewallRule, error) { return r.FirewallRules("default") }
+	fixture.Await(env, "the Services' rules", rules, func(rules []simctl.FirewallRule) bool { return len(rules) == 5 })
+	awaitAddresses(env, "web/routed", 1)
+	env.Controller.Stop()
+	uid := fixture.Must(env.Cluster.Client.CoreV1().Namespaces().Get(t.Context(), metav1.NamespaceSystem, metav1.GetOptions{}))(t).UID
+	require.Len(t, r.cleanup(0, "--cluster-id="+strings.ToUpper(string(uid)), "--include-running")["removed"], 4)
+	require.Empty(t, r.addresses())
+	require.Len(t, fixture.Must(rules())(t), 3)
+}
