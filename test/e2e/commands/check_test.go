@@ -39,8 +39,8 @@ func TestCheckNamesAServiceWithNowhereToFailOverTo(t *testing.T) {
 	env := twoNodes(t)
 	env.ServeOn("w1", "web/first")
 	env.ServeOn("w2", "web/second")
-	env.CreateService("web/routed", routed)
-	awaitAddresses(env, "web/routed", 1)
+	env.CreateService("web/routed", testbed.Routed())
+	env.AwaitServed("web/routed")
 
 	output := env.Run("check").Stdout
 	require.Regexp(t, `WARN +failover +web/first +if node w1 fails, .*TCP/443 by web/second`, output)
@@ -58,7 +58,7 @@ func TestCheckSaysWhenNothingKeepsHoldersOnDifferentSleds(t *testing.T) {
 	env := twoNodes(t)
 	for _, mode := range modes {
 		env.CreateService("web/"+mode, testbed.Annotation("address-mode", mode), testbed.Annotation("address-count", "2"))
-		awaitAddresses(env, "web/"+mode, 2)
+		env.AwaitHolders("web/"+mode, "w1", "w2")
 	}
 	requireSleds := func(count int, cause string) {
 		t.Helper()

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oxide-ccm/test/simctl"
+	"oxide-ccm/test/testbed"
 	"oxide-ccm/test/testbed/fixture"
 )
 
@@ -183,10 +184,10 @@ func TestCleanupFindsWhatAControllerMade(t *testing.T) {
 	t.Parallel()
 	env := fixture.Served(t, fixture.Settings("firewall:\n  enabled: true\n"))
 	r := &rack{env.Sim, t, simctl.DefaultToken}
-	env.CreateService("web/routed", routed)
+	env.CreateService("web/routed", testbed.Routed())
 	rules := func() ([]simctl.FirewallRule, error) { return r.FirewallRules("default") }
 	fixture.Await(env, "the Services' rules", rules, func(rules []simctl.FirewallRule) bool { return len(rules) == 5 })
-	awaitAddresses(env, "web/routed", 1)
+	env.AwaitServed("web/routed")
 	env.Controller.Stop()
 	uid := fixture.Must(env.Cluster.Client.CoreV1().Namespaces().Get(t.Context(), metav1.NamespaceSystem, metav1.GetOptions{}))(t).UID
 	require.Len(t, r.cleanup(0, "--cluster-id="+strings.ToUpper(string(uid)), "--include-running")["removed"], 4)

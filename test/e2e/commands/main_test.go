@@ -10,20 +10,15 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 
 	"oxide-ccm/test/simctl"
 	"oxide-ccm/test/testbed"
 	"oxide-ccm/test/testbed/fixture"
 )
 
-const served = testbed.AnnotationPrefix + "Served"
-
 var (
-	kinds  = []simctl.AddressKind{simctl.FloatingIPKind, simctl.ExternalSubnetKind}
-	modes  = []string{"nat", "routed"}
-	routed = testbed.Annotation("address-mode", "routed")
+	kinds = []simctl.AddressKind{simctl.FloatingIPKind, simctl.ExternalSubnetKind}
+	modes = []string{"nat", "routed"}
 )
 
 func TestMain(m *testing.M) { fixture.Main(m) }
@@ -34,19 +29,6 @@ func twoNodes(t *testing.T) *fixture.Env {
 	env := fixture.WithWorkers(t, "w1", "w2")
 	env.StartController()
 	return env
-}
-
-// awaitAddresses waits until a Service is served with so many addresses, and returns them.
-func awaitAddresses(env *fixture.Env, key string, count int) (ips []string) {
-	env.T.Helper()
-	env.AwaitService(key, "its addresses", func(service *corev1.Service) bool {
-		// With no floating IP, the entries that kube-proxy programs are routed addresses.
-		if ips = testbed.FloatingIPs(service); len(ips) == 0 {
-			ips = testbed.HolderIPs(service)
-		}
-		return meta.IsStatusConditionTrue(service.Status.Conditions, served) && len(ips) == count
-	})
-	return ips
 }
 
 // rack is a simulator, and someone with its credentials and no kubeconfig.

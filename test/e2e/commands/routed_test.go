@@ -14,7 +14,7 @@ import (
 func TestCheckPlanAndAddressesFollowARoutedService(t *testing.T) {
 	t.Parallel()
 	env := fixture.WithWorkers(t, "w1", "w2")
-	env.CreateService(fixture.App, routed)
+	env.CreateService(fixture.App, testbed.Routed())
 	says := func(subcommand string, exitCode int, pattern string, flags ...string) {
 		t.Helper()
 		env.ResetCounts()
@@ -27,7 +27,7 @@ func TestCheckPlanAndAddressesFollowARoutedService(t *testing.T) {
 	says("check", 0, `SKIP +subnet-pool +\(default\) .*silo viewer`)
 
 	env.StartController()
-	ip := awaitAddresses(env, fixture.App, 1)[0]
+	ip := env.AwaitHolder(fixture.App, "w1").Addresses[0].IP
 	env.Controller.Stop()
 	says("plan", 0, `^Starting now would change nothing`)
 	says("addresses", 0, ip+` +kubernetes-web-app +web/app +w1 +serving +\S+ +routed\n`)

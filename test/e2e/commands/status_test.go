@@ -51,7 +51,7 @@ func TestStatusFollowsTheLeaderAndTheServices(t *testing.T) {
 	env.CreateService("web/late", testbed.Ports(testbed.TCP(80)))
 	// Its reason depends on whether a list or the allocation fails first.
 	env.AwaitService("web/late", "its condition", func(service *corev1.Service) bool {
-		return meta.IsStatusConditionFalse(service.Status.Conditions, served)
+		return meta.IsStatusConditionFalse(service.Status.Conditions, testbed.AnnotationPrefix+"Served")
 	})
 	result := env.Run("status", noCredentials)
 	require.Equal(t, 1, result.ExitCode)
