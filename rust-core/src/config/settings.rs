@@ -225,7 +225,7 @@ pub const SETTINGS: &[Setting] = &[
     },
     Setting {
         key: "loadBalancers.healthCheck.period",
-        default: "500ms",
+        default: "400ms",
         help: "How often a node is probed, and how long it has to answer. At least 100ms.",
         apply: One(|s, value| duration(value, Duration::from_millis(100)).map(|period| s.health_check.period = period)),
     },

@@ -6,7 +6,7 @@ use super::builder::*;
 use crate::balancer::model::health::Answer::*;
 use crate::cluster::ServiceRecord;
 
-const ON: &str = "loadBalancers: {healthCheck: {enabled: true}}";
+const ON: &str = "loadBalancers: {healthCheck: {enabled: true, period: 500ms}}";
 
 fn checked(change: impl FnOnce(&mut ServiceRecord)) -> Scenario {
     let mut s = Scenario::new();
