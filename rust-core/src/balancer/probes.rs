@@ -21,6 +21,9 @@ pub fn start_wanted(shared: &Arc<Shared>, balancer: &Arc<Balancer>) {
 async fn repeat(shared: Arc<Shared>, balancer: Arc<Balancer>, probe: Probe) {
     let settings = &shared.config.settings;
     let period = settings.health_check.period;
+    if balancer.prober.is_local((probe.ip, probe.port).into()) {
+        balancer.memory.lock().health.own_node = Some(probe.instance);
+    }
     loop {
         let known = {
             let health = &balancer.memory.lock().health;

@@ -29,7 +29,14 @@ pub struct CutOffs {
     /// By instance. `None` before the first look.
     pub stages: Option<HashMap<Uuid, Stage>>,
     /// Each time that a lost node came back once its IP had left the statuses.
-    pub recoveries: Vec<(Sign, Moment)>,
+    pub recoveries: Vec<Recovery>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Recovery {
+    pub instance: Uuid,
+    pub sign: Sign,
+    pub at: Moment,
 }
 
 impl CutOffs {

@@ -64,6 +64,8 @@ pub struct Health {
     results: HashMap<Probe, Results>,
     /// When a plan last asked for each.
     wanted: HashMap<Probe, Moment>,
+    /// The instance that this process runs on, once that has been probed.
+    pub own_node: Option<Uuid>,
 }
 
 impl Health {
@@ -124,14 +126,28 @@ impl Health {
     pub fn trouble(&self, probe: Probe, settings: &Settings, now: Moment) -> Option<NodeProblem> {
         let own = self.current(probe, settings, now).filter(|own| own.has_answered && !own.passes())?;
         let check = settings.health_check;
-        let is_proof = |(other, results): &(Probe, Results)| {
-            other.instance != probe.instance && results.passes() && results.at >= own.since.plus(check.period / 2)
+        // Our own node answers without the network.
+        let fell_silent_too = |(other, results): (Probe, Results)| {
+            let (first, last) = (own.since.min(results.since), own.since.max(results.since));
+            let is_silent = results.has_answered && results.misses > 0;
+            let span = check.period * check.threshold;
+            let is_just_back = results.passes() && results.last_failed.is_some_and(|at| at.plus(span) > own.at);
+            other.instance != probe.instance && ((is_silent && last <= first.plus(span)) || is_just_back)
         };
-        let proven_since = self.all_current(settings, now).filter(is_proof).map(|(_, results)| results.since).min()?;
-        if own.misses >= check.threshold && proven_since.plus(check.period * (check.threshold - 1)) <= own.at {
+        let doubted = self.own_node.filter(|_| self.all_current(settings, now).any(fell_silent_too));
+        let proven_since = |needs_a_proxy: bool| {
+            let is_proof = |(other, results): &(Probe, Results)| {
+                let is_good = results.answer == Answer::Healthy || (results.passes() && !needs_a_proxy);
+                let is_other = other.instance != probe.instance && Some(other.instance) != doubted;
+                is_other && is_good && results.at >= own.since.plus(check.period / 2)
+            };
+            self.all_current(settings, now).filter(is_proof).map(|(_, results)| results.since).min()
+        };
+        if own.misses >= check.threshold && proven_since(false)?.plus(check.period * (check.threshold - 1)) <= own.at {
             return Some(NodeProblem::NodeNotAnswering);
         }
-        let has_lasted = own.since.max(proven_since).plus(settings.settle_time) <= own.at;
+        // Where every proxy fails, the rules that they left behind are better than a move.
+        let has_lasted = own.since.max(proven_since(own.has_proxy)?).plus(settings.settle_time) <= own.at;
         (has_lasted && (own.misses == 0 || own.since.plus(check.period * check.threshold) <= own.at))
             .then_some(NodeProblem::ProxyUnhealthy)
     }

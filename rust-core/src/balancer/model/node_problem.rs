@@ -59,6 +59,7 @@ node_problems! {
     NoSubnetRoom NoRoomForMore "at Oxide's limit of 32 external subnets",
     AttachRefused NoRoomForMore "Oxide refused to attach",
     SledSilent NoRoomForMore "sled not answering",
+    NodeIpWithheld NoRoomForMore "cut off when its IP was published",
     ReservedPort Down "port needed by the node itself",
     PortInUse Down "port in use",
     NoReadyEndpoint NoEndpoint "no ready endpoint",

@@ -15,7 +15,8 @@ use super::serve::ServePass;
 use super::service::ServiceState;
 use super::status::Located;
 use super::targets::Targets;
-use super::{acquire, cut_offs, outlook, report, sharing, sleds};
+use super::{acquire, cut_offs, outlook, recovery, report, sharing, sleds};
+use crate::balancer::model::health::Probe;
 use crate::balancer::model::output::Risk;
 use crate::balancer::model::step::Step;
 use crate::base::net::AddressKind;
@@ -30,6 +31,8 @@ pub struct ActivePass<'a, 'p> {
     /// By the Service's rank.
     pub located: HashMap<usize, Vec<Located<'a>>>,
     pub risks: Vec<Risk>,
+    /// The holders' probes for which the likely next holders have been worked out.
+    pub searched: Vec<Probe>,
 }
 
 impl<'a> ActivePass<'a, '_> {
@@ -110,7 +113,7 @@ impl<'a> ActivePass<'a, '_> {
         let targets = Targets::of(&requirements, &addresses);
         let in_place = requirements.for_addresses(addresses.kept());
         if cx.settings.health_check.enabled {
-            outlook::probe_holders(&in_place, &addresses.families());
+            outlook::probe_holders(&in_place, &addresses.families(), &mut self.searched);
         }
         if cx.is_dry_run {
             self.risks.extend(outlook::risks(&in_place));
@@ -124,6 +127,9 @@ impl<'a> ActivePass<'a, '_> {
             {
                 pass.release_unlisted();
             }
+        } else {
+            // An instance that we stopped is started again, whatever has been asked since.
+            recovery::add_restarts(cx, self.nodes, frontend, &mut pass.next);
         }
         let own = report::for_own_service(&mut pass, halt);
         let for_member = |&member: &&'a ServiceState<'a>| {

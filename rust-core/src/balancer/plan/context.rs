@@ -119,9 +119,14 @@ impl<'a> Context<'a> {
         is_listed
     }
 
-    /// Asks for a health check, and returns whether this pass had not done so yet.
-    pub fn probe(&self, probe: Probe) -> bool {
-        self.probes.borrow_mut().insert(probe)
+    /// Asks for a health check.
+    pub fn probe(&self, probe: Probe) {
+        self.probes.borrow_mut().insert(probe);
+    }
+
+    /// Those asked for so far.
+    pub fn probes(&self) -> BTreeSet<Probe> {
+        self.probes.borrow().clone()
     }
 
     /// What a health check finds now, if it is being made.

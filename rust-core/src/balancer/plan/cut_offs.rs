@@ -5,12 +5,14 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+use uuid::Uuid;
+
 use super::context::Context;
 use super::findings::Problem;
 use super::nodes::{NodeState, NodeTable};
 use super::ports::SAFE_MODES;
 use super::service::{Phase, ServiceState};
-use crate::balancer::model::cut_offs::{CutOffs, Sign, Stage};
+use crate::balancer::model::cut_offs::{CutOffs, Recovery, Sign, Stage};
 use crate::base::clock::Moment;
 use crate::cluster::Readiness;
 use crate::cluster::events::Reason;
@@ -42,7 +44,13 @@ pub fn advance(cx: &Context, nodes: &NodeTable, services: &[ServiceState]) -> Cu
         services.iter().filter(|s| s.phase == Phase::Active).flat_map(|service| service.status().programmed_ips());
     let published: HashSet<_> = entries.filter_map(|ip| Some(nodes.with_ip(ip)?.id)).collect();
     let mut recoveries = before.recoveries.clone();
-    recoveries.retain(|(_, at)| at.plus(EVIDENCE_LASTS) > cx.now);
+    // One node that stays well while published clears the data plane. A control-plane node may need no network for that.
+    let is_unharmed = |(id, stage): (&Uuid, &Stage)| {
+        let is_well = |node: NodeState| !node.known.record.is_control_plane() && is_back(cx, node);
+        matches!(stage, Stage::Published(None)) && published.contains(id) && nodes.get(*id).is_some_and(is_well)
+    };
+    let is_cleared = !recoveries.is_empty() && before.stages.iter().flatten().any(is_unharmed);
+    recoveries.retain(|recovery| !is_cleared && recovery.at.plus(EVIDENCE_LASTS) > cx.now);
     let mut stages: HashMap<_, _> = before.stages.clone().unwrap_or_default();
     for &id in &published {
         stages.entry(id).or_insert(Stage::Published(before.stages.as_ref().map(|_| cx.now)));
@@ -60,7 +68,7 @@ fn next_stage(
     node: NodeState,
     stage: Stage,
     is_published: bool,
-    recoveries: &mut Vec<(Sign, Moment)>,
+    recoveries: &mut Vec<Recovery>,
 ) -> Option<Stage> {
     let unsuspected = is_published.then_some(Stage::Published(None));
     let changed = node.instance.and_then(|instance| instance.state_change_seen);
@@ -69,7 +77,9 @@ fn next_stage(
     match stage {
         Stage::Published(Some(at)) if is_published && !has_other_cause(at) => match loss(cx, node) {
             Some((sign, since)) if since > at && since <= at.plus(limits(sign).onset) => {
-                let has_evidence = recoveries.iter().filter(|(by, _)| *by == sign).count() >= limits(sign).recoveries;
+                let mut alike = recoveries.iter().filter(|recovery| recovery.sign == sign);
+                let has_evidence = alike.clone().count() >= limits(sign).recoveries
+                    && alike.any(|recovery| recovery.instance != node.id);
                 Some(if has_evidence { Stage::OnTrial(sign, cx.now) } else { Stage::Lost(sign, cx.now) })
             }
             _ if at.plus(limits(Sign::Unknown).onset) > cx.now => Some(stage),
@@ -82,7 +92,7 @@ fn next_stage(
             (false, false) => cx.wait_until(at.plus(limits(sign).recovery)).then_some(stage),
             (true, true) => unsuspected,
             (true, false) => {
-                recoveries.push((sign, cx.now));
+                recoveries.push(Recovery { instance: node.id, sign, at: cx.now });
                 None
             }
         },

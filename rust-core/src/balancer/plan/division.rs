@@ -1,17 +1,23 @@
 //! Divides a Service's addresses among its `address-count` frontends, and says which kind they ask for.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::context::Context;
+use super::findings::Unresolved;
 use super::frontend::{Frontend, Sibling};
 use super::inheritance::{Inheritance, Takeover};
 use super::matching::asks_for;
 use super::nodes::NodeTable;
 use super::ownership::AddressOwners;
 use super::service::Phase;
+use crate::balancer::model::output::Read;
 use crate::balancer::model::step::{Operation, Step, Subject};
 use crate::base::net::{AddressKind, Family};
 use crate::inventory::Address;
+
+/// After that, a cluster that may never have used subnets goes on without their list.
+const FIRST_LIST_PATIENCE: Duration = Duration::from_secs(30);
 
 /// Without the annotation a Service keeps the kind that it has, so the setting renumbers nothing.
 pub fn choose_kind<'a>(
@@ -28,6 +34,8 @@ pub fn choose_kind<'a>(
     let mut had = published().chain(held()).chain(inherited.map(|address| address.kind));
     let kind = service.request.kind.or_else(|| had.next()).unwrap_or(cx.settings.address_kind);
     drop(had);
+    let dispute = wait_for_subnets(cx, frontend, kind);
+    let kind = if dispute.is_some() { AddressKind::FloatingIp } else { kind };
     let tried = frontend.history.failures.keys().filter_map(|operation| match operation {
         Operation::Allocate(kind, _) => Some(*kind),
         _ => None,
@@ -35,6 +43,29 @@ pub fn choose_kind<'a>(
     let uses_subnets =
         published().chain(held()).chain(tried).chain([kind]).any(|kind| kind == AddressKind::ExternalSubnet);
     (frontend.kind, frontend.uses_subnets) = (kind, uses_subnets && service.phase != Phase::Unmanaged);
+    frontend.dispute = dispute;
+}
+
+/// Until subnets have been listed, floating IPs go on serving, and no Service gets one that may have a retained subnet.
+fn wait_for_subnets(cx: &Context, frontend: &Frontend, kind: AddressKind) -> Option<Unresolved> {
+    let (service, subnets) = (frontend.service, &cx.inventory.addresses[AddressKind::ExternalSubnet]);
+    let has_one = service.published.iter().any(|published| published.kind == AddressKind::ExternalSubnet);
+    if subnets.listed.is_some() || has_one || service.phase != Phase::Active {
+        return None;
+    }
+    let must_wait = match kind {
+        AddressKind::ExternalSubnet => !service.listed.is_empty(),
+        AddressKind::FloatingIp => {
+            service.request.kind.is_none()
+                && frontend.addresses().next().is_none()
+                && subnets.error.as_ref().is_none_or(|error| error.fault.is_transient())
+                && cx.wait_until(cx.started().plus(FIRST_LIST_PATIENCE))
+        }
+    };
+    must_wait.then(|| {
+        cx.read(Read::Addresses(AddressKind::ExternalSubnet));
+        Unresolved::unlisted(cx.outage(AddressKind::ExternalSubnet))
+    })
 }
 
 /// `whole` has all of a Service's addresses. The wanted frontends come first.

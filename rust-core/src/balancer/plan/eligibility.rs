@@ -88,7 +88,10 @@ impl<'a, 'p> Requirements<'a, 'p> {
 
     pub fn probes(&self, node: NodeState) -> impl Iterator<Item = Probe> {
         let counts = |service: &&&ServiceState| !service.has_no_pod();
-        self.services.iter().filter(counts).filter_map(move |service| node.probe(self.cx, service))
+        self.services
+            .iter()
+            .filter(counts)
+            .filter_map(move |service| node.probe(self.cx, service.record.health_check_node_port))
     }
 
     /// The node that an address is completely attached to. Until Oxide has said, a status that is served there vouches for it.
@@ -110,8 +113,12 @@ impl<'a, 'p> Requirements<'a, 'p> {
     /// Why the addresses may not go to this node.
     pub fn why_not_take(&self, node: NodeState) -> Option<NodeProblem> {
         let has_sibling = self.nodes.usage.siblings(self.frontend).any(|sibling| sibling.instance == node.id);
+        let is_withheld = self.nodes.cut_offs.withholds(node.id)
+            && self.takes_node_ports()
+            && self.services.iter().any(|service| service.request.publishes_node_ip);
         (self.exclusion(node).or_else(|| self.why_not_working(node)))
             .or(has_sibling.then_some(NodeProblem::HasSibling))
+            .or(is_withheld.then_some(NodeProblem::NodeIpWithheld))
             .or_else(|| self.why_not_fit(node))
     }
 
@@ -148,18 +155,22 @@ impl<'a, 'p> Requirements<'a, 'p> {
         if !is_first || node.known.record.is_cordoned() || self.why_not_take(node).is_some() {
             return None;
         }
-        let probes = self.probes(node).inspect(|&probe| _ = cx.probe(probe));
-        let results: Vec<_> = probes.map(|probe| cx.memory.health.latest(probe)).collect();
-        // Where health checks work, it has to answer first. Where they do not, nobody does.
-        let is_any_answering =
-            || cx.memory.health.all_current(cx.settings, cx.now).any(|(_, results)| results.passes());
-        if results.iter().any(|results| !results.is_some_and(|results| results.passes())) && is_any_answering() {
+        self.probes(node).for_each(|probe| cx.probe(probe));
+        if self.has_yet_to_answer(node) {
             return None;
         }
-        let failed = results.iter().filter_map(|results| results.as_ref()?.last_failed).max();
-        let recovered = node.known.went_down.map(|_| node.known.readiness_since).max(failed);
+        let failed = self.probes(node).filter_map(|probe| cx.memory.health.latest(probe)?.last_failed).max();
+        let pod_ready = self.endpoints_on(node).filter(|_| !frontend.is_new()).filter_map(|e| e.ready_since).max();
+        let recovered = node.known.went_down.map(|_| node.known.readiness_since).max(failed).max(pod_ready);
         let is_unsteady = recovered.is_some_and(|at| cx.wait_until(at.plus(cx.settings.settle_time * STEADY_FACTOR)));
         (!is_unsteady).then_some(node)
+    }
+
+    /// Where health checks work, a node that is chosen by hand has to answer first. Where they do not, nobody does.
+    pub fn has_yet_to_answer(&self, node: NodeState) -> bool {
+        let (cx, health) = (self.cx, &self.cx.memory.health);
+        self.probes(node).any(|probe| !health.latest(probe).is_some_and(|results| results.passes()))
+            && health.all_current(cx.settings, cx.now).any(|(_, results)| results.passes())
     }
 
     fn why_not_working(&self, node: NodeState) -> Option<NodeProblem> {
@@ -246,12 +257,13 @@ impl<'a, 'p> Requirements<'a, 'p> {
         self.nodes.usage.pools_beside(self.frontend, node.id, held.address).any(|(pool, _)| pool != held.address.pool)
     }
 
-    /// With `separatePools`, the pool with the most addresses on a node keeps it.
+    /// With `separatePools`, a pool with an address that cannot move keeps a node, or else that with the most addresses.
     fn is_from_lesser_pool(&self, node: NodeState) -> bool {
         let is_lesser = |held: &Held| {
             let pools = || self.nodes.usage.pools_beside(self.frontend, node.id, held.address);
             let own = pools().find(|&(pool, _)| pool == held.address.pool).map_or(0, |(_, count)| count) + 1;
-            pools().any(|(pool, count)| (count, pool) > (own, held.address.pool))
+            let claim = |pool, count| (self.nodes.usage.has_fixed_address(node.id, pool), count, pool);
+            pools().any(|(pool, count)| claim(pool, count) > claim(held.address.pool, own))
         };
         self.cx.settings.separate_pools && self.addresses.iter().any(is_lesser)
     }

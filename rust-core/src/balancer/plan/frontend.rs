@@ -47,7 +47,7 @@ pub struct Frontend<'a> {
     pub subjects_elsewhere: Vec<Subject>,
     /// Steps in flight on its addresses that began when another member was the group's first.
     pub taken_over: Vec<&'a (PlannedStep, Moment)>,
-    /// Why the group's members do not agree on their addresses.
+    /// Why its addresses may not change, as when the group's members do not agree on them.
     pub dispute: Option<Unresolved>,
     /// Whether it has to do with external subnets, which are otherwise not listed.
     pub uses_subnets: bool,

@@ -1,15 +1,23 @@
 //! Keeps the few nodes of a `Local` Service free of Services that can go anywhere.
 
+use super::addresses::AddressSet;
 use super::context::Context;
 use super::eligibility::Requirements;
+use super::findings::Findings;
 use super::frontend::Frontend;
 use super::nodes::{NodeState, NodeTable};
+use super::ownership::AddressOwners;
 use super::port_table::Listener;
 use super::service::{Membership, Phase};
 use crate::balancer::model::node_problem::NodeProblem;
 
 /// `by_rank` has each Service's frontends.
-pub fn record_needs<'a>(cx: &Context<'a>, nodes: &mut NodeTable<'a>, by_rank: &[&[Frontend<'a>]]) {
+pub fn record_needs<'a>(
+    cx: &Context<'a>,
+    nodes: &mut NodeTable<'a>,
+    owners: &AddressOwners<'a>,
+    by_rank: &[&[Frontend<'a>]],
+) {
     let is_local = |frontend: &&Frontend| {
         frontend.is_wanted
             && frontend.kind.takes_node_ports()
@@ -28,6 +36,7 @@ pub fn record_needs<'a>(cx: &Context<'a>, nodes: &mut NodeTable<'a>, by_rank: &[
         if works
             || frontend.paused_by().is_some()
             || nodes.all.iter().any(|&node| required.why_not_take(node).is_none())
+            || !may_have_an_address(cx, nodes, owners, frontend)
         {
             continue;
         }
@@ -42,6 +51,16 @@ pub fn record_needs<'a>(cx: &Context<'a>, nodes: &mut NodeTable<'a>, by_rank: &[
             nodes.making_way.extend(leaving);
         }
     }
+}
+
+fn may_have_an_address<'a>(
+    cx: &Context<'a>,
+    nodes: &NodeTable<'a>,
+    owners: &AddressOwners<'a>,
+    frontend: &Frontend<'a>,
+) -> bool {
+    let addresses = AddressSet::of(cx, nodes, owners, frontend, &mut Findings::default());
+    !addresses.keep.is_empty() || addresses.missing.iter().any(|missing| missing.is_due)
 }
 
 fn requirements<'a, 'p>(

@@ -128,8 +128,8 @@ fn plan_with_inventory<'a>(
     // Which ports, room and quota they take.
     nodes.record_usage(cx, &frontends);
     inheritance::record_usage(cx, &mut nodes, &owners, &frontends);
-    making_way::record_needs(cx, &mut nodes, &by_rank);
     access::count_quotas(cx, &mut owners, &frontends);
+    making_way::record_needs(cx, &mut nodes, &owners, &by_rank);
     watch_holders(cx, &frontends);
     if has_services {
         watch_lists(cx, frontends.iter().any(|frontend| frontend.uses_subnets), plan);
@@ -139,8 +139,14 @@ fn plan_with_inventory<'a>(
     let mut in_order: Vec<_> = services.iter().filter(|service| service.phase != Phase::Unmanaged).collect();
     in_order.sort_by_key(|service| (service.follows_first_member(), service.listed.is_empty()));
     let mut decisions: HashMap<usize, Decision> = HashMap::new();
-    let mut pass =
-        ActivePass { cx, nodes: &mut nodes, owners: &mut owners, located: HashMap::new(), risks: Vec::new() };
+    let mut pass = ActivePass {
+        cx,
+        nodes: &mut nodes,
+        owners: &mut owners,
+        located: HashMap::new(),
+        risks: Vec::new(),
+        searched: Vec::new(),
+    };
     for &service in &in_order {
         let own = by_rank[service.rank];
         let decision = match service.phase {
@@ -183,6 +189,7 @@ fn plan_with_inventory<'a>(
     plan.firewall = rules.filter(|_| cx.inventory.confirmed);
     plan.warnings.extend(mixed_pools::warnings(cx, &nodes, &owners));
     outlook::probe_failing_nodes(cx, &nodes);
+    outlook::probe_enough_nodes(cx, &nodes);
     orphans::review(cx, &nodes, &owners, &frontends, plan);
     (plan.former_clusters, plan.cut_offs, plan.risks) = (owners.clusters.former, Some(nodes.cut_offs), risks);
 }

@@ -55,11 +55,11 @@ impl<'a> NodeState<'a> {
         self.instance.is_some_and(Instance::is_up)
     }
 
-    /// The health check that shows whether it can take this Service's traffic.
-    pub fn probe(&self, cx: &Context, service: &ServiceState) -> Option<Probe> {
+    /// The health check of its service proxy on this port. Zero stands for the configured one.
+    pub fn probe(&self, cx: &Context, port: u16) -> Option<Probe> {
         let check = Some(cx.settings.health_check).filter(|check| check.enabled)?;
         let ip = *self.known.internal_ips.first().or_else(|| self.nic?.ips.first())?;
-        let port = Some(service.record.health_check_node_port).filter(|&port| port != 0).unwrap_or(check.port);
+        let port = Some(port).filter(|&port| port != 0).unwrap_or(check.port);
         Some(Probe { instance: self.id, ip, port, kubelet_port: self.kubelet_port() })
     }
 
@@ -84,6 +84,8 @@ pub struct NodeTable<'a> {
     by_instance: HashMap<Uuid, usize>,
     by_ip: HashMap<IpAddr, usize>,
     pub ports: PortTable<'a>,
+    /// Only a Service that has no node entry needs to know of them, and only for the firewall.
+    records_routed_ports: bool,
     pub usage: Usage,
     pub cut_offs: CutOffs,
     /// By port: the `Local` Services that need it on a node, and have pods on only some.
@@ -158,6 +160,15 @@ impl<'a> NodeTable<'a> {
         for address in cx.inventory.addresses.values() {
             address.instance.into_iter().for_each(|instance| self.usage.add_address(instance, address));
         }
+        self.records_routed_ports =
+            cx.settings.firewall && frontends.iter().any(|frontend| !frontend.service.request.publishes_node_ip);
+        if cx.settings.separate_pools {
+            let unpaused = frontends.iter().filter(|frontend| frontend.paused_by().is_none());
+            let movable: HashSet<_> =
+                unpaused.flat_map(|frontend| &frontend.held).map(|held| held.address.id).collect();
+            let fixed = cx.inventory.addresses.values().filter(|address| !movable.contains(&address.id));
+            fixed.for_each(|address| self.usage.add_fixed_address(address));
+        }
         for own in frontends.chunk_by(|a, b| a.service.rank == b.service.rank) {
             self.record_ports(cx, own[0].service);
         }
@@ -223,8 +234,12 @@ impl<'a> NodeTable<'a> {
     fn occupy(&mut self, frontend: &Frontend<'a>, instance: Uuid, kind: AddressKind) {
         let is_published = self.published(frontend).any(|(_, node)| node.id == instance);
         self.usage.add_position(frontend, Position { index: frontend.index, instance, is_published });
-        for service in frontend.served_services().filter(|_| kind.takes_node_ports()) {
-            self.ports.occupy(service, Listener::Node(instance), |_| PortPriority::Attached);
+        for service in frontend.served_services() {
+            if kind.takes_node_ports() {
+                self.ports.occupy(service, Listener::Node(instance), |_| PortPriority::Attached);
+            } else if self.records_routed_ports && service.request.manage_firewall {
+                self.ports.occupy(service, Listener::Routed(instance), |_| PortPriority::Attached);
+            }
         }
     }
 

@@ -1,23 +1,53 @@
 //! Looks ahead to a holder's failure: which nodes to probe, and what `check` should warn of.
 
+use std::collections::BTreeSet;
+
 use super::context::Context;
 use super::eligibility::Requirements;
 use super::nodes::NodeTable;
 use super::search::Search;
 use super::sleds::{self, Separation};
-use crate::balancer::model::health::Answer;
+use crate::balancer::model::health::{Answer, Probe};
 use crate::balancer::model::node_problem::NodeProblem;
 use crate::balancer::model::output::Risk;
 use crate::base::net::Family;
 use crate::cluster::Readiness;
 
-/// The likely next holders are worked out once for each holder, not for each of its Services.
-pub fn probe_holders(required: &Requirements, families: &[Family]) {
+/// For further holders, the likely next ones are probed only at the moment of a failure.
+const MAX_SEARCHES: usize = 4;
+/// Any holder's failure is judged by two other nodes.
+const MIN_PROBED: usize = 3;
+
+/// The likely next holders are worked out once for each of a holder's probes, which `searched` collects.
+pub fn probe_holders(required: &Requirements, families: &[Family], searched: &mut Vec<Probe>) {
     let cx = required.cx;
-    for holder in required.addresses.iter().filter_map(|held| required.nodes.holder_of(held.address)) {
-        let first_asked = required.probes(holder).filter(|&probe| cx.probe(probe));
-        if first_asked.filter(|&probe| cx.health(probe).is_some_and(|results| results.has_answered)).count() > 0 {
+    let holders = required.addresses.iter().filter_map(|held| required.nodes.holder_of(held.address));
+    for probe in holders.flat_map(|holder| required.probes(holder)) {
+        cx.probe(probe);
+        let has_answered = cx.health(probe).is_some_and(|results| results.has_answered);
+        if has_answered && searched.len() < MAX_SEARCHES && !searched.contains(&probe) {
+            searched.push(probe);
             Search::new(required, Some(NodeProblem::NodeNotAnswering)).probe_likely_nodes(families);
+        }
+    }
+}
+
+/// A failure counts only while another node answers, which need not be one that could take the address.
+pub fn probe_enough_nodes(cx: &Context, nodes: &NodeTable) {
+    let health = &cx.memory.health;
+    let may_answer = |probe: &Probe| health.latest(*probe).is_none_or(|results| results.passes());
+    let wanted = cx.probes();
+    if !wanted.iter().any(|&probe| health.latest(probe).is_some_and(|results| results.has_answered)) {
+        return;
+    }
+    let mut probed: BTreeSet<_> = wanted.into_iter().filter(may_answer).map(|probe| probe.instance).collect();
+    let ready = nodes.all.iter().filter(|node| node.is_up() && node.known.record.ready == Readiness::True);
+    for probe in ready.filter_map(|node| node.probe(cx, cx.settings.health_check.port)).filter(may_answer) {
+        if probed.len() >= MIN_PROBED {
+            break;
+        }
+        if probed.insert(probe.instance) {
+            cx.probe(probe);
         }
     }
 }

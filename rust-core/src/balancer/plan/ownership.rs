@@ -141,8 +141,14 @@ impl<'a> AddressOwners<'a> {
         let service = frontend.service.known;
         let is_proven = |address: &&Address| {
             address.mark.as_ref().is_some_and(|mark| {
+                // A newcomer has no right to what a member takes along when it leaves.
+                let is_shared = |marked: &Service| {
+                    let stays =
+                        marked.shares_with(service) && marked.record.is_load_balancer() && !marked.record.deleting;
+                    stays || (frontend.service.is_served_in_group() && service.listed.contains(&address.ip))
+                };
                 self.clusters.may_be_ours(cx, &mark.cluster)
-                    && (service.claim.owned.contains(&address.id) || cx.view.service(&mark.uid).is_some())
+                    && (service.claim.owned.contains(&address.id) || cx.view.service(&mark.uid).is_some_and(is_shared))
             })
         };
         for address in self.of_group(service, group).filter(is_proven).collect::<Vec<_>>() {

@@ -7,12 +7,14 @@ use uuid::Uuid;
 use super::findings::{Findings, Problem, Unresolved};
 use super::held::Held;
 use super::locations::{self, Location};
+use super::port_table::Listener;
 use super::serve::ServePass;
 use super::served::holder_problem;
 use super::service::ServiceState;
 use super::status::Located;
 use super::trouble::holder_trouble;
 use super::{placement, ports};
+use crate::balancer::model::node_problem::NodeProblem;
 use crate::balancer::model::step::Subject;
 use crate::cluster::events::Reason;
 use crate::cluster::{Claim, annotations};
@@ -76,8 +78,8 @@ pub fn for_member<'a>(
         };
         let location = locations::locate_for(&pass.requirements, member, held);
         // It comes onto an address only where it may be served, or to get its pods made.
-        let is_welcome =
-            location.served_by().is_some_and(|node| own.for_addresses([held]).why_not_take(node).is_none());
+        let is_welcome = own.nodes.ports.clash(member, Listener::Ip(location.ip)).is_none()
+            && location.served_by().is_some_and(|node| own.for_addresses([held]).why_not_take(node).is_none());
         let is_added = member.is_served_in_group() || is_welcome;
         let awaits_pod = member.has_no_pod() && member.listed.is_empty();
         (is_added || member.lists(location.ip))
@@ -112,7 +114,14 @@ pub fn for_member<'a>(
         )
     });
     let of_first = first.hindrance.clone().or(first.next.findings.unmet.clone()).filter(|_| !first.serves());
-    located.hindrance = of_first.or(left_out).or(own_problem);
+    let taken = first.locations.iter().find_map(|at| own.nodes.ports.clash(member, Listener::Ip(at.ip)));
+    let taken = taken.map(|(port, user)| {
+        Problem::new(
+            Reason::SharingConflict,
+            format!("Service {user} uses {port} on this address until it has another"),
+        )
+    });
+    located.hindrance = of_first.or(left_out).or(own_problem).or(taken);
     if !located.is_unsettled {
         located.hindrance.clone().into_iter().for_each(|problem| located.next.findings.fail(problem));
         warn_of_holder(pass, member, &located.locations, &mut located.next.findings);
@@ -155,7 +164,10 @@ fn warn_of_holder(pass: &ServePass, service: &ServiceState, locations: &[Locatio
     };
     let node = pass.cx.view.node(name).and_then(|node| pass.requirements.nodes.get(node.instance?));
     let cause = node.map_or(Some("no Oxide node has that name"), |node| {
-        let problem = pass.requirements.for_addresses(pass.addresses.kept()).why_not_take(node);
+        let required = pass.requirements.for_addresses(pass.addresses.kept());
+        let was_asked = required.probes(node).all(|probe| pass.cx.health(probe).is_some());
+        let is_silent = was_asked && required.has_yet_to_answer(node);
+        let problem = required.why_not_take(node).or(is_silent.then_some(NodeProblem::NotProbed));
         problem.map(|problem| problem.phrase()).or(node.known.record.is_cordoned().then_some("cordoned"))
     });
     if let Some(cause) = cause {

@@ -38,7 +38,7 @@ impl Source {
         }
     }
 
-    fn is_specific(self) -> bool {
+    pub fn is_specific(self) -> bool {
         matches!(self, Self::Exact(_) | Self::Named(_))
     }
 }
@@ -90,6 +90,9 @@ pub fn of<'a>(
     // Upstream ignores the families and loadBalancerIP, and so do we until one of them is edited.
     let choice = choice(cx, frontend.service, adopted.is_some())?;
     frontend.dispute.clone().map_or(Ok(()), Err)?;
+    let mut of_members = frontend.members.iter().filter_map(|member| member.request.choice.as_ref().ok());
+    let members_pools = of_members.find(|choice| matches!(choice, Choice::Pools(_)));
+    let choice = members_pools.filter(|_| choice == Choice::Automatic).cloned().unwrap_or(choice);
     let mut families = adopted.map_or(record.ip_families.clone(), |address| vec![address.family()]);
     if families.is_empty() {
         families.push(Family::V4);

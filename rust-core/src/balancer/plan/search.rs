@@ -39,6 +39,8 @@ pub struct Search<'a, 'p> {
     preferred: Option<Uuid>,
     /// The best that any node now answers to this kind of health check.
     best_answer: Option<Answer>,
+    /// The holder's service proxy fails, so a node on which only the kubelet answers is no better.
+    needs_a_proxy: bool,
     /// Other `Local` Services that need one of these ports where they have pods.
     local_rivals: Vec<&'a ServiceState<'a>>,
 }
@@ -92,6 +94,9 @@ impl<'a, 'p> Search<'a, 'p> {
             .all_current(cx.settings, cx.now)
             .filter(|(probe, r)| Some(probe.port) == port && r.passes());
         let best_answer = passing.map(|(_, results)| results.answer).min_by_key(|&answer| answer != Answer::Healthy);
+        let holders = required.addresses.iter().filter_map(|held| nodes.holder_of(held.address));
+        let mut known = holders.flat_map(|node| required.probes(node)).filter_map(|probe| cx.health(probe));
+        let needs_a_proxy = leaving == Some(NodeProblem::ProxyUnhealthy) && known.any(|results| results.has_proxy);
         let ports =
             required.services.iter().filter(|_| required.takes_node_ports()).flat_map(|service| &service.record.ports);
         let rivals =
@@ -108,6 +113,7 @@ impl<'a, 'p> Search<'a, 'p> {
             is_replacing_nodes,
             preferred,
             best_answer,
+            needs_a_proxy,
             local_rivals,
         }
     }
@@ -148,7 +154,7 @@ impl<'a, 'p> Search<'a, 'p> {
         let is_other = |node: NodeState| required.addresses.iter().all(|held| held.address.instance != Some(node.id));
         let failed_at = |node: NodeState| {
             let results = required.probes(node).filter_map(|probe| required.cx.memory.health.latest(probe));
-            results.filter(|results| !results.passes()).map(|results| results.at).max()
+            results.filter(|&results| !self.is_good(results)).map(|results| results.at).max()
         };
         let will_do = |node: NodeState| is_other(node) && required.why_not_take(node).is_none();
         let mut chosen: Vec<NodeState> = Vec::new();
@@ -166,8 +172,12 @@ impl<'a, 'p> Search<'a, 'p> {
             let failed = required.nodes.all.iter().filter_map(|&node| Some((failed_at(node)?, node)));
             chosen.extend(failed.filter(|&(_, node)| will_do(node)).min_by_key(|&(at, _)| at).map(|(_, node)| node));
         }
-        chosen.iter().flat_map(|&node| required.probes(node)).for_each(|probe| _ = required.cx.probe(probe));
+        chosen.iter().flat_map(|&node| required.probes(node)).for_each(|probe| required.cx.probe(probe));
         is_waiting
+    }
+
+    fn is_good(&self, results: Results) -> bool {
+        results.answer == Answer::Healthy || (results.passes() && !self.needs_a_proxy)
     }
 
     /// Beyond being eligible, the node must be free of what the addresses are leaving.
@@ -176,8 +186,9 @@ impl<'a, 'p> Search<'a, 'p> {
         // When the control plane returns, the first Node to report must not collect every address.
         let is_settling =
             || known.back_from_unknown && cx.wait_until(known.readiness_since.plus(cx.settings.settle_time));
+
         let answers_now =
-            || self.required.probes(node).all(|probe| cx.health(probe).is_some_and(|results| results.passes()));
+            || self.required.probes(node).all(|probe| cx.health(probe).is_some_and(|results| self.is_good(results)));
         self.required.why_not_take(node).or_else(|| match self.leaving {
             Some(problem) if problem.is_from_health_check() && !answers_now() => Some(NodeProblem::NotProbed),
             Some(NodeProblem::NotPreferred) if self.preferred != Some(node.id) => Some(NodeProblem::NotPreferred),

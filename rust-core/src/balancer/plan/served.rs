@@ -5,9 +5,14 @@ use super::nodes::NodeState;
 use super::placement::describe;
 use crate::balancer::model::node_problem::NodeProblem;
 use crate::base::text;
-use crate::cluster::{Condition, SERVED, Status};
+use crate::cluster::{Condition, SERVED, Status, annotations};
 
 pub const SERVED_BY: &str = "Served by node ";
+
+/// Follows the holders in the message.
+pub fn pause_note() -> String {
+    format!(", and paused: nothing moves until {} is removed", annotations::PAUSED)
+}
 
 pub fn with_condition(mut status: Status, is_served: bool, reason: &str, message: String) -> Status {
     status.conditions.retain(|condition| condition.kind != SERVED);

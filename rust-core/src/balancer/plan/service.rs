@@ -89,7 +89,9 @@ fn phase(input: &Input, service: &Service) -> Phase {
     let has_traces = !record.status.conditions.is_empty() || record.has_own_finalizer();
     // Without a finalizer a deletion would pass us by, so nothing new is made before one is there.
     let is_guarded = record.has_finalizer() || has_traces || !service.listed.is_empty();
-    let needs_cleanup = record.has_finalizer() && (record.deleting || !record.is_load_balancer());
+    // Controllers of other classes use the framework's finalizer too.
+    let has_our_finalizer = record.has_finalizer() && (record.load_balancer_class.is_none() || has_traces);
+    let needs_cleanup = has_our_finalizer && (record.deleting || !record.is_load_balancer());
     if is_wanted && !is_frameworks(settings, service) {
         Phase::Active
     } else if input.memory.released.contains(&record.uid) {
@@ -97,7 +99,7 @@ fn phase(input: &Input, service: &Service) -> Phase {
     } else if is_wanted {
         if is_guarded { Phase::Active } else { Phase::Unmanaged }
     } else if needs_cleanup && settings.serve_unclassed {
-        if record.load_balancer_class.is_none() || has_traces { Phase::Leaving } else { Phase::Unmanaged }
+        Phase::Leaving
     } else if has_traces || needs_cleanup {
         Phase::Releasing(service.requested)
     } else {

@@ -74,7 +74,14 @@ fn agree<'a>(
     let is_met = |service: &ServiceState, choice: &Choice| {
         let sources = requested::sources(cx, owners, first, service, choice, &service.record.ip_families)?;
         let has = |&(family, source): &(Family, requested::Source)| {
-            first.held.iter().any(|held| held.address.family() == family && source.admits(held.address))
+            let own = first.held.iter().filter(|held| held.address.family() == family);
+            let mut listed = own.clone().filter(|held| first.service.lists(held.address.ip));
+            // One that is still to be made will come from the member's pool.
+            let is_to_come =
+                own.clone().next().is_none() && theirs == Choice::Automatic && matches!(choice, Choice::Pools(_));
+            is_to_come
+                || own.clone().any(|held| source.admits(held.address))
+                    && (source.is_specific() || listed.all(|held| source.admits(held.address)))
         };
         Ok::<_, Unresolved>(*choice == Choice::Automatic || sources.iter().all(has))
     };

@@ -8,7 +8,7 @@ use super::frontend::NextSteps;
 use super::locations::Location;
 use super::nodes::NodeTable;
 use super::placement::describe;
-use super::served::{SERVED_BY, unserved, with_condition};
+use super::served::{SERVED_BY, pause_note, unserved, with_condition};
 use super::service::ServiceState;
 use super::without_oxide;
 use crate::balancer::model::node_problem::NodeProblem;
@@ -16,7 +16,7 @@ use crate::balancer::model::output::Verdict;
 use crate::base::net::AddressKind;
 use crate::base::text;
 use crate::cluster::events::Reason;
-use crate::cluster::{Claim, Ingress, Published, Status, annotations};
+use crate::cluster::{Claim, Ingress, Published, Status};
 
 /// What planning one frontend leaves for the status of one of its Services.
 #[derive(Default)]
@@ -212,7 +212,7 @@ fn with_served(status: Status, parts: &[Located], findings: &Findings) -> (Statu
     let mut message =
         format!("{SERVED_BY}{}", text::join(parts.iter().filter(|part| part.serves()).map(holders), " and node "));
     if parts.iter().any(|part| part.is_paused) {
-        message += &format!(", and paused: nothing moves until {} is removed", annotations::PAUSED);
+        message += &pause_note();
     }
     match findings.unmet.clone() {
         None => (with_condition(status, true, "Attached", message), Verdict::Served),

@@ -1,6 +1,6 @@
 //! How many addresses each instance has or is about to get, from which pools, and of which frontends.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use uuid::Uuid;
 
@@ -21,6 +21,8 @@ pub struct Usage {
     counts: HashMap<(Uuid, AddressKind), usize>,
     /// By instance and family, then by pool. Floating IPs only: a routed address reaches no other's ports.
     pools: HashMap<(Uuid, Family), HashMap<Uuid, usize>>,
+    /// The instance and pool of each address that we may not move. Only with `separatePools`.
+    fixed: HashSet<(Uuid, Uuid)>,
     /// By the Service's rank.
     positions: HashMap<usize, Vec<Position>>,
 }
@@ -35,6 +37,14 @@ impl Usage {
         if address.kind.takes_node_ports() {
             *self.pools.entry((instance, address.family())).or_default().entry(address.pool).or_default() += 1;
         }
+    }
+
+    pub fn add_fixed_address(&mut self, address: &Address) {
+        self.fixed.extend(address.instance.map(|instance| (instance, address.pool)));
+    }
+
+    pub fn has_fixed_address(&self, instance: Uuid, pool: Uuid) -> bool {
+        self.fixed.contains(&(instance, pool))
     }
 
     pub fn add_position(&mut self, frontend: &Frontend, position: Position) {

@@ -4,7 +4,7 @@ use super::context::Context;
 use super::findings::{Decision, Problem};
 use super::nodes::NodeTable;
 use super::ports::port_conflict;
-use super::served::{SERVED_BY, holder_problem, unserved};
+use super::served::{SERVED_BY, holder_problem, pause_note, unserved};
 use super::service::{Membership, ServiceState};
 use super::sharing;
 use super::trouble::holder_trouble;
@@ -35,8 +35,23 @@ pub fn decide(cx: &Context, nodes: &NodeTable, service: &ServiceState, problem: 
         Some((node, trouble)) => (holder_problem(node, trouble, problem), true),
         None => (problem, service.listed.is_empty() || is_about_oxide),
     };
-    let write = is_unserved.then(|| service.publish(cx, unserved(service.status().clone(), &problem)));
+    let status = if is_unserved { unserved(service.status().clone(), &problem) } else { with_pause_noted(service) };
+    let write = (is_unserved || status != *service.status()).then(|| service.publish(cx, status));
     Decision::blocked(problem).with_steps(write.flatten())
+}
+
+/// A member of a group may have the note for another's annotation, so it keeps that.
+fn with_pause_noted(service: &ServiceState) -> Status {
+    let (mut status, note) = (service.status().clone(), pause_note());
+    for served in status.conditions.iter_mut().filter(|served| served.kind == SERVED && served.status == "True") {
+        let message = &mut served.message;
+        if service.request.is_paused && !message.contains(&note) {
+            message.insert_str(message.find(", but ").unwrap_or(message.len()), &note);
+        } else if !service.request.is_paused && service.group().is_empty() {
+            *message = message.replace(&note, "");
+        }
+    }
+    status
 }
 
 /// A write that goes before everything, and needs nothing from Oxide.

@@ -4,6 +4,8 @@ use insta::assert_snapshot;
 
 use super::builder::*;
 use crate::cluster::Readiness;
+use crate::inventory::InstanceState;
+use crate::rack::Fault;
 
 #[test]
 fn the_preferred_node_gets_the_address_and_after_a_failure_gets_it_back_once_steady() {
@@ -55,4 +57,30 @@ fn deleting_a_paused_service_releases_its_address() {
     app: delete 203.0.113.1
     app: publish []
     ");
+}
+
+#[test]
+fn a_pod_that_has_only_just_returned_does_not_bring_the_address_back() {
+    let mut s = Scenario::new();
+    s.add_service("app", local).service("app", with("preferred-node=a")).endpoints("app", &["a", "b"]).plan();
+    assert!(s.endpoints("app", &["b"]).plan().contains("to b (NoReadyEndpoint)"));
+    assert_eq!(s.wait(5).endpoints("app", &["a", "b"]).wait(59).plan(), "nothing");
+    assert!(s.wait(2).plan().contains("to a (NotPreferred)"));
+}
+
+#[test]
+fn a_pause_shows_also_while_oxide_cannot_be_read() {
+    let mut s = Scenario::served();
+    s.restart().fail("read", Fault::Unreachable);
+    assert!(s.service("app", with("paused=true")).plan().contains("Served by node a, and paused"));
+    assert!(s.service("app", with("paused=false")).plan().ends_with("Served by node a\n"));
+}
+
+#[test]
+fn a_pause_leaves_no_instance_stopped() {
+    let mut s = Scenario::served();
+    s.settings("loadBalancers: {recoverFailedHolders: true}").fail_once("detach", Fault::Invalid);
+    s.hang("start").instance("a", InstanceState::Failed).plan();
+    s.end_troubles().give_up_calls().service("app", with("paused=true"));
+    assert!(s.plan().contains("app: start a\n"));
 }

@@ -69,3 +69,11 @@ fn changing_our_class_abandons_no_address() {
     let mut s = Scenario::served_with(class(OURS));
     assert_snapshot!(s.settings("loadBalancers: {class: example.com/oxide}").restart().plan(), @"app: Warning NoLongerSelected: loadBalancers.class is now example.com/oxide, but this Service has an address of ours, so it is still served; to hand it over, make it a ClusterIP Service and then a LoadBalancer again, with the class example.com/oxide if it is to stay ours");
 }
+
+#[test]
+fn another_class_keeps_the_frameworks_finalizer() {
+    let mut s = Scenario::new();
+    s.settings("loadBalancers: {serveUnclassed: false}");
+    s.add_service("theirs", |service| service.load_balancer_class = Some("example.com/other".into()));
+    assert_snapshot!(s.service("theirs", |service| service.deleting = true).plan(), @"nothing");
+}

@@ -74,3 +74,22 @@ fn a_data_plane_that_is_known_for_it_gets_a_warning_where_it_matters() {
     hosted: publish [203.0.113.2] Served by node b
     "#);
 }
+
+#[test]
+fn a_node_that_stays_well_while_published_clears_the_data_plane() {
+    let mut s = Scenario::new();
+    s.add_service("steady", port(80)).service("steady", with("preferred-node=c")).plan();
+    s.wait(100).add_service("app", plain).plan();
+    lose(&mut s, "a");
+    s.wait(5).ready("a", Readiness::True).plan();
+    assert!(!lose(&mut s, "b").contains("HoldersCutOff"));
+}
+
+#[test]
+fn other_addresses_keep_off_a_withheld_node() {
+    let mut s = with_one_holder_lost_and_back();
+    lose(&mut s, "b");
+    s.wait(5).ready("b", Readiness::True).plan();
+    let plan = s.add_service("shop", port(80)).service("shop", with("preferred-node=b")).plan();
+    assert!(plan.contains("cannot go to b (cut off when its IP was published)"), "{plan}");
+}

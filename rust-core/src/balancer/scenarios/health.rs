@@ -4,6 +4,7 @@ use insta::assert_snapshot;
 
 use super::builder::*;
 use crate::balancer::model::health::Answer::*;
+use crate::base::net::Family;
 use crate::cluster::ServiceRecord;
 
 const ON: &str = "loadBalancers: {healthCheck: {enabled: true, period: 500ms}}";
@@ -113,4 +114,37 @@ fn a_former_holder_that_still_fails_gets_no_address() {
     mail: attach 203.0.113.2 to b
     mail: publish [203.0.113.2, b] Served by node b
     ");
+}
+
+#[test]
+fn its_own_node_does_not_show_that_a_controller_is_connected() {
+    let mut s = checked(plain);
+    s.memory.health.own_node = Some(id("c"));
+    assert_eq!(s.answer("a", Silent).answer("b", Silent).run_for(60), "nothing");
+    assert_eq!(s.answer("b", Healthy).run_for(1), "nothing");
+    assert_eq!(s.answer("a", Healthy).run_for(10), "nothing");
+    assert!(s.answer("a", Silent).run_for(3).contains("(NodeNotAnswering)"));
+}
+
+#[test]
+fn nothing_moves_while_every_proxy_fails() {
+    let mut s = checked(plain);
+    s.add_node("d", &[Family::V4]).answer("d", KubeletOnly);
+    assert_eq!(s.answer("a", Refused).answer("b", Refused).answer("c", Refused).run_for(60), "nothing");
+}
+
+#[test]
+fn a_holder_is_judged_also_if_it_is_preferred_or_the_only_choice() {
+    assert!(checked(with("preferred-node=a")).answer("a", Silent).run_for(3).contains("to b (NodeNotAnswering)"));
+    let mut s = checked(plain);
+    s.node("a", |node| node.labels = [("edge".into(), "yes".into())].into());
+    s.service("app", annotated("node-selector", "edge")).run_for(10);
+    assert!(s.answer("a", Silent).run_for(3).contains("not served"));
+}
+
+#[test]
+fn a_preferred_node_that_never_answers_gets_a_warning() {
+    let mut s = checked(plain);
+    s.add_node("d", &[Family::V4]).answer("d", Silent).service("app", with("preferred-node=d"));
+    assert!(s.run_for(5).contains("the address cannot go to d (no good answer to a health check)"));
 }

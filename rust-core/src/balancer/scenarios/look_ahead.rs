@@ -69,3 +69,10 @@ fn check_hears_of_a_service_with_nowhere_to_fail_over_to() {
     web/shop: Risk failover: if node b fails, it has nowhere to go: 1 port in use (TCP/443 by web/app); add a node or lift one of these
     ");
 }
+
+#[test]
+fn nothing_makes_way_for_a_service_that_can_have_no_address() {
+    let mut s = Scenario::served();
+    s.add_service("ingress", local).service("ingress", with("floating-ip-pool=missing")).endpoints("ingress", &["a"]);
+    assert!(!s.plan().contains("detach"));
+}

@@ -221,3 +221,43 @@ fn without_its_node_ip_a_floating_ip_still_keeps_its_port_and_fails_over() {
     app: publish [203.0.113.1] Served by node c
     ");
 }
+
+#[test]
+fn asking_for_routed_while_subnets_cannot_be_listed_holds_up_no_failover() {
+    let mut s = Scenario::served();
+    s.restart().fail("read Addresses(ExternalSubnet)", Fault::NoReply).service("app", routed);
+    assert_snapshot!(s.ready("a", Readiness::False).plan(), @r"
+    app: Warning OxideUnavailable: no answer
+    app: detach 203.0.113.1 from a
+    app: attach 203.0.113.1 to b (NodeNotReady)
+    app: publish [203.0.113.1, b] Served by node b, but
+    ");
+}
+
+#[test]
+fn a_new_service_waits_a_while_for_the_first_subnet_list() {
+    let mut s = Scenario::new();
+    s.restart().fail("read Addresses(ExternalSubnet)", Fault::NoReply);
+    assert_snapshot!(s.add_service("app", plain).plan(), @r"
+    app: Warning OxideUnavailable: no answer
+    app: publish [] not served: OxideUnavailable
+    ");
+    assert_snapshot!(s.wait(31).plan(), @r"
+    app: allocate 203.0.113.1 as k8s-web-app
+    app: attach 203.0.113.1 to a
+    app: publish [203.0.113.1, a] Served by node a
+    ");
+}
+
+#[test]
+fn a_routed_rule_that_defeats_anothers_source_ranges_gets_a_warning() {
+    let mut s = Scenario::with_nodes(&["a"]);
+    s.settings("firewall: {enabled: true}").add_service("app", with("publish-node-ip=false"));
+    s.service("app", |service| service.source_ranges = vec!["10.0.0.0/8".into()]).plan();
+    assert_snapshot!(s.add_service("shop", routed).plan(), @r"
+    app: Warning FirewallIncomplete: the rule of Service web/shop opens TCP/443 on node a too, so its clients get past this Service's source ranges; keep them apart with oxide.computer/node-selector
+    shop: allocate 198.18.0.1 as k8s-web-shop
+    shop: attach 198.18.0.1 to a
+    shop: publish [198.18.0.1] Served by node a
+    ");
+}

@@ -5,6 +5,7 @@ use insta::assert_snapshot;
 use super::builder::*;
 use crate::base::net::{Port, Protocol};
 use crate::cluster::{Readiness, ServiceRecord};
+use crate::rack::Fault;
 
 fn member(protocol: Protocol) -> impl FnOnce(&mut ServiceRecord) {
     move |service| {
@@ -164,5 +165,58 @@ fn the_warning_for_an_address_in_use_mentions_the_key() {
     assert_snapshot!(Scenario::served().add_service("shop", with("floating-ip=203.0.113.1")).plan(), @r"
     shop: Warning FloatingIPUnavailable: floating IP k8s-web-app (203.0.113.1) serves Service web/app; free it there, or ask for another, or give both the same oxide.computer/share-address
     shop: publish [] not served: FloatingIPUnavailable
+    ");
+}
+
+#[test]
+fn a_newcomer_that_was_left_out_never_gets_a_members_address() {
+    let disputed = || {
+        let mut s = Scenario::new();
+        s.add_service("tcp", member(Protocol::Tcp)).service("tcp", with("floating-ip-retain=true")).plan();
+        s.add_service("new", member(Protocol::Udp)).service("new", with("floating-ip-pool=internal")).plan();
+        s
+    };
+    assert_snapshot!(disputed().service("tcp", with("share-address=other")).plan(), @r"
+    tcp: mark 203.0.113.1 uid=tcp service=web/tcp cluster=this-cluster retain=true group=other
+    new: allocate 192.0.2.1 as k8s-web-new
+    tcp: record the claim
+    new: attach 192.0.2.1 to b
+    new: publish [192.0.2.1, b] Served by node b
+    ");
+    assert_snapshot!(disputed().delete_service("tcp").plan(), @r"
+    new: allocate 192.0.2.1 as k8s-web-new
+    tcp: detach 203.0.113.1 from a
+    new: attach 192.0.2.1 to b
+    tcp: publish []
+    new: publish [192.0.2.1, b] Served by node b
+    ");
+}
+
+#[test]
+fn new_addresses_come_from_the_pool_that_any_member_names() {
+    let mut s = Scenario::new();
+    s.add_service("tcp", port(53)).add_service("udp", member(Protocol::Udp));
+    s.service("udp", with("floating-ip-pool=internal")).plan();
+    s.service("tcp", member(Protocol::Tcp)).plan();
+    assert_snapshot!(s.service("tcp", with("address-count=2")).service("udp", with("address-count=2")).plan(), @r"
+    tcp: allocate 192.0.2.2 as k8s-web-tcp-c20bdad05a
+    tcp: attach 192.0.2.2 to a
+    tcp: publish [192.0.2.1, 192.0.2.2, b, a] Served by node b and node a
+    udp: publish [192.0.2.1, 192.0.2.2, b, a] Served by node b and node a
+    ");
+}
+
+#[test]
+fn a_newcomer_waits_for_the_port_of_a_member_that_is_leaving_a_routed_address() {
+    let mut s = Scenario::new();
+    s.settings("loadBalancers: {addressMode: routed}");
+    s.add_service("tcp", member(Protocol::Tcp)).add_service("udp", member(Protocol::Udp)).plan();
+    s.add_service("new", member(Protocol::Udp)).plan();
+    assert_snapshot!(s.fail("allocate", Fault::NotFound).service("udp", with("share-address=")).plan(), @r"
+    new: Warning SharingConflict: Service web/udp uses UDP/53 on this address until it has another
+    udp: allocate 198.18.0.2 as k8s-web-udp - fails
+    new: publish [] not served: SharingConflict
+    udp: Warning AllocationFailed: cannot allocate an address from the default IPv4 subnet pool: refused; have the rack's operator link a default subnet pool to the silo, or name one with loadBalancers.defaultSubnetPool or oxide.computer/floating-ip-pool
+    udp: publish [198.18.0.1] Served by node a, but
     ");
 }

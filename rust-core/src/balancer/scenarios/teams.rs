@@ -145,3 +145,43 @@ fn pools_that_share_a_node_part_once_they_can() {
     mail: publish [192.0.2.1, b] Served by node b
     ");
 }
+
+#[test]
+fn an_orphan_is_not_for_another_namespace() {
+    let mut s = ruled();
+    s.add_service("app", with("floating-ip=203.0.113.9")).plan();
+    s.lose_service("app").add_service("theirs", elsewhere).service("theirs", with("floating-ip=203.0.113.9"));
+    assert_snapshot!(s.plan(), @r"
+    kube-system: Warning FloatingIPOrphaned: floating IP k8s-web-app (203.0.113.9) of the deleted Service web/app is an orphan; delete it, or set loadBalancers.orphans to release
+    theirs: Warning AccessDenied: loadBalancers.access does not give namespace other floating IP k8s-web-app (203.0.113.9); ask for another, or have it added to a rule's addresses
+    theirs: publish [] not served: AccessDenied
+    ");
+}
+
+#[test]
+fn swapping_a_retained_address_for_a_new_one_counts_against_the_quota() {
+    let mut s = ruled();
+    s.add_service("app", with("floating-ip-pool=internal")).plan();
+    s.add_service("old", with("floating-ip=203.0.113.9 floating-ip-retain=true")).plan();
+    s.delete_service("old").plan();
+    s.add_service("shop", with("floating-ip=203.0.113.9")).plan();
+    assert_snapshot!(s.service("shop", with("floating-ip= floating-ip-pool=internal")).plan(), @r"
+    shop: Warning AccessDenied: loadBalancers.access does not give namespace web another address, with a quota of 2; delete a Service or a retained address, or raise maxAddresses
+    shop: publish [203.0.113.9, b] Served by node b, but
+    ");
+}
+
+#[test]
+fn a_namespace_of_another_cluster_is_another_namespace() {
+    let mut s = ruled();
+    s.add_marked("203.0.113.70", "uid=x service=web/old cluster=production retain=true", None);
+    assert!(s.add_service("app", with("floating-ip=203.0.113.70")).plan().ends_with("not served: AccessDenied\n"));
+}
+
+#[test]
+fn a_pool_with_an_address_that_cannot_move_keeps_the_node() {
+    let mut s = Scenario::served();
+    s.add_service("shop", port(80)).plan();
+    s.settings("loadBalancers: {separatePools: true}").add_address("terraform", "192.0.2.50", "", Some("a"));
+    assert_eq!(s.plan().matches("to b (OtherPool)").count(), 2);
+}
