@@ -65,7 +65,7 @@ fn service() -> ServiceRecord {
             Port { protocol: Protocol::Udp, port: 53 },
             Port { protocol: Protocol::Sctp, port: 65535 },
         ],
-        node_ports: vec![Port::tcp(30443)],
+        node_ports: vec![Port::tcp(30443), Port::tcp(31000)],
         health_check_node_port: 31000,
         ip_families: vec![Family::V6, Family::V4],
         ip_family_policy: "PreferDualStack".into(),
