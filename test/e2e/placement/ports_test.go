@@ -171,16 +171,21 @@ func TestTheKubeletsAndKubeProxysPortsAreNeverTaken(t *testing.T) {
 	t.Parallel()
 	env := running(t, noResync, "w1")
 	env.EditNode("w1", func(node *corev1.Node) { node.Status.DaemonEndpoints.KubeletEndpoint.Port = 20250 })
-	for _, port := range []int32{10249, 10250, 10256, 20250} {
+	ports := []int32{10249, 10256, 20250}
+	// The API server of 1.30 refuses this one itself.
+	if fixture.Must(env.Cluster.Client.Discovery().ServerVersion())(t).Minor != "30" {
+		ports = append(ports, 10250)
+	}
+	for _, port := range ports {
 		key := fmt.Sprintf("web/p%d", port)
 		env.CreateService(key, tcp(port))
 		requirePending(env, key, "NoEligibleNode", "needed by the node itself", fmt.Sprintf("TCP/%d", port))
 	}
 	require.Empty(t, env.FloatingIPs())
 
-	env.ServeOn("w1", app, testbed.Ports(testbed.UDP(10250)))
-	env.EditService(app, tcp(10250))
-	require.Empty(t, testbed.HolderIPs(env.AwaitNotServed(app, "NoEligibleNode", "TCP/10250")))
+	env.ServeOn("w1", app, testbed.Ports(testbed.UDP(20250)))
+	env.EditService(app, tcp(20250))
+	require.Empty(t, testbed.HolderIPs(env.AwaitNotServed(app, "NoEligibleNode", "TCP/20250")))
 }
 
 func TestControlPlanePortsAreTakenOnlyOnWorkers(t *testing.T) {

@@ -22,7 +22,7 @@ func TestRoutedServicesShareAPortFailOverAndAreRepaired(t *testing.T) {
 	require.Equal(t, address.IP+"/32", address.Block)
 	require.Equal(t, []string{"external_subnet_create kubernetes-web-app", "external_subnet_attach kubernetes-web-app w1"}, env.OxideWrites())
 	requireIngress(env, app, address.IP)
-	env.ServeOn("w1", "web/other", routed, testbed.Ports(testbed.TCP(443), testbed.TCP(10250)))
+	env.ServeOn("w1", "web/other", routed, testbed.Ports(testbed.TCP(443), testbed.TCP(10256)))
 	env.AwaitMetric("oxide_ccm_addresses", func(n float64) bool { return n == 2 }, `state="serving"`)
 
 	t.Log("a restart changes nothing")
@@ -98,7 +98,7 @@ func TestARoutedDualStackLocalServiceTakesItsFirewallRuleAlong(t *testing.T) {
 	env.StartController(fixture.Settings("{firewall: {enabled: true}, loadBalancers: {addressMode: routed}}"))
 	env.CreateService(app, testbed.Families(corev1.IPFamilyPolicyRequireDualStack, corev1.IPv6Protocol, corev1.IPv4Protocol),
 		testbed.TrafficPolicy(corev1.ServiceExternalTrafficPolicyLocal),
-		testbed.Ports(testbed.TCP(443), testbed.TCP(10250)), testbed.SourceRanges("192.0.2.0/24"))
+		testbed.Ports(testbed.TCP(443), testbed.TCP(10256)), testbed.SourceRanges("192.0.2.0/24"))
 
 	for _, node := range []string{"w3", "w2"} {
 		env.SetEndpoints(app, testbed.Endpoint{Node: "w1"}, testbed.Endpoint{Node: node})
@@ -106,7 +106,7 @@ func TestARoutedDualStackLocalServiceTakesItsFirewallRuleAlong(t *testing.T) {
 		requireIngress(env, app, "2001:db8:5::", "198.18.64.0")
 		awaitRules(env, fmt.Sprintf("[443] on [{instance %s}] from [{ip_net 192.0.2.0/24}]", node))
 	}
-	env.AwaitEvent(app, "FirewallIncomplete", "TCP/10250")
+	env.AwaitEvent(app, "FirewallIncomplete", "TCP/10256")
 
 	env.RemoveService(app)
 	require.Empty(t, subnets(env))
