@@ -52,13 +52,13 @@ func servedService() *corev1.Service {
 
 func patched(t *testing.T, status core.Status) corev1.ServiceStatus {
 	t.Helper()
-	return patchedService(t, servedService(), status, "").Status
+	return patchedService(t, servedService(), core.Publish{Status: status}).Status
 }
 
 // patchedService applies the patch with the API server's own code.
-func patchedService(t *testing.T, before *corev1.Service, status core.Status, finalizer string) corev1.Service {
+func patchedService(t *testing.T, before *corev1.Service, publish core.Publish) corev1.Service {
 	t.Helper()
-	patch, err := statusPatch(before, &core.Publish{Status: status, Finalizer: finalizer}, now)
+	patch, err := statusPatch(before, &publish, now)
 	must(t, err)
 	original, err := json.Marshal(before)
 	must(t, err)
@@ -86,14 +86,21 @@ func TestStatusPatchAddsAFinalizerToThoseThatAreThere(t *testing.T) {
 	const ours, theirs = "service.kubernetes.io/load-balancer-cleanup", "example.com/other"
 	service := servedService()
 	service.Finalizers = []string{theirs}
-	wantEqual(t, slices.Sorted(slices.Values(patchedService(t, service, core.Status{}, ours).Finalizers)), []string{theirs, ours})
-	wantEqual(t, patchedService(t, service, core.Status{}, "").Finalizers, []string{theirs})
+	wantEqual(t, slices.Sorted(slices.Values(patchedService(t, service, core.Publish{Finalizer: ours}).Finalizers)), []string{theirs, ours})
+	wantEqual(t, patchedService(t, service, core.Publish{}).Finalizers, []string{theirs})
+}
+
+func TestStatusPatchDropsOnlyTheNamedFinalizers(t *testing.T) {
+	const ours, stock, theirs = "oxide.computer/load-balancer-cleanup", "service.kubernetes.io/load-balancer-cleanup", "example.com/other"
+	service := servedService()
+	service.Finalizers = []string{stock, theirs, ours}
+	wantEqual(t, patchedService(t, service, core.Publish{DropFinalizers: []string{ours, stock}}).Finalizers, []string{theirs})
 }
 
 func TestAnUnchangedIngressKeepsWhatTheCoreDoesNotSee(t *testing.T) {
 	service := servedService()
 	service.Status.LoadBalancer.Ingress[0].Ports = []corev1.PortStatus{{Port: 443, Protocol: corev1.ProtocolTCP}}
-	got := patchedService(t, service, core.Status{Ingress: core.IngressOf(service)}, "")
+	got := patchedService(t, service, core.Publish{Status: core.Status{Ingress: core.IngressOf(service)}})
 	wantEqual(t, got.Status.LoadBalancer, service.Status.LoadBalancer)
 }
 
