@@ -36,7 +36,7 @@ func TestABorrowedAddressIsAttachedAndGivenBackUnchanged(t *testing.T) {
 	} {
 		env.ResetCounts()
 		require.Equal(t, original.ID, env.ServeOn("w1", app, request).ID, way)
-		remove(env, app)
+		env.RemoveService(app)
 		require.Equal(t, []simctl.FloatingIP{original}, env.FloatingIPs(), way)
 		require.Equal(t, []string{"floating_ip_attach shop w1", "floating_ip_detach shop w1"}, env.OxideWrites(), way)
 	}
@@ -49,7 +49,7 @@ func TestAnAddressAttachedOutsideTheClusterIsRefused(t *testing.T) {
 	addUsersAddress(env, "bastion")
 	env.CreateService(other, testbed.LoadBalancerIP(usersIP))
 	requirePending(env, other, "FloatingIPUnavailable", "outside the cluster")
-	remove(env, other)
+	env.RemoveService(other)
 	env.CreateService(app, byName)
 	requirePending(env, app, "FloatingIPUnavailable", "outside the cluster")
 	require.Empty(t, env.OxideWrites())
@@ -61,7 +61,7 @@ func TestAnAddressAttachedOutsideTheClusterIsRefused(t *testing.T) {
 	env.ResetCounts()
 	env.OK(env.Sim.ForceAttachFloatingIP("shop", "bastion"))
 	requirePending(env, app, "FloatingIPUnavailable", "outside the cluster")
-	remove(env, app)
+	env.RemoveService(app)
 	require.Empty(t, env.OxideWrites())
 }
 
@@ -77,10 +77,10 @@ func TestAnAddressThatServesAnotherServiceIsRefused(t *testing.T) {
 	requirePending(env, "web/heir", "FloatingIPUnavailable", "serves Service "+app)
 	env.CreateService("web/rival", tcp(81), testbed.Annotation("floating-ip-name", allocated.Name))
 	requirePending(env, "web/rival", "FloatingIPUnavailable", "serves Service "+other)
-	remove(env, "web/rival")
+	env.RemoveService("web/rival")
 	require.Empty(t, env.OxideWrites())
 
-	remove(env, app)
+	env.RemoveService(app)
 	require.Equal(t, usersIP, env.AwaitServed("web/heir").FloatingIPs[0].IP)
 }
 
@@ -98,7 +98,7 @@ func TestARequestedAddressThatDoesNotExistIsOursToDelete(t *testing.T) {
 	t.Parallel()
 	env := running(t, noResync, "w1")
 	require.Equal(t, usersIP, env.ServeOn("w1", app, testbed.LoadBalancerIP(usersIP)).IP)
-	remove(env, app)
+	env.RemoveService(app)
 	require.Empty(t, env.FloatingIPs())
 }
 
@@ -172,6 +172,6 @@ func TestOurOwnAddressIsNotDeletedOnceItIsNamed(t *testing.T) {
 	env := running(t, quickResync, "w1")
 	address := env.ServeOn("w1", app)
 	env.EditService(app, testbed.Annotation("floating-ip-name", address.Name))
-	remove(env, app)
+	env.RemoveService(app)
 	require.Equal(t, address.ID, awaitAddressCount(env, 1)[0].ID)
 }

@@ -54,7 +54,7 @@ func TestRequireDualStackKeepsTwoAddressesOnOneNode(t *testing.T) {
 	env.EditNode("w2", notReady)
 	awaitPublished(env, "w3", firstV4, firstV6)
 
-	remove(env, app)
+	env.RemoveService(app)
 	require.Empty(t, env.FloatingIPs())
 }
 

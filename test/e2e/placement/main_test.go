@@ -46,12 +46,6 @@ func takeRoom(env *fixture.Env, holder string, count int) {
 
 func tcp(port int32) testbed.ServiceOption { return testbed.Ports(testbed.TCP(port)) }
 
-func remove(env *fixture.Env, key string) {
-	env.T.Helper()
-	env.DeleteService(key)
-	env.AwaitServiceGone(key)
-}
-
 // requirePending waits until a Service says why it has no address.
 func requirePending(env *fixture.Env, key, reason string, mentions ...string) {
 	env.T.Helper()

@@ -15,7 +15,7 @@ func TestARetainedAddressReturnsOnlyToItsNamesake(t *testing.T) {
 	t.Parallel()
 	env := running(t, noResync, "w1")
 	kept := env.ServeOn("w1", app, retain)
-	remove(env, app)
+	env.RemoveService(app)
 	env.AwaitEvent(app, "FloatingIPReleased", "retained")
 	require.Empty(t, fixture.Must(env.Sim.FloatingIP(kept.ID))(t).Holder)
 
@@ -25,7 +25,7 @@ func TestARetainedAddressReturnsOnlyToItsNamesake(t *testing.T) {
 	env.AwaitEvent(app, "FloatingIPAdopted", kept.IP)
 
 	// The new Service did not ask for retention.
-	remove(env, app)
+	env.RemoveService(app)
 	require.Len(t, env.FloatingIPs(), 1)
 }
 
@@ -51,7 +51,7 @@ func TestAnotherClustersRetainedAddressIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	env := running(t, fixture.Settings("clusterID: east"), "w1")
 	env.ServeOn("w1", app, retain)
-	remove(env, app)
+	env.RemoveService(app)
 	theirs := env.FloatingIPs()[0]
 	env.Controller.Kill()
 
@@ -66,7 +66,7 @@ func TestBothAddressesOfADualStackServiceAreRetained(t *testing.T) {
 	addV6Pool(env)
 	env.CreateService(app, requireDual, retain)
 	awaitPublished(env, "w2", firstV4, firstV6)
-	remove(env, app)
+	env.RemoveService(app)
 	require.Len(t, env.FloatingIPs(), 2)
 
 	env.CreateService(app, requireDual)
