@@ -6,6 +6,7 @@ use super::access::Access;
 use super::acquire;
 use super::allocation::{self, Missing};
 use super::context::Context;
+use super::eligibility::Requirements;
 use super::findings::{Findings, Unresolved};
 use super::frontend::Frontend;
 use super::held::{Held, Ownership};
@@ -180,6 +181,15 @@ impl<'a> AddressSet<'a> {
     pub fn required(&self) -> impl Iterator<Item = Held<'a>> {
         let has_no_other = self.keep.iter().all(|kept| kept.optional);
         self.keep.iter().filter(move |kept| has_no_other || !kept.optional).map(|kept| kept.held)
+    }
+
+    /// What the required addresses need of a node or, while there are none, those to be made.
+    pub fn requirements<'p>(&self, frontends: &Requirements<'a, 'p>) -> Requirements<'a, 'p> {
+        let mut required = frontends.for_addresses(self.required());
+        if required.addresses.is_empty() {
+            required.unallocated = self.missing.iter().filter(|m| !m.optional).map(|m| m.family).collect();
+        }
+        required
     }
 
     pub fn all(&self) -> impl Iterator<Item = Held<'a>> {

@@ -217,15 +217,22 @@ impl<'a, 'p> Requirements<'a, 'p> {
 
     /// Why the addresses do not fit on a node, however healthy.
     pub fn why_not_fit(&self, node: NodeState) -> Option<NodeProblem> {
-        let mut families =
-            self.addresses.iter().map(|held| held.address.family()).chain(self.unallocated.iter().copied());
-        let lacks_room =
-            |kind| self.gains(node).filter(|&gain| gain == kind).count() > self.nodes.room(self.cx, node, kind);
         if self.reserved_port(node).is_some() {
             Some(NodeProblem::ReservedPort)
         } else if self.port_clash(node).is_some() {
             Some(NodeProblem::PortInUse)
-        } else if node.is_loading {
+        } else {
+            self.why_no_room(node)
+        }
+    }
+
+    /// The same, apart from its ports.
+    pub fn why_no_room(&self, node: NodeState) -> Option<NodeProblem> {
+        let mut families =
+            self.addresses.iter().map(|held| held.address.family()).chain(self.unallocated.iter().copied());
+        let lacks_room =
+            |kind| self.gains(node).filter(|&gain| gain == kind).count() > self.nodes.room(self.cx, node, kind);
+        if node.is_loading {
             Some(NodeProblem::Loading)
         } else if families.any(|family| node.ip(family).is_none()) {
             Some(NodeProblem::NoAddressFamily)

@@ -11,6 +11,7 @@ use super::nodes::NodeTable;
 use super::ownership::AddressOwners;
 use super::requested::AddressSpec;
 use super::service::{Phase, ServiceState};
+use crate::balancer::model::step::{PlannedStep, Step};
 use crate::cluster::events::Reason;
 use crate::cluster::{Readiness, annotations};
 use crate::inventory::Address;
@@ -113,12 +114,15 @@ impl<'a, 'p> Inheritance<'a, 'p> {
         let leave = |why: String| Takeover::Leave(Some(why));
         let inherit =
             format!("if that cluster is gone, or is this one under an earlier ID, add {id} to previousClusterIDs");
+        let is_marking = |planned: &PlannedStep| matches!(&planned.step, Step::UpdateMark { address: marked, .. } if marked.id == address.id);
         match owners.rival(address, service) {
             // The earlier Service is still being released.
             Some(rival) if rival.key == service.key || rival.shares_with(service) => {
                 Takeover::Wait(Unresolved::Waiting)
             }
             Some(rival) => leave(format!("Service {} has it; free it there, then {}", rival.key, ask_for(address))),
+            // The proof held when the step began, and its new mark may stand already.
+            None if cx.memory.history(&service.record.uid).steps().any(is_marking) => Takeover::Take,
             None if is_outside && self.wait_for_new_nodes() => Takeover::Wait(Unresolved::Waiting),
             None if mark.is_from(&cx.view.cluster_id) && is_outside => {
                 leave(format!("it is attached outside the cluster; detach it, then {}", ask_for(address)))

@@ -33,17 +33,19 @@ pub fn record_needs<'a>(
         let mut holders = frontend.held.iter().filter_map(|&held| nodes.get(frontend.position(held)?));
         let works = holders.any(|node| !required.why_not_keep(node).is_some_and(NodeProblem::stops_traffic));
         drop(holders);
-        if works
-            || frontend.paused_by().is_some()
-            || nodes.all.iter().any(|&node| required.why_not_take(node).is_none())
-            || !may_have_an_address(cx, nodes, owners, frontend)
-        {
+        if works || frontend.paused_by().is_some() {
+            continue;
+        }
+        let addresses = AddressSet::of(cx, nodes, owners, frontend, &mut Findings::default());
+        let required = addresses.requirements(&required);
+        let has_nothing_to_place = required.addresses.is_empty() && required.unallocated.is_empty();
+        if has_nothing_to_place || nodes.all.iter().any(|&node| required.why_not_take(node).is_none()) {
             continue;
         }
         let rivals = |node: NodeState| nodes.ports.rivals(service, Listener::Node(node.id));
         let can_be_freed = |node: &&NodeState| {
             required.why_not_take(**node) == Some(NodeProblem::PortInUse)
-                && service.record.ip_families.first().is_none_or(|&family| node.ip(family).is_some())
+                && required.why_no_room(**node).is_none()
                 && rivals(**node).iter().all(|rank| can_leave(cx, nodes, by_rank, *rank, **node))
         };
         if let Some(&node) = nodes.all.iter().find(can_be_freed) {
@@ -51,16 +53,6 @@ pub fn record_needs<'a>(
             nodes.making_way.extend(leaving);
         }
     }
-}
-
-fn may_have_an_address<'a>(
-    cx: &Context<'a>,
-    nodes: &NodeTable<'a>,
-    owners: &AddressOwners<'a>,
-    frontend: &Frontend<'a>,
-) -> bool {
-    let addresses = AddressSet::of(cx, nodes, owners, frontend, &mut Findings::default());
-    !addresses.keep.is_empty() || addresses.missing.iter().any(|missing| missing.is_due)
 }
 
 fn requirements<'a, 'p>(

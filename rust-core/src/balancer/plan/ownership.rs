@@ -70,9 +70,8 @@ impl<'a> AddressOwners<'a> {
             if matches!(frontend.service.phase, Phase::Active | Phase::Unmanaged) {
                 frontend
                     .service
-                    .listed
-                    .iter()
-                    .for_each(|&ip| owners.listers.entry(ip).or_default().push(frontend.service.known));
+                    .possibly_listed()
+                    .for_each(|ip| owners.listers.entry(ip).or_default().push(frontend.service.known));
             }
         }
 

@@ -25,7 +25,9 @@ pub fn for_own_service<'a>(pass: &mut ServePass<'a, '_>, halt: Option<Problem>) 
     let nodes = pass.requirements.nodes;
     let is_under_way = pass.is_under_way(|_| true) || pass.next.claim_first.is_some();
     let (index, is_wanted, is_paused) = (frontend.index, frontend.is_wanted, frontend.paused_by().is_some());
-    let located = Located { index, is_wanted, is_paused, is_clear: pass.addresses.is_clear, ..Located::default() };
+    let main_family = frontend.service.record.ip_families.first().copied();
+    let located =
+        Located { index, main_family, is_wanted, is_paused, is_clear: pass.addresses.is_clear, ..Located::default() };
     if let Some(node) =
         pass.addresses.all().filter_map(|held| nodes.holder_of(held.address)).find(|node| node.is_loading)
     {

@@ -192,12 +192,22 @@ impl<'a, 'p> Search<'a, 'p> {
         self.required.why_not_take(node).or_else(|| match self.leaving {
             Some(problem) if problem.is_from_health_check() && !answers_now() => Some(NodeProblem::NotProbed),
             Some(NodeProblem::NotPreferred) if self.preferred != Some(node.id) => Some(NodeProblem::NotPreferred),
+            Some(NodeProblem::MakingWay) if self.locals_on(node).any(|local| !local.is_served()) => {
+                Some(NodeProblem::MakingWay)
+            }
             Some(problem @ (NodeProblem::MakingWay | NodeProblem::OtherPool)) => {
                 self.required.why_not_keep(node).filter(|&there| there == problem)
             }
             Some(NodeProblem::NodeUnreachable) if is_settling() => Some(NodeProblem::NodeSettling),
             Some(NodeProblem::NodeCordoned) if known.record.is_cordoned() => Some(NodeProblem::NodeCordoned),
             _ => None,
+        })
+    }
+
+    /// The `Local` rivals that have a ready pod on the node.
+    fn locals_on(&self, node: NodeState) -> impl Iterator<Item = &'a ServiceState<'a>> {
+        self.local_rivals.iter().copied().filter(move |local| {
+            local.endpoints.iter().any(|by_node| by_node.get(node.name()).is_some_and(|e| e.ready_since.is_some()))
         })
     }
 
@@ -211,10 +221,7 @@ impl<'a, 'p> Search<'a, 'p> {
             Answer::KubeletOnly => self.best_answer == Some(Answer::Healthy),
             _ => results.has_answered || self.best_answer.is_some(),
         };
-        let has_pod_there = |local: &&&ServiceState| {
-            local.endpoints.iter().any(|by_node| by_node.get(node.name()).is_some_and(|e| e.ready_since.is_some()))
-        };
-        let needed_by = self.local_rivals.iter().filter(has_pod_there).flat_map(|local| &local.endpoints);
+        let needed_by = self.locals_on(node).flat_map(|local| &local.endpoints);
         let record = &node.known.record;
         let has_joined_since = addresses.iter().any(|held| {
             node.known.first_seen > held.address.attachment.1.max(cx.started())

@@ -123,7 +123,8 @@ fn form_groups(services: &mut [ServiceState]) {
         ranks.sort_by_key(|&rank| {
             let service = &services[rank];
             let asks_for_any = service.listed.is_empty() && service.request.choice == Ok(Choice::Automatic);
-            (!service.is_served_in_group(), service.listed.is_empty(), asks_for_any)
+            let is_joining = service.sent_statuses().iter().any(|sent| Claim::of(sent).group == service.group());
+            (!service.is_served_in_group(), !is_joining, service.listed.is_empty(), asks_for_any)
         });
         let mut users: HashMap<Port, &str> = HashMap::new();
         for &rank in &ranks {
@@ -154,12 +155,14 @@ impl<'a> ServiceState<'a> {
         self.listed.contains(&ip)
     }
 
-    /// Also by a status that the view does not show yet.
+    /// The IPs in its status, and in any that the view does not show yet.
+    pub fn possibly_listed(&self) -> impl Iterator<Item = IpAddr> {
+        let ips = |sent: &'a Status| sent.ips().chain(Claim::of(sent).published.into_iter().map(|address| address.ip));
+        self.listed.iter().copied().chain(self.sent_statuses().iter().flat_map(ips))
+    }
+
     pub fn may_list(&self, ip: IpAddr) -> bool {
-        let has_it = |sent: &Status| {
-            sent.ips().any(|other| other == ip) || Claim::of(sent).published.iter().any(|other| other.ip == ip)
-        };
-        self.lists(ip) || self.sent_statuses().iter().any(has_it)
+        self.possibly_listed().any(|listed| listed == ip)
     }
 
     /// Whether its status already has its group's addresses.

@@ -13,7 +13,7 @@ use super::service::ServiceState;
 use super::without_oxide;
 use crate::balancer::model::node_problem::NodeProblem;
 use crate::balancer::model::output::Verdict;
-use crate::base::net::AddressKind;
+use crate::base::net::{AddressKind, Family};
 use crate::base::text;
 use crate::cluster::events::Reason;
 use crate::cluster::{Claim, Ingress, Published, Status};
@@ -23,6 +23,8 @@ use crate::cluster::{Claim, Ingress, Published, Status};
 pub struct Located<'a> {
     pub index: u8,
     pub is_wanted: bool,
+    /// The first of its Service's.
+    pub main_family: Option<Family>,
     /// The Service's request could be read and resolved.
     pub is_clear: bool,
     pub is_paused: bool,
@@ -107,7 +109,7 @@ pub fn decide(cx: &Context, nodes: &NodeTable, service: &ServiceState, mut parts
     let (status, verdict) = with_served(publishing(service, &parts, &entries, claim.clone()), &parts, &next.findings);
 
     let is_unsettled = parts.iter().any(|part| part.is_unsettled);
-    let is_served = parts.iter().any(Located::serves);
+    let is_served = serving(&parts).next().is_some();
     let has_gone_down =
         !is_served && service.is_served() && parts.iter().any(|part| part.is_down() && !part.is_main_changing);
     let is_urgent = has_gone_down || entries.iter().any(|entry| does_traffic_wait(service, entry));
@@ -121,9 +123,17 @@ pub fn decide(cx: &Context, nodes: &NodeTable, service: &ServiceState, mut parts
         );
         next.findings.warn(Reason::StatusOverwritten, message);
     }
+    let has_moved = entries.iter().any(|Entry { location, .. }| {
+        let published = service
+            .published
+            .iter()
+            .find(|published| published.ip == location.ip)
+            .and_then(|published| published.holder);
+        published.is_some() && published != location.node.map(|node| node.id)
+    });
     let write = match &next.claim_first {
         // The claim goes alone, unless that would repeat what no longer holds.
-        Some(_) if !is_urgent && (!service.is_served() || is_served) => {
+        Some(_) if !is_urgent && (!service.is_served() || (is_served && !has_moved)) => {
             let Claim { ports, published, group, .. } = service.claim.clone();
             let claim = Claim { ports, published, group, ..claim };
             service.publish(cx, with_our_cluster(cx, claim.stored_in(service.status().clone())))
@@ -198,8 +208,16 @@ fn publishing(service: &ServiceState, parts: &[Located], entries: &[Entry], mut 
     claim.stored_in(Status { ingress: ingress_list, conditions: Vec::new() })
 }
 
+/// A frontend that has only its second address does not stand in for a main one that is down.
+fn serving<'p, 'a>(parts: &'p [Located<'a>]) -> impl Iterator<Item = &'p Located<'a>> {
+    let is_preferred =
+        |part: &Located| part.locations.first().is_some_and(|main| Some(main.family()) == part.main_family);
+    let has_main = parts.iter().any(is_preferred);
+    parts.iter().filter(move |part| part.serves() && (is_preferred(part) || !has_main))
+}
+
 fn with_served(status: Status, parts: &[Located], findings: &Findings) -> (Status, Verdict) {
-    if !parts.iter().any(Located::serves) {
+    if serving(parts).next().is_none() {
         let Some(problem) = parts.iter().find_map(|part| part.hindrance.clone()).or(findings.unmet.clone()) else {
             let holder =
                 parts.iter().find_map(|part| part.locations.first()).and_then(|main| main.node.zip(main.problem));
@@ -209,8 +227,7 @@ fn with_served(status: Status, parts: &[Located], findings: &Findings) -> (Statu
         };
         return (unserved(status, &problem), Verdict::Blocked(problem.message));
     }
-    let mut message =
-        format!("{SERVED_BY}{}", text::join(parts.iter().filter(|part| part.serves()).map(holders), " and node "));
+    let mut message = format!("{SERVED_BY}{}", text::join(serving(parts).map(holders), " and node "));
     if parts.iter().any(|part| part.is_paused) {
         message += &pause_note();
     }

@@ -37,10 +37,7 @@ impl<'a> Targets<'a> {
         };
 
         // An address is made only when there is a node for it.
-        let mut asked_for = requirements.for_addresses(addresses.required());
-        if asked_for.addresses.is_empty() {
-            asked_for.unallocated = addresses.missing.iter().filter(|m| !m.optional).map(|m| m.family).collect();
-        }
+        let asked_for = addresses.requirements(requirements);
         let others: Vec<_> = asked_for.addresses.iter().copied().filter(|held| !held.is_among(&first)).collect();
         let together = match alone.is_waiting || (others.is_empty() && asked_for.unallocated.is_empty()) {
             true => alone.clone(),

@@ -76,3 +76,15 @@ fn nothing_makes_way_for_a_service_that_can_have_no_address() {
     s.add_service("ingress", local).service("ingress", with("floating-ip-pool=missing")).endpoints("ingress", &["a"]);
     assert!(!s.plan().contains("detach"));
 }
+
+#[test]
+fn making_way_counts_only_the_addresses_that_the_local_service_must_have() {
+    let mut s = Scenario::with_nodes(&["a"]);
+    s.add_service("app", plain).add_node("b", &[Family::V4]).add_node("c", &[Family::V4]).cordon("a").plan();
+    s.add_service("ingress", local)
+        .service("ingress", dual_stack("PreferDualStack"))
+        .endpoints("ingress", &["a"])
+        .plan();
+    let plan = s.endpoints("ingress", &["b", "c"]).plan();
+    assert!(plan.contains("ingress: attach 203.0.113.2 to c") && !plan.contains("MakingWay"), "{plan}");
+}
