@@ -12,8 +12,10 @@ use oxide_ccm::cluster::{CLEANUP_FINALIZER, Change, Status};
 use rand::Rng;
 use tokio::time::{Instant, sleep};
 
+use crate::coverage::Seen;
 use crate::faults::{Luck, kubernetes_luck, thaw, travel};
 use crate::invariants;
+use crate::probes::ModelProber;
 use crate::rack::FaultyRack;
 use crate::world::{SERVICES, SharedWorld, World};
 
@@ -37,11 +39,12 @@ pub async fn supervise(world: SharedWorld) {
 
 fn start(shared: &SharedWorld) -> Arc<App> {
     let mut world = shared.lock();
-    let app = App::new(world.config.clone());
+    let app = App::with_prober(world.config.clone(), Box::new(ModelProber(shared.clone())));
     app.shared.connect(Arc::new(FaultyRack(shared.clone())));
     world.informer.clear();
     world.waits.clear();
     world.allowances.address_lists.clear();
+    world.network.answered.clear();
     world.frozen_until = None;
     renew(&mut world, &app);
     world.nodes.values().for_each(|node| app.shared.observe(Change::Node(node.record.clone())));
@@ -140,6 +143,9 @@ fn publish(
             let conditions: Vec<_> = status.conditions.iter().map(|condition| &condition.message).collect();
             world.log(format!("  publish {}: {ips:?} {conditions:?}", service.name));
             invariants::before_publish(world, &service.name, &status);
+            if !dropped.is_empty() {
+                world.saw(Seen::ClassedServiceReleased);
+            }
             world.update(&service.name, |record| {
                 record.status = status;
                 record.finalizers.extend(finalizer.map(str::to_owned));
@@ -178,7 +184,7 @@ async fn sync_service(world: &SharedWorld, app: &App, name: &str) {
                 let mut world = world.lock();
                 if world.record(name, &record.uid).is_some() {
                     world.log(format!("  {name} loses its finalizer"));
-                    world.update(name, |record| record.finalizers.clear());
+                    world.update(name, |record| record.finalizers.retain(|finalizer| finalizer != CLEANUP_FINALIZER));
                 }
                 continue;
             }

@@ -130,13 +130,13 @@ impl FaultyRack {
 }
 
 fn apply<T>(world: &mut World, write: &Write, call: impl FnOnce(&mut Api) -> ApiResult<T>) -> ApiResult<T> {
-    let before: Vec<_> = world.rack.all_floating_ips().map(|address| address.id).collect();
+    let before: Vec<_> = world.addresses().map(|address| address.id).collect();
     let subject = write.describe(world);
     invariants::before_write(world, write);
     let result = call(&mut world.rack.api(DEFAULT_TOKEN));
-    let made = world.rack.all_floating_ips().find(|address| !before.contains(&address.id)).cloned();
-    world.ours.extend(made.as_ref().map(|address| address.id));
-    let outcome = result.as_ref().map(|_| made.map(|address| address.ip)).map_err(|error| &error.message);
+    let made = world.addresses().find(|address| !before.contains(&address.id)).map(|made| (made.id, made.ip));
+    world.ours.extend(made.map(|(id, _)| id));
+    let outcome = result.as_ref().map(|_| made.map(|(_, ip)| ip)).map_err(|error| &error.message);
     world.log(format!("  oxide {subject}: {outcome:?}"));
     // Only a try tells the two kinds of failed instance apart, and this refusal changes nothing.
     let is_harmless = matches!(write, Write::Detach(_)) && result.as_ref().is_err_and(|error| error.status == 400);
@@ -147,7 +147,7 @@ fn apply<T>(world: &mut World, write: &Write, call: impl FnOnce(&mut Api) -> Api
 }
 
 fn unused<T>() -> RackResult<T> {
-    Err(RackError::new(Fault::Invalid, "the floating-IP loop has no use for this call"))
+    Err(RackError::new(Fault::Invalid, "the load balancer loop has no use for this call"))
 }
 
 #[async_trait]
@@ -191,7 +191,7 @@ impl Rack for FaultyRack {
     async fn floating_ips(&self) -> RackResult<Vec<sdk::FloatingIp>> {
         let asked = Instant::now();
         let list = self.read(|api| api.floating_ip_list(DEFAULT_PROJECT, Page::ALL)).await?;
-        self.0.lock().allowances.address_lists.push((asked, Instant::now()));
+        self.0.lock().allowances.address_lists.push((false, asked, Instant::now()));
         Ok(list)
     }
     async fn floating_ip(&self, id: Uuid) -> RackResult<sdk::FloatingIp> {
@@ -213,41 +213,49 @@ impl Rack for FaultyRack {
     async fn delete_floating_ip(&self, id: Uuid) -> RackResult<()> {
         self.write(Write::Delete(id), |api| api.floating_ip_delete(id)).await
     }
-    async fn subnet_pool(&self, _: &str) -> RackResult<sdk::SiloSubnetPool> {
-        unused()
+    async fn subnet_pool(&self, name: &str) -> RackResult<sdk::SiloSubnetPool> {
+        self.read(|api| api.subnet_pool_view(name)).await
     }
     async fn subnet_pools(&self) -> RackResult<Vec<sdk::SiloSubnetPool>> {
-        unused()
+        self.read(|api| api.subnet_pool_list(Page::ALL)).await
     }
     async fn external_subnets(&self) -> RackResult<Vec<sdk::ExternalSubnet>> {
-        Ok(Vec::new())
+        let asked = Instant::now();
+        let list = self.read(|api| api.external_subnet_list(DEFAULT_PROJECT, Page::ALL)).await?;
+        self.0.lock().allowances.address_lists.push((true, asked, Instant::now()));
+        Ok(list)
     }
-    async fn external_subnet(&self, _: Uuid) -> RackResult<sdk::ExternalSubnet> {
-        unused()
+    async fn external_subnet(&self, id: Uuid) -> RackResult<sdk::ExternalSubnet> {
+        self.read_about(Some(id), |api| api.external_subnet_view(id)).await
     }
-    async fn attached_external_subnets(&self, _: Uuid) -> RackResult<Vec<Uuid>> {
-        unused()
+    async fn attached_external_subnets(&self, id: Uuid) -> RackResult<Vec<Uuid>> {
+        self.read(|api| Ok(api.instance_external_subnet_list(id)?.iter().map(|subnet| subnet.id).collect())).await
     }
-    async fn create_external_subnet(&self, _: sdk::ExternalSubnetCreate) -> RackResult<sdk::ExternalSubnet> {
-        unused()
+    async fn create_external_subnet(&self, body: sdk::ExternalSubnetCreate) -> RackResult<sdk::ExternalSubnet> {
+        self.write(Write::Create(body.name.to_string()), |api| api.external_subnet_create(DEFAULT_PROJECT, body)).await
     }
-    async fn update_external_subnet(&self, _: Uuid, _: sdk::ExternalSubnetUpdate) -> RackResult<sdk::ExternalSubnet> {
-        unused()
+    async fn update_external_subnet(
+        &self,
+        id: Uuid,
+        body: sdk::ExternalSubnetUpdate,
+    ) -> RackResult<sdk::ExternalSubnet> {
+        self.write(Write::Update(id), |api| api.external_subnet_update(id, body)).await
     }
-    async fn attach_external_subnet(&self, _: Uuid, _: Uuid) -> RackResult<sdk::ExternalSubnet> {
-        unused()
+    async fn attach_external_subnet(&self, id: Uuid, instance: Uuid) -> RackResult<sdk::ExternalSubnet> {
+        let body = sdk::ExternalSubnetAttach { instance: instance.into() };
+        self.saga(Write::Attach(id, instance), |api| api.begin_external_subnet_attach(id, body)).await
     }
-    async fn detach_external_subnet(&self, _: Uuid) -> RackResult<sdk::ExternalSubnet> {
-        unused()
+    async fn detach_external_subnet(&self, id: Uuid) -> RackResult<sdk::ExternalSubnet> {
+        self.saga(Write::Detach(id), |api| api.begin_external_subnet_detach(id)).await
     }
-    async fn delete_external_subnet(&self, _: Uuid) -> RackResult<()> {
-        unused()
+    async fn delete_external_subnet(&self, id: Uuid) -> RackResult<()> {
+        self.write(Write::Delete(id), |api| api.external_subnet_delete(id)).await
     }
     async fn anti_affinity_groups(&self) -> RackResult<Vec<sdk::AntiAffinityGroup>> {
-        Ok(Vec::new())
+        self.read(|api| api.anti_affinity_group_list(DEFAULT_PROJECT, Page::ALL)).await
     }
-    async fn anti_affinity_members(&self, _: Uuid) -> RackResult<Vec<sdk::AntiAffinityGroupMember>> {
-        unused()
+    async fn anti_affinity_members(&self, group: Uuid) -> RackResult<Vec<sdk::AntiAffinityGroupMember>> {
+        self.read(|api| api.anti_affinity_group_member_list(group, Page::ALL)).await
     }
     async fn vpcs(&self) -> RackResult<Vec<sdk::Vpc>> {
         self.read(|api| api.vpc_list(DEFAULT_PROJECT, Page::ALL)).await

@@ -5,12 +5,13 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use oxide::types::{FloatingIp, InstanceState};
+use oxide::types::InstanceState;
 use oxide_ccm::app::App;
 use oxide_ccm::base::mark::{Mark, UPSTREAM};
+use oxide_ccm::base::net::AddressKind;
 use oxide_ccm::cluster::{Change, NodeRecord, Readiness, ServiceRecord, SliceRecord};
 use oxide_ccm::config::{Config, Settings};
-use oxide_sim::{FloatingIpSpec, InstanceSpec, PoolSpec};
+use oxide_sim::{FloatingIpSpec, InstanceSpec};
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -20,13 +21,23 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use crate::actions::{Outages, Scenario};
+use crate::addresses::{self, Address};
 use crate::coverage::Seen;
 use crate::faults::Faults;
 use crate::invariants::{Allowances, Waits};
+use crate::probes::Network;
 
 pub const SERVICES: [&str; 5] = ["a", "b", "c", "d", "e"];
-/// Made by the user, who may ask for them by name.
-pub const BORROWABLE: [&str; 2] = ["terraform-1", "terraform-2"];
+
+/// A history uses only some of these, so that each is also tried alone.
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumIter)]
+pub enum Feature {
+    Routed,
+    Counts,
+    Sharing,
+    Classes,
+    Probes,
+}
 
 pub type SharedWorld = Arc<Mutex<World>>;
 
@@ -47,7 +58,15 @@ pub struct Service {
     pub inherited: Vec<IpAddr>,
 }
 
+impl Service {
+    pub fn has_endpoint_on(&self, node: &Node) -> bool {
+        self.endpoints.endpoints.iter().any(|endpoint| endpoint.node == node.record.name)
+    }
+}
+
 pub struct World {
+    pub features: Vec<Feature>,
+    pub network: Network,
     pub rng: StdRng,
     pub config: Config,
     pub rack: oxide_sim::Rack,
@@ -97,7 +116,10 @@ pub struct World {
 impl World {
     pub fn new(seed: u64) -> SharedWorld {
         let mut rng = StdRng::seed_from_u64(seed);
-        let settings = Settings {
+        let features: Vec<_> = Feature::iter().filter(|_| rng.random_bool(0.3)).collect();
+        let has_subnets = features.contains(&Feature::Routed);
+        let mut settings = Settings {
+            address_kind: AddressKind::ALL[usize::from(has_subnets && rng.random())],
             spread: rng.random(),
             recover_failed_holders: rng.random(),
             release_orphans: rng.random(),
@@ -105,16 +127,12 @@ impl World {
             resync_period: Duration::from_secs(10),
             ..Settings::default()
         };
+        settings.health_check.enabled = features.contains(&Feature::Probes);
         let mut rack = oxide_sim::Rack::new();
         rack.set_restart_delay(Duration::from_secs(rng.random_range(0..10)));
         rack.set_restart_cooldown(Duration::from_secs(45));
-        rack.add_pool(PoolSpec::new("internal", &["192.0.2.1-192.0.2.40"])).unwrap();
-        rack.add_pool(PoolSpec { default: true, ..PoolSpec::new("six", &["2001:db8::1-2001:db8::40"]) }).unwrap();
+        addresses::add_pools(&mut rack, has_subnets);
         rack.add_instance(InstanceSpec::named("outsider").dual_stack()).unwrap();
-        for name in BORROWABLE {
-            rack.add_floating_ip(FloatingIpSpec { pool: Some("internal".into()), ..FloatingIpSpec::named(name) })
-                .unwrap();
-        }
         // Another cluster of the same name has a Service of the same name.
         let rival = FloatingIpSpec {
             description: UPSTREAM.into(),
@@ -126,7 +144,9 @@ impl World {
         let untouchable =
             rack.all_floating_ips().filter(|address| address.instance_id.is_some()).map(|a| a.id).collect();
         let mut world = Self {
-            trace: vec![format!("{settings:?}")],
+            trace: vec![format!("{features:?} {settings:?}")],
+            features,
+            network: Network::default(),
             config: Config { cluster_name: "kubernetes".into(), settings, ..Config::default() },
             saga_time: Duration::from_millis([0, 0, 0, 300, 700, 3_000][rng.random_range(0..6)]),
             outages: Outages::default(),
@@ -162,6 +182,10 @@ impl World {
         Arc::new(Mutex::new(world))
     }
 
+    pub fn has(&self, feature: Feature) -> bool {
+        self.features.contains(&feature)
+    }
+
     pub fn log(&mut self, line: String) {
         self.trace.push(format!("{:>9.3} {line}", self.began.elapsed().as_secs_f64()));
     }
@@ -191,7 +215,7 @@ impl World {
         let ready = self.nodes.values().filter(|node| node.record.ready == Readiness::True);
         self.allowances.last_ready.extend(ready.map(|node| (node.instance, now)));
         let attached =
-            self.rack.all_floating_ips().filter_map(|address| Some((address.ip, self.rack.attached_to(address.id)?)));
+            addresses::all(&self.rack).filter_map(|address| Some((address.ip, self.rack.attached_to(address.id)?)));
         self.allowances.last_attached.extend(attached.map(|attachment| (attachment, now)));
     }
 
@@ -212,11 +236,12 @@ impl World {
     }
 
     /// Comes before someone else moves, detaches or deletes an address, or takes its node away.
-    pub fn displace(&mut self, address: &FloatingIp) {
+    pub fn displace(&mut self, id: Uuid) {
+        let address = addresses::all(&self.rack).find(|address| address.id == id).unwrap();
         self.allowances.displaced.insert(address.ip, Instant::now());
         // Until an address is marked for its present Service, only its place shows whose it is.
         let is_left = |mark: Mark| self.vanished.contains(&mark.uid);
-        if address.description == UPSTREAM || Mark::parse(&address.description).is_some_and(is_left) {
+        if address.description == UPSTREAM || address.mark().is_some_and(is_left) {
             self.unpin_all();
         }
     }
@@ -248,21 +273,25 @@ impl World {
         self.notify(change);
     }
 
-    pub fn address(&self, id: Uuid) -> Option<FloatingIp> {
-        self.rack.all_floating_ips().find(|address| address.id == id).cloned()
+    pub fn addresses(&self) -> impl Iterator<Item = Address<'_>> {
+        addresses::all(&self.rack)
     }
 
-    pub fn address_with(&self, ip: IpAddr) -> Option<&FloatingIp> {
-        self.rack.all_floating_ips().find(|address| address.ip == ip)
+    pub fn address(&self, id: Uuid) -> Option<Address<'_>> {
+        self.addresses().find(|address| address.id == id)
+    }
+
+    pub fn address_with(&self, ip: IpAddr) -> Option<Address<'_>> {
+        self.addresses().find(|address| address.ip == ip)
     }
 
     /// The addresses in a Service's status, as far as they exist.
-    pub fn listed<'a>(&'a self, service: &'a ServiceRecord) -> impl Iterator<Item = &'a FloatingIp> {
-        service.status.proxy_ips().filter_map(|ip| self.address_with(ip))
+    pub fn listed<'a>(&'a self, service: &'a ServiceRecord) -> impl Iterator<Item = Address<'a>> {
+        addresses::in_status(&service.status).into_iter().filter_map(|ip| self.address_with(ip))
     }
 
     /// The node on which an address's attach has finished.
-    pub fn holder(&self, address: &FloatingIp) -> Option<&Node> {
+    pub fn holder(&self, address: Address) -> Option<&Node> {
         self.node_on(self.rack.attached_to(address.id)?)
     }
 
@@ -280,6 +309,11 @@ impl World {
 
     /// The Services that want to be served.
     pub fn live(&self) -> impl Iterator<Item = &Service> {
-        self.services.values().filter(|service| service.record.is_unclassed() && !service.record.deleting)
+        self.services.values().filter(|service| self.is_live(&service.record))
+    }
+
+    pub fn is_live(&self, service: &ServiceRecord) -> bool {
+        let is_selected = service.load_balancer_class.as_ref().is_none_or(|class| *class == self.config.settings.class);
+        service.is_load_balancer() && is_selected && !service.deleting
     }
 }

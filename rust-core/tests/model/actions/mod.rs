@@ -13,6 +13,7 @@ use oxide_sim::FloatingIpSpec;
 use rand::Rng;
 use rand::seq::{IndexedRandom, IteratorRandom};
 
+use crate::addresses::kind_of;
 use crate::coverage::Seen;
 use crate::faults::Faults;
 use crate::world::{SERVICES, SharedWorld, World};
@@ -34,13 +35,12 @@ pub fn populate(world: &mut World) {
             holder: Some(node),
             ..FloatingIpSpec::named("kubernetes-web-a")
         };
-        world.rack.add_floating_ip(spec).unwrap();
-        let address =
-            world.rack.all_floating_ips().find(|address| address.instance_id == Some(instance)).unwrap().clone();
+        let address = world.rack.add_floating_ip(spec).unwrap();
         world.ours.insert(address.id);
         let entries = [(address.ip, "Proxy"), (world.private_ips[&instance][0], "VIP")];
         world.update("a", |service| {
             service.annotations.clear();
+            service.load_balancer_class = None;
             service.finalizers.push(CLEANUP_FINALIZER.into());
             service.status.ingress =
                 entries.map(|(ip, mode)| Ingress { ip: ip.to_string(), ip_mode: mode.into() }).into();
@@ -110,6 +110,7 @@ pub fn calm(world: &mut World) {
     if world.scenarios.contains(&Scenario::Vanish) && world.rng.random() {
         scenarios::vanish(world);
     }
+    world.network.without_proxy.clear();
     sleds::end_outages(world);
     let passing =
         world.rack.all_instances().filter(|i| matches!(i.run_state, Stopping | Starting | Migrating | Rebooting));
@@ -122,25 +123,25 @@ pub fn calm(world: &mut World) {
 }
 
 fn use_console(world: &mut World) {
-    let candidates = world.rack.all_floating_ips().filter(|address| !world.untouchable.contains(&address.id));
-    let Some(address) = candidates.choose(&mut world.rng).cloned() else { return };
-    let (id, node) = (address.id.to_string(), world.nodes.keys().choose(&mut world.rng).unwrap().clone());
-    let is_ours = world.ours.contains(&address.id);
-    let (what, _refused) = match world.rng.random_range(0..5) {
-        0 => ("detach", world.rack.detach_floating_ip(&id)),
-        1 => (&*node, world.rack.detach_floating_ip(&id).and_then(|()| world.rack.attach_floating_ip(&id, &node))),
-        2 => (
-            "outsider",
-            world.rack.detach_floating_ip(&id).and_then(|()| world.rack.attach_floating_ip(&id, "outsider")),
-        ),
-        3 if is_ours => ("delete", world.rack.force_delete_floating_ip(&id)),
-        4 if is_ours => ("rename", world.rack.update_floating_ip(&id, Some(&format!("renamed-{id}")), None)),
-        _ => return,
+    let candidates = world.addresses().filter(|address| !world.untouchable.contains(&address.id));
+    let candidates: Vec<_> = candidates.map(|address| (address.id, address.ip)).collect();
+    let Some(&(id, ip)) = candidates.choose(&mut world.rng) else { return };
+    let (path, node) = (id.to_string(), world.nodes.keys().choose(&mut world.rng).unwrap().clone());
+    let what = ["detach", &node, "outsider", "delete", "rename"][world.rng.random_range(0..5)];
+    if matches!(what, "delete" | "rename") && !world.ours.contains(&id) {
+        return;
+    }
+    world.displace(id);
+    let mut console = world.rack.addresses(kind_of(ip));
+    let _refused = match what {
+        "detach" => console.detach(&path),
+        "delete" => console.force_delete(&path),
+        "rename" => console.update(&path, Some(&format!("renamed-{id}")), None),
+        instance => console.detach(&path).and_then(|()| console.attach(&path, instance)),
     };
-    world.displace(&address);
     if what == "delete" {
         world.unpin_all();
     }
     world.allowances.moved_by_others(world.config.settings.resync_period);
-    world.log(format!("console: {} -> {what}", address.ip));
+    world.log(format!("console: {ip} -> {what}"));
 }

@@ -28,7 +28,7 @@ pub fn join(world: &mut World) {
 }
 
 pub fn disturb_node(world: &mut World) {
-    let holders: Vec<_> = world.rack.all_floating_ips().filter_map(|address| address.instance_id).collect();
+    let holders: Vec<_> = world.addresses().filter_map(|address| address.instance_id).collect();
     let only_holders = world.rng.random() && world.nodes.values().any(|node| holders.contains(&node.instance));
     let candidates = world.nodes.values().filter(|node| !only_holders || holders.contains(&node.instance));
     let Some((mut record, instance)) =
@@ -48,8 +48,8 @@ pub fn disturb_node(world: &mut World) {
         }
         // The first node stays, since without any the controller rightly doubts the project.
         _ if name != "n99" => {
-            let held = world.rack.all_floating_ips().filter(|address| address.instance_id == Some(instance));
-            held.cloned().collect::<Vec<_>>().iter().for_each(|address| world.displace(address));
+            let held = world.addresses().filter(|address| address.instance_id == Some(instance));
+            held.map(|address| address.id).collect::<Vec<_>>().into_iter().for_each(|id| world.displace(id));
             let with_instance = world.rng.random();
             if with_instance {
                 world.rack.set_state(&name, Stopped).unwrap();

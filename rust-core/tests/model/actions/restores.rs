@@ -1,11 +1,11 @@
 //! Services, and whole clusters, that come back from a backup while the controller is down.
 
-use oxide::types::FloatingIp;
-use oxide_ccm::base::mark::Mark;
+use oxide_ccm::cluster::annotations::SHARE;
 use oxide_ccm::cluster::{ServiceRecord, Status};
 use rand::Rng;
 
 use super::services;
+use crate::addresses::*;
 use crate::coverage::Seen;
 use crate::invariants;
 use crate::world::{SERVICES, Service, World};
@@ -15,8 +15,7 @@ const NEW_CLUSTER: &str = "new-cluster";
 pub fn restore_service(world: &mut World, name: &str) {
     world.crash();
     let has_status = world.rng.random();
-    let is_inside =
-        |world: &World, address: &FloatingIp| address.instance_id.is_none_or(|id| world.node_on(id).is_some());
+    let is_inside = |world: &World, address: Address| address.instance_id.is_none_or(|id| world.node_on(id).is_some());
     if recreate(world, name, has_status, is_inside) {
         world.saw(if has_status { Seen::RestoredWithStatus } else { Seen::RestoredWithoutStatus });
     }
@@ -35,8 +34,8 @@ pub fn replace_cluster(world: &mut World) {
         node.record.created = created;
     }
     // Nothing shows that these are the new cluster's.
-    let unattached = world.rack.all_floating_ips().filter(|address| address.instance_id.is_none());
-    world.untouchable.extend(unattached.filter(|address| Mark::parse(&address.description).is_some()).map(|a| a.id));
+    let unattached = all(&world.rack).filter(|address| address.instance_id.is_none());
+    world.untouchable.extend(unattached.filter(|address| address.mark().is_some()).map(|a| a.id));
     for name in SERVICES {
         if recreate(world, name, false, |world, address| world.holder(address).is_some()) {
             world.saw(Seen::NewCluster);
@@ -45,16 +44,17 @@ pub fn replace_cluster(world: &mut World) {
 }
 
 /// Gives a Service a new UID. Returns whether there is proof enough that it must keep its addresses.
-fn recreate(world: &mut World, name: &str, has_status: bool, is_proven: fn(&World, &FloatingIp) -> bool) -> bool {
+fn recreate(world: &mut World, name: &str, has_status: bool, is_proven: fn(&World, Address) -> bool) -> bool {
     let Some(old) = world.services.get(name) else { return false };
-    let inherited: Vec<_> = old.record.status.proxy_ips().collect();
-    let is_namesake = |address: &&FloatingIp| {
-        Mark::parse(&address.description)
-            .is_some_and(|mark| mark.service == format!("web/{name}") && world.ours.contains(&address.id))
+    let inherited = in_status(&old.record.status);
+    let is_namesake = |address: &Address| {
+        address.mark().is_some_and(|mark| mark.service == format!("web/{name}") && world.ours.contains(&address.id))
     };
+    // Which member a group's addresses go back to is not fixed.
     let is_pinned = invariants::has_what_it_asks_for(world, &old.record)
+        && !old.record.annotations.contains_key(SHARE)
         && world.listed(&old.record).all(|address| is_proven(world, address))
-        && world.rack.all_floating_ips().filter(is_namesake).count() == inherited.len();
+        && world.addresses().filter(is_namesake).count() == inherited.len();
 
     let unrecorded = world.unrecorded_restarts.clone();
     let Some(old) = services::vanish(world, name).filter(|old| !old.record.deleting) else { return false };

@@ -1,17 +1,19 @@
 //! Runs of events that single random changes would hardly ever line up.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
-use oxide::types::{FloatingIp, InstanceState};
+use oxide::types::InstanceState;
 use rand::Rng;
 use rand::seq::{IndexedRandom, IteratorRandom};
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
 use super::{nodes, restores, services, sleds};
+use crate::addresses::*;
 use crate::coverage::Seen;
 use crate::faults::{Aimed, Trouble};
-use crate::world::{BORROWABLE, SharedWorld, World};
+use crate::world::{Feature, SharedWorld, World};
 use crate::{invariants, process};
 
 /// A history has only some of these, so that one kind of trouble does not hide the rest.
@@ -28,6 +30,8 @@ pub enum Scenario {
     Restore,
     NewCluster,
     Freeze,
+    GuestHangs,
+    ProxyDies,
 }
 
 impl Scenario {
@@ -45,6 +49,8 @@ impl Scenario {
             Self::Restore => restore(&mut world.lock()),
             Self::NewCluster => restores::replace_cluster(&mut world.lock()),
             Self::Freeze => freeze(world).await,
+            Self::GuestHangs => break_a_holder(world, sleds::hang).await,
+            Self::ProxyDies => break_a_holder(world, |world, id| _ = world.network.without_proxy.insert(id)).await,
         };
     }
 }
@@ -99,18 +105,34 @@ async fn trouble_a_move(shared: &SharedWorld, troubles: [Trouble; 2]) {
     await_deadlines(shared).await;
 }
 
-fn unused_borrowable(world: &mut World) -> Option<FloatingIp> {
-    let is_unused =
-        |address: &&FloatingIp| BORROWABLE.contains(&address.name.as_str()) && address.instance_id.is_none();
-    world.rack.all_floating_ips().filter(is_unused).choose(&mut world.rng).cloned()
+/// In a way that only health checks notice at first.
+async fn break_a_holder(shared: &SharedWorld, how: fn(&mut World, Uuid)) {
+    let settle_time = {
+        let world = &mut *shared.lock();
+        let Some((_, _, holder)) = serving(world).filter(|_| world.has(Feature::Probes)) else { return };
+        world.log(format!("{holder} breaks"));
+        how(world, holder);
+        world.config.settings.settle_time
+    };
+    sleep(settle_time).await;
+    await_deadlines(shared).await;
+}
+
+/// Its ID, IP and name.
+fn unused_borrowable(world: &mut World) -> Option<(Uuid, IpAddr, String)> {
+    let is_unused = |address: &Address| BORROWABLE.contains(&address.name) && address.instance_id.is_none();
+    let address = all(&world.rack).filter(is_unused).choose(&mut world.rng)?;
+    Some((address.id, address.ip, address.name.to_owned()))
 }
 
 async fn hang_a_replacement(shared: &SharedWorld) {
     let holder = {
         let world = &mut *shared.lock();
-        let (Some((name, _, holder)), Some(replacement)) = (serving(world), unused_borrowable(world)) else { return };
-        aim(world, replacement.id, Trouble::Hang);
-        services::borrow(world, &name, &replacement.name);
+        let (Some((name, _, holder)), Some((id, _, replacement))) = (serving(world), unused_borrowable(world)) else {
+            return;
+        };
+        aim(world, id, Trouble::Hang);
+        services::borrow(world, &name, &replacement);
         holder
     };
     pause(shared, 1_000).await;
@@ -125,17 +147,17 @@ fn toggle_hangs(world: &mut World) {
 }
 
 fn borrow_from_failed_node(world: &mut World) {
-    let (Some((name, ..)), Some(address)) = (serving(world), unused_borrowable(world)) else { return };
+    let (Some((name, ..)), Some((_, ip, address))) = (serving(world), unused_borrowable(world)) else { return };
     let node = world.nodes.keys().choose(&mut world.rng).unwrap().clone();
-    if world.rack.attach_floating_ip(&address.name, &node).is_err() {
+    if world.rack.addresses(kind_of(ip)).attach(&address, &node).is_err() {
         return;
     }
     world.rack.set_state(&node, InstanceState::Failed).unwrap();
     world.stopped.remove(&world.nodes[&node].instance);
     world.allowances.moved_by_others(world.config.settings.resync_period);
-    world.log(format!("{} is on {node}, which fails", address.ip));
+    world.log(format!("{ip} is on {node}, which fails"));
     world.saw(Seen::BorrowedFromFailedNode);
-    services::borrow(world, &name, &address.name);
+    services::borrow(world, &name, &address);
 }
 
 pub fn vanish(world: &mut World) {

@@ -1,12 +1,13 @@
 //! What happens to Services and their endpoints.
 
 use oxide_ccm::base::net::{Family, Port};
-use oxide_ccm::cluster::annotations::{NAME, POOL, RETAIN};
+use oxide_ccm::cluster::annotations::{COUNT, MODE, NAME, POOL, RETAIN, SHARE};
 use oxide_ccm::cluster::{Change, Claim, EndpointRecord, ServiceRecord, SliceRecord};
 use rand::Rng;
 use rand::seq::IndexedRandom;
 
-use crate::world::{BORROWABLE, Service, World};
+use crate::addresses::BORROWABLE;
+use crate::world::{Feature, Service, World};
 
 const MISTYPED: &str = "oxide.computer/floating-ip-pol";
 const MISSING_POOL: &str = "no-such-pool";
@@ -26,7 +27,13 @@ pub fn create_service(world: &mut World, name: &str) {
     if world.rng.random_bool(0.35) {
         ask_for_both_families(&mut record, world.rng.random());
     }
-    world.log(format!("create {name} on {:?} {}", record.ports, record.ip_family_policy));
+    record.load_balancer_class = random_class(world);
+    for feature in world.features.clone() {
+        annotate(&mut record, random_annotation(world, feature));
+    }
+    let ServiceRecord { ports, ip_family_policy, annotations, load_balancer_class, .. } = &record;
+    world.log(format!("create {name} on {ports:?} {ip_family_policy} {annotations:?} {load_balancer_class:?}"));
+    let is_plain = annotations.is_empty();
     world.services.insert(name.into(), Service { record, ..Default::default() });
     world.update(name, |_| {});
     move_endpoints(world, name);
@@ -34,7 +41,39 @@ pub fn create_service(world: &mut World, name: &str) {
         edit_service(world, name);
     }
     // A retained address may come back to it, and give way to what it asks for.
-    world.services.entry(name.into()).and_modify(|service| service.is_pinned = service.record.annotations.is_empty());
+    world
+        .services
+        .entry(name.into())
+        .and_modify(|service| service.is_pinned = is_plain && service.record.annotations.is_empty());
+}
+
+fn random_class(world: &mut World) -> Option<String> {
+    let ours = Some(world.config.settings.class.as_str());
+    let class = *[None, ours, ours, Some("example.com/other")].choose(&mut world.rng).unwrap();
+    class.filter(|_| world.has(Feature::Classes)).map(str::to_owned)
+}
+
+/// An empty value removes the key.
+fn random_annotation(world: &mut World, feature: Feature) -> Option<(&'static str, &'static str)> {
+    let (key, values): (_, &[_]) = match feature {
+        Feature::Routed => (MODE, &["routed", "routed", "nat", ""]),
+        Feature::Counts => (COUNT, &["2", "2", "3", ""]),
+        Feature::Sharing => (SHARE, &["one", "one", "one", "two", ""]),
+        Feature::Classes | Feature::Probes => return None,
+    };
+    Some((key, values.choose(&mut world.rng).unwrap()))
+}
+
+fn annotate(service: &mut ServiceRecord, annotation: Option<(&str, &str)>) {
+    match annotation {
+        Some((key, "")) => drop(service.annotations.remove(key)),
+        other => service.annotations.extend(other.map(|(key, value)| (key.to_owned(), value.to_owned()))),
+    }
+}
+
+fn ask(service: &mut ServiceRecord, request: Option<(&str, &str)>) {
+    service.annotations.retain(|key, _| ![NAME, POOL, MISTYPED].contains(&key.as_str()));
+    annotate(service, request);
 }
 
 fn ask_for_both_families(service: &mut ServiceRecord, is_optional: bool) {
@@ -48,36 +87,39 @@ fn random_ports(world: &mut World) -> Vec<Port> {
 }
 
 pub fn edit_service(world: &mut World, name: &str) {
+    let feature = world.features.choose(&mut world.rng).copied().filter(|_| world.rng.random_bool(0.4));
+    if let Some(annotation) = feature.and_then(|feature| random_annotation(world, feature)) {
+        world.update(name, |service| annotate(service, Some(annotation)));
+        return edited(world, name, true);
+    }
+    let (class, health_port) = (random_class(world), 30_000 + world.next_version() as u16);
     let (edit, ports, flag) = (world.rng.random_range(0..13), random_ports(world), world.rng.random::<bool>());
     let borrowed = *BORROWABLE.choose(&mut world.rng).unwrap();
-    world.update(name, |service| {
-        let mut ask = |request: Option<(&str, &str)>| {
-            service.annotations.retain(|key, _| key == RETAIN);
-            service.annotations.extend(request.map(|(key, value)| (key.to_owned(), value.to_owned())));
-        };
-        match edit {
-            0 => ask(Some((POOL, "internal"))),
-            1 => ask(Some((NAME, borrowed))),
-            2 => ask(None),
-            3 if flag => ask(Some((POOL, MISSING_POOL))),
-            3 => ask(Some((MISTYPED, "internal"))),
-            4 if flag => (service.ip_families, service.ip_family_policy) = (vec![Family::V4], "SingleStack".into()),
-            4 | 5 => ask_for_both_families(service, flag),
-            6 if service.kind == "LoadBalancer" => {
-                (service.kind, service.status.ingress) = ("ClusterIP".into(), vec![])
-            }
-            6 => service.kind = "LoadBalancer".into(),
-            7..=8 => service.deleting = true,
-            9 => drop(service.annotations.insert(RETAIN.into(), flag.to_string())),
-            10 => service.external_traffic_policy = if flag { "Local" } else { "Cluster" }.into(),
-            _ => service.ports = ports,
+    world.update(name, |service| match edit {
+        0 => ask(service, Some((POOL, "internal"))),
+        1 => ask(service, Some((NAME, borrowed))),
+        2 => ask(service, None),
+        3 if flag => ask(service, Some((POOL, MISSING_POOL))),
+        3 => ask(service, Some((MISTYPED, "internal"))),
+        4 if flag => (service.ip_families, service.ip_family_policy) = (vec![Family::V4], "SingleStack".into()),
+        4 | 5 => ask_for_both_families(service, flag),
+        6 if service.kind == "LoadBalancer" => {
+            (service.kind, service.status.ingress, service.load_balancer_class) = ("ClusterIP".into(), vec![], None)
         }
+        6 => (service.kind, service.load_balancer_class) = ("LoadBalancer".into(), class),
+        7..=8 => service.deleting = true,
+        9 => drop(service.annotations.insert(RETAIN.into(), flag.to_string())),
+        10 if flag => (service.external_traffic_policy, service.health_check_node_port) = ("Local".into(), health_port),
+        10 => (service.external_traffic_policy, service.health_check_node_port) = ("Cluster".into(), 0),
+        _ => service.ports = ports,
     });
-    edited(world, name, edit < 9);
+    // A member of a group must leave it for having another's port.
+    let is_sharing = world.services.get(name).is_some_and(|service| service.record.annotations.contains_key(SHARE));
+    edited(world, name, edit < 9 || (edit > 10 && is_sharing));
 }
 
 pub fn borrow(world: &mut World, name: &str, address: &str) {
-    world.update(name, |service| service.annotations = [(NAME.to_owned(), address.to_owned())].into());
+    world.update(name, |service| ask(service, Some((NAME, address))));
     edited(world, name, true);
 }
 
@@ -89,8 +131,13 @@ fn edited(world: &mut World, name: &str, may_change_addresses: bool) {
         &service.record;
     let ports: Vec<_> = ports.iter().map(|port| port.port).collect();
     let line = format!(
-        "edit {name}: {kind} deleting={deleting} {ports:?} {annotations:?} {ip_family_policy} {external_traffic_policy}"
+        "edit {name}: {kind} deleting={deleting} {ports:?} {annotations:?} {ip_family_policy} {external_traffic_policy} {:?}",
+        service.record.load_balancer_class
     );
+    // To share is to accept what the other members ask for. One that leaves asks for nothing.
+    let key = annotations.get(SHARE).filter(|_| may_change_addresses && kind == "LoadBalancer" && !deleting).cloned();
+    let is_member = |other: &&mut Service| key.is_some() && other.record.annotations.get(SHARE) == key.as_ref();
+    world.services.values_mut().filter(is_member).for_each(|member| member.is_pinned = false);
     world.log(line);
 }
 

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use chrono::DateTime;
-use oxide::types::InstanceState;
 use oxide_ccm::cluster::Readiness;
 use oxide_sim::SledReturn;
 use rand::Rng;
@@ -13,6 +12,7 @@ use uuid::Uuid;
 
 use super::nodes;
 use crate::coverage::Seen;
+use crate::probes::is_reachable;
 use crate::world::World;
 
 /// How long Kubernetes waits for a kubelet before its Node is Unknown.
@@ -22,6 +22,8 @@ pub const NODE_GRACE: Duration = Duration::from_secs(40);
 pub struct Outages {
     /// When each dead sled returns.
     returns: BTreeMap<String, Instant>,
+    /// When each hung guest recovers.
+    recoveries: BTreeMap<Uuid, Instant>,
     /// When the kubelet on each instance was last heard.
     silent: BTreeMap<Uuid, Instant>,
 }
@@ -42,8 +44,16 @@ pub fn kill(world: &mut World, instance: Uuid) {
     world.outages.silent.entry(instance).or_insert(Instant::now());
 }
 
+pub fn hang(world: &mut World, instance: Uuid) {
+    let span = Duration::from_secs(world.rng.random_range(5..80));
+    world.network.hung.insert(instance);
+    world.outages.recoveries.insert(instance, Instant::now() + span);
+    world.outages.silent.entry(instance).or_insert(Instant::now());
+}
+
 pub fn end_outages(world: &mut World) {
-    world.outages.returns.values_mut().for_each(|end| *end = Instant::now());
+    let Outages { returns, recoveries, .. } = &mut world.outages;
+    returns.values_mut().chain(recoveries.values_mut()).for_each(|end| *end = Instant::now());
     pass_time(world);
 }
 
@@ -60,13 +70,19 @@ pub fn pass_time(world: &mut World) {
         world.log(format!("sled {sled} returns {how:?}"));
         world.saw(seen);
     }
+    let due: Vec<_> = world.outages.recoveries.extract_if(.., |_, end| *end <= Instant::now()).collect();
+    for (instance, _) in due {
+        world.disturb();
+        world.network.hung.remove(&instance);
+        world.log(format!("{instance} answers again"));
+    }
     for instance in world.rack.run_auto_restarts() {
         world.disturb();
         world.log(format!("Oxide restarts {instance}: {:?}", world.state(instance)));
         world.saw(Seen::AutoRestart);
     }
     for (instance, since) in world.outages.silent.clone() {
-        if world.state(instance) == Some(InstanceState::Running) && !world.rack.is_sled_dead(instance) {
+        if is_reachable(world, instance) {
             world.outages.silent.remove(&instance);
             set_readiness(world, instance, Readiness::True);
         } else if since.elapsed() >= NODE_GRACE {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 use uuid::Uuid;
 
+use crate::addresses::is_routed;
 use crate::rack::Write;
 
 /// No controller can know of a change that is still on its way to it.
@@ -45,8 +46,8 @@ pub struct Allowances {
     pub last_attached: BTreeMap<(IpAddr, Uuid), Instant>,
     /// When someone else last moved each address.
     pub displaced: BTreeMap<IpAddr, Instant>,
-    /// When each address list that this process got was asked for, and when it arrived.
-    pub address_lists: Vec<(Instant, Instant)>,
+    /// For each address list that this process got: whether it was of subnets, when it was asked for, and when it arrived.
+    pub address_lists: Vec<(bool, Instant, Instant)>,
 }
 
 impl Allowances {
@@ -95,14 +96,22 @@ impl Allowances {
         self.until.keys().any(|&cause| is_wait(cause) && self.covers(cause))
     }
 
-    pub fn has_listed_addresses_after(&self, time: Instant) -> bool {
-        self.address_lists.iter().any(|(asked, arrived)| *asked >= time && arrived.elapsed() > IN_FLIGHT)
+    /// Of the lists that would show this address.
+    pub fn lists_of(&self, ip: IpAddr) -> impl Iterator<Item = (Instant, Instant)> {
+        self.address_lists
+            .iter()
+            .filter(move |list| list.0 == is_routed(ip))
+            .map(|&(_, asked, arrived)| (asked, arrived))
+    }
+
+    pub fn has_listed_after(&self, ip: IpAddr, time: Instant) -> bool {
+        self.lists_of(ip).any(|(asked, arrived)| asked >= time && arrived.elapsed() > IN_FLIGHT)
     }
 
     /// Whether the attach has finished, and nothing that the controller could have seen has undone it.
     pub fn may_seem_attached(&self, ip: IpAddr, instance: Uuid) -> bool {
         self.last_attached.get(&(ip, instance)).is_some_and(|last| {
-            let is_unseen = |moved: &Instant| moved >= last && !self.has_listed_addresses_after(*moved);
+            let is_unseen = |moved: &Instant| moved >= last && !self.has_listed_after(ip, *moved);
             last.elapsed() <= IN_FLIGHT || self.displaced.get(&ip).is_some_and(is_unseen)
         })
     }

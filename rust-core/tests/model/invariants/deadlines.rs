@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use oxide::types::{FloatingIp, InstanceState};
+use oxide::types::InstanceState;
 use oxide_ccm::cluster::Readiness;
 use tokio::time::Instant;
 
 use super::allowances::Cause;
 use super::truth::*;
+use crate::addresses::*;
 use crate::coverage::Seen;
 use crate::world::{Node, Service, World};
 
@@ -19,6 +20,8 @@ pub enum Duty {
     PublishHolder,
     AdmitDown,
     AdmitUnknown,
+    Withhold,
+    LeaveDeadProxy,
 }
 
 /// Since when each duty has been open, by Service and address.
@@ -35,7 +38,7 @@ pub fn check_deadlines(world: &mut World) {
         return world.waits.clear();
     }
     let (mut waits, mut seen) = (Waits::new(), Vec::new());
-    for service in world.live().filter(|service| service.record.has_finalizer()) {
+    for service in world.live().filter(|service| has_finalizer(&service.record)) {
         let mut holders = world.listed(&service.record).filter_map(|address| address.instance_id);
         if holders.next().is_some_and(|first| holders.any(|other| other != first)) {
             seen.push(Seen::AddressesOnTwoNodes);
@@ -44,13 +47,15 @@ pub fn check_deadlines(world: &mut World) {
             let key = |duty| (duty, service.record.name.clone(), address.ip);
             let has_begun = world.waits.contains_key(&key(Duty::FailOver));
             let must_fail_over = must_fail_over(world, service, address, has_begun);
-            if must_fail_over && world.rack.all_floating_ips().any(|other| is_unanswered(world, other)) {
+            if must_fail_over && world.addresses().any(|other| is_unanswered(world, other)) {
                 seen.push(Seen::FailoverDueDuringHang);
             }
             let duties = [
                 must_fail_over.then_some(Duty::FailOver),
                 must_publish(world, service, address).then_some(Duty::PublishHolder),
                 must_admit(world, service, address),
+                must_withhold(world, service, address).then_some(Duty::Withhold),
+                must_leave_dead_proxy(world, service, address).then_some(Duty::LeaveDeadProxy),
             ];
             for key in duties.into_iter().flatten().map(key) {
                 let since = world.waits.get(&key).map_or(Instant::now(), |since| world.disturbed.max(*since));
@@ -64,6 +69,8 @@ pub fn check_deadlines(world: &mut World) {
             Duty::FailOver => ("12: a failover was held up", Duration::ZERO),
             Duty::PublishHolder => ("an address works on a node that stays unpublished", Duration::ZERO),
             Duty::AdmitDown => ("11: still served by a node that is down", Duration::ZERO),
+            Duty::Withhold => ("an address that is down stays in the ingress beside one that works", Duration::ZERO),
+            Duty::LeaveDeadProxy => ("still served by a node with no service proxy", world.config.settings.settle_time),
             Duty::AdmitUnknown => ("11: still served by a node that is Unknown", world.config.settings.settle_time),
         };
         if since.elapsed() > deadline(world) + extra {
@@ -73,20 +80,20 @@ pub fn check_deadlines(world: &mut World) {
     world.waits = waits;
 }
 
-fn is_unanswered(world: &World, address: &FloatingIp) -> bool {
+fn is_unanswered(world: &World, address: Address) -> bool {
     world.allowances.covers(Cause::Unanswered(address.id))
 }
 
-fn must_publish(world: &World, service: &Service, address: &FloatingIp) -> bool {
+fn must_publish(world: &World, service: &Service, address: Address) -> bool {
     !world.allowances.covers(Cause::Oxide)
         && !is_unanswered(world, address)
         && unpublished_holder(world, service, address).is_some()
 }
 
 /// The duty to take back `Served=True`, if this is the main address and its published node is in trouble.
-fn must_admit(world: &World, service: &Service, address: &FloatingIp) -> Option<Duty> {
+fn must_admit(world: &World, service: &Service, address: Address) -> Option<Duty> {
     let status = &service.record.status;
-    served(status).filter(|_| status.proxy_ips().next() == Some(address.ip))?;
+    served(status).filter(|_| in_ingress(status).next() == Some(address.ip))?;
     let node = world.nodes.values().find(|node| has_entry(world, status, node, address.ip))?;
     let is_seen_stopped =
         world.state(node.instance) == Some(InstanceState::Stopped) && !world.allowances.covers(Cause::Oxide);
@@ -98,14 +105,56 @@ fn must_admit(world: &World, service: &Service, address: &FloatingIp) -> Option<
     }
 }
 
+fn must_withhold(world: &World, service: &Service, address: Address) -> bool {
+    let status = &service.record.status;
+    let is_serving = |other: Address| {
+        other.ip.is_ipv4() == address.ip.is_ipv4()
+            && !is_unanswered(world, other)
+            && world
+                .holder(other)
+                .is_some_and(|node| works_on(world, service, node) && has_entry(world, status, node, other.ip))
+    };
+    let is_down = |node: &Node| node.record.ready == Readiness::False || is_seen_silent(world, service, node);
+    count(&service.record) > 1
+        && !world.allowances.covers(Cause::Oxide)
+        && world.holder(address).is_some_and(|node| is_down(node) && has_entry(world, status, node, address.ip))
+        && world.listed(&service.record).any(is_serving)
+}
+
+fn must_leave_dead_proxy(world: &World, service: &Service, address: Address) -> bool {
+    let status = &service.record.status;
+    served(status).is_some()
+        && in_ingress(status).next() == Some(address.ip)
+        && !world.allowances.covers(Cause::Oxide)
+        && world.holder(address).is_some_and(|node| {
+            world.network.without_proxy.contains(&node.instance)
+                && has_entry(world, status, node, address.ip)
+                && does_probe_count(world, service, node)
+        })
+}
+
+/// A failure counts for a node that has answered before, while another that could take the address answers.
+fn does_probe_count(world: &World, service: &Service, node: &Node) -> bool {
+    let record = &service.record;
+    let port = if record.is_local() { record.health_check_node_port } else { world.config.settings.health_check.port };
+    world.network.answered.contains(&(node.instance, port))
+        && (!record.is_local() || service.has_endpoint_on(node))
+        && world.listed(record).any(|address| free_nodes(world, service, address) > 0)
+}
+
+fn is_seen_silent(world: &World, service: &Service, node: &Node) -> bool {
+    let is_silent = world.network.hung.contains(&node.instance) || world.rack.is_sled_dead(node.instance);
+    is_silent && does_probe_count(world, service, node)
+}
+
 /// It begins on a holder that is plainly down, and ends once the address is published on another.
-fn must_fail_over(world: &World, service: &Service, address: &FloatingIp, has_begun: bool) -> bool {
+fn must_fail_over(world: &World, service: &Service, address: Address, has_begun: bool) -> bool {
     let record = &service.record;
     let is_open = match world.holder(address) {
         Some(node) if works_on(world, service, node) => {
             has_begun && !has_entry(world, &record.status, node, address.ip)
         }
-        Some(node) => is_down_and_detachable(world, node) && answers(world, node),
+        Some(node) => is_down_and_detachable(world, service, node) && answers(world, node),
         None => has_begun,
     };
     if !is_open || [Cause::Oxide, Cause::Address(address.id)].iter().any(|cause| world.allowances.covers(*cause)) {
@@ -116,27 +165,38 @@ fn must_fail_over(world: &World, service: &Service, address: &FloatingIp, has_be
     if holders.any(|node| !has_family(world, node.instance, address.ip)) {
         return false;
     }
-    let is_free = |node: &&Node| {
-        works_on(world, service, node)
+    // Each rival or sibling that is on the move may have reserved one of the free nodes.
+    let rivals = group(world, service).flat_map(|member| rivals(world, &member.record));
+    let rivals = rivals.filter(|rival| !is_routed(address.ip) && !is_settled(world, rival));
+    let on_the_move: usize = rivals.map(|rival| count(&rival.record)).sum();
+    free_nodes(world, service, address) > on_the_move + count(record) - 1
+}
+
+fn free_nodes(world: &World, service: &Service, address: Address) -> usize {
+    let record = &service.record;
+    let suits = |member: &Service, node: &Node| {
+        works_on(world, member, node) && !(takes_ports(world, record) && is_port_taken(world, &member.record, node))
+    };
+    let is_free = |&node: &&Node| {
+        group(world, service).all(|member| suits(member, node))
             && !node.record.unschedulable
             && answers(world, node)
             && !world.allowances.covers(Cause::Target(node.instance))
             && (record.ip_families.len() == 1 && address.ip.is_ipv4() || world.private_ips[&node.instance].len() == 2)
-            && !is_port_taken(world, record, node)
+            && addresses_of(world, record)
+                .all(|own| own.id == address.id || count(record) == 1 || own.instance_id != Some(node.instance))
     };
-    // Each rival that is on the move may have reserved one of the free nodes.
-    let on_the_move = rivals(world, record).filter(|rival| !is_settled(world, rival)).count();
-    world.nodes.values().filter(is_free).count() > on_the_move
+    world.nodes.values().filter(is_free).count()
 }
 
 fn answers(world: &World, node: &Node) -> bool {
     !world.rack.is_sled_dead(node.instance) && !world.allowances.covers(Cause::Silent(node.instance))
 }
 
-fn is_down_and_detachable(world: &World, node: &Node) -> bool {
+fn is_down_and_detachable(world: &World, service: &Service, node: &Node) -> bool {
     match world.state(node.instance) {
         Some(InstanceState::Stopped) => true,
-        Some(InstanceState::Running) => node.record.ready == Readiness::False,
+        Some(InstanceState::Running) => node.record.ready == Readiness::False || is_seen_silent(world, service, node),
         _ => false,
     }
 }

@@ -1,27 +1,32 @@
 //! Which Services must keep the addresses that they have.
 
-use oxide_ccm::cluster::ServiceRecord;
-use oxide_ccm::cluster::annotations::{POOL, RETAIN};
+use oxide_ccm::cluster::annotations::{COUNT, MODE, POOL, RETAIN, SHARE};
+use oxide_ccm::cluster::{Claim, ServiceRecord};
 
 use super::allowances::UNSEEN;
-use super::truth::{addresses_of, is_internal};
+use super::truth::*;
+use crate::addresses::*;
 use crate::world::World;
 
-/// Whether it owns and lists one address of each family from the right pool, and has no other.
+/// Whether it owns and lists the addresses of each family that it asks for, and has no other.
 pub fn has_what_it_asks_for(world: &World, service: &ServiceRecord) -> bool {
-    let families = service.ip_families.len();
+    let (families, listed) = (service.ip_families.len(), in_status(&service.status));
     let wants_internal = families == 1 && service.annotations.get(POOL).is_some_and(|pool| pool == "internal");
-    let is_plain = service.annotations.keys().all(|key| key == RETAIN || (key == POOL && wants_internal));
-    if !is_plain || !service.is_unclassed() || service.deleting || service.status.proxy_ips().count() != families {
+    let is_plain =
+        |key: &String| [RETAIN, MODE, COUNT, SHARE].contains(&key.as_str()) || (key == POOL && wants_internal);
+    let is_in_its_group = Claim::of(&service.status).group == service.annotations.get(SHARE).map_or("", String::as_str);
+    if !service.annotations.keys().all(is_plain) || !world.is_live(service) || !is_in_its_group {
         return false;
     }
     let own: Vec<_> = addresses_of(world, service).collect();
-    own.len() == families
-        && own.iter().filter(|address| address.ip.is_ipv4()).count() == 1
+    [own.len(), listed.len()] == [families * count(service); 2]
+        && own.iter().filter(|address| address.ip.is_ipv4()).count() == count(service)
         && own.iter().all(|address| {
             world.ours.contains(&address.id)
-                && is_internal(address) == wants_internal
-                && service.status.proxy_ips().any(|ip| ip == address.ip)
+                && is_internal(address.ip) == wants_internal
+                && has_asked_kind(service, address.ip)
+                && is_routed(address.ip) == is_routed(listed[0])
+                && listed.contains(&address.ip)
         })
 }
 
@@ -30,7 +35,8 @@ pub fn pin_settled(world: &mut World) {
     if world.disturbed.elapsed() < UNSEEN {
         return;
     }
-    let settled = world.live().filter(|service| !service.is_pinned && has_what_it_asks_for(world, &service.record));
+    let is_settled = |service| group(world, service).all(|member| has_what_it_asks_for(world, &member.record));
+    let settled = world.live().filter(|service| !service.is_pinned && is_settled(service));
     for name in settled.map(|service| service.record.name.clone()).collect::<Vec<_>>() {
         let service = world.services.get_mut(&name).unwrap();
         service.is_pinned = true;

@@ -1,13 +1,16 @@
 //! What must hold once nothing more happens.
 
-use oxide::types::{FloatingIp, InstanceState, VpcFirewallRuleTarget};
+use std::net::IpAddr;
+
+use oxide::types::{InstanceState, VpcFirewallRuleTarget};
 use oxide_ccm::base::mark::Mark;
-use oxide_ccm::cluster::annotations::{NAME, POOL};
+use oxide_ccm::cluster::annotations::{COUNT, MODE, NAME, POOL};
 use oxide_ccm::cluster::{SERVED, ServiceRecord};
 use oxide_sim::{DEFAULT_PROJECT, DEFAULT_TOKEN, Failure, Page};
 
 use super::truth::*;
-use crate::world::{BORROWABLE, Service, World};
+use crate::addresses::*;
+use crate::world::{Node, Service, World};
 
 /// The rule that is broken, and by what.
 type Problem = (&'static str, String);
@@ -21,14 +24,14 @@ pub fn at_rest(world: &mut World) {
 }
 
 pub fn has_orphan_to_release(world: &World) -> bool {
-    world.rack.all_floating_ips().any(|address| is_orphan_to_release(world, address))
+    world.addresses().any(|address| is_orphan_to_release(world, address))
 }
 
 fn our_mark(world: &World, description: &str) -> Option<Mark> {
     Mark::parse(description).filter(|mark| mark.cluster == world.cluster)
 }
 
-fn is_orphan_to_release(world: &World, address: &FloatingIp) -> bool {
+fn is_orphan_to_release(world: &World, address: Address) -> bool {
     let is_detachable = |id| world.node_on(id).is_some() && world.rack.failure(id) != Some(Failure::VmLost);
     // A Service of the same name that has no address yet may still ask for this one.
     let awaits_address = |key: &str| {
@@ -38,7 +41,8 @@ fn is_orphan_to_release(world: &World, address: &FloatingIp) -> bool {
     };
     let is_orphan = |mark: Mark| world.vanished.contains(&mark.uid) && !mark.retain && !awaits_address(&mark.service);
     world.config.settings.release_orphans
-        && our_mark(world, &address.description).is_some_and(is_orphan)
+        && world.live().all(|service| !in_status(&service.record.status).contains(&address.ip))
+        && our_mark(world, address.description).is_some_and(is_orphan)
         && address.instance_id.is_none_or(is_detachable)
 }
 
@@ -63,53 +67,113 @@ fn service_problem(world: &World, service: &Service) -> Option<Problem> {
         return problem("an address works on a node that is unpublished at rest", &node.record.name);
     }
     if served.status == "True" {
-        let first = record.status.proxy_ips().next().and_then(|ip| world.address_with(ip));
-        let working_holder = |address: &FloatingIp| {
-            let holder = world.holder(address)?;
-            (works_on(world, service, holder) && has_entry(world, &record.status, holder, address.ip))
-                .then_some(&holder.record.name)
-        };
-        let Some(main) = first.and_then(working_holder) else {
-            return problem("11: served at rest, and traffic does not flow", &served.message);
-        };
-        let expected = match world.listed(record).filter(|address| address.ip.is_ipv6()).find_map(working_holder) {
-            Some(other) if other != main => format!("Served by node {main} (IPv4) and node {other} (IPv6)"),
-            _ => format!("Served by node {main}"),
-        };
-        if !served.message.starts_with(&expected) {
-            return problem("the condition names the wrong nodes", &served.message);
-        }
-        let is_as_asked = |address: &FloatingIp| match (record.annotations.get(NAME), record.annotations.get(POOL)) {
-            (Some(name), _) => *address.name == *name,
-            (_, Some(_)) => is_internal(address),
-            _ => world.ours.contains(&address.id),
-        };
-        let is_wrong = is_content(&record.status) && !is_trapped(world, record) && !first.is_some_and(is_as_asked);
-        return problem("8: a Service has another address than it asks for", &served.message).filter(|_| is_wrong);
+        return problem_of_served(world, service, &served.message).and_then(|rule| problem(rule, &served.message));
     }
-
-    let needs_both = record.ip_family_policy == "RequireDualStack"
-        || addresses_of(world, record).any(|address| address.ip.is_ipv6());
-    let free = world.nodes.values().find(|node| {
-        works_on(world, service, node)
-            && !is_port_taken(world, record, node)
-            && (!needs_both || world.private_ips[&node.instance].len() == 2)
-    })?;
-    let is_unavailable = record.annotations.get(NAME).is_some_and(|name| {
-        let wanted = world.rack.all_floating_ips().find(|address| *address.name == *name).unwrap();
-        let is_stuck = |id| world.node_on(id).is_none() || world.rack.failure(id) == Some(Failure::VmLost);
-        wanted.instance_id.is_some_and(is_stuck)
-            || others().any(|other| addresses_of(world, other).any(|address| address.id == wanted.id))
-    });
+    // The scenario tests cover what the members of a group can disagree on.
+    let is_disputed = group(world, service).any(|member| !agree(record, &member.record));
+    let free = free_node(world, service).filter(|_| !is_disputed)?;
     problem("not served at rest, though a node could", &format!("{}: {}", free.record.name, served.message))
-        .filter(|_| !is_trapped(world, record) && !is_unavailable)
+        .filter(|_| !is_held_back(world, service))
+}
+
+fn agree(a: &ServiceRecord, b: &ServiceRecord) -> bool {
+    let has_same = |key: &str| a.annotations.get(key) == b.annotations.get(key);
+    a.uid == b.uid
+        || ([NAME, POOL, MODE, COUNT].into_iter().all(has_same)
+            && a.ip_families == b.ip_families
+            && a.ports.iter().all(|port| !b.ports.contains(port)))
+}
+
+fn problem_of_served(world: &World, service: &Service, message: &str) -> Option<&'static str> {
+    let record = &service.record;
+    let working_holder = |ip| {
+        let holder = world.holder(world.address_with(ip)?)?;
+        (works_on(world, service, holder) && has_entry(world, &record.status, holder, ip))
+            .then_some(&holder.record.name)
+    };
+    let is_main = |ip: &IpAddr| in_ingress(&record.status).next().is_some_and(|first| first.is_ipv4() == ip.is_ipv4());
+    let (main, other_family): (Vec<_>, Vec<_>) = in_ingress(&record.status).partition(is_main);
+    let Some(holders) =
+        main.iter().map(|&ip| working_holder(ip)).collect::<Option<Vec<_>>>().filter(|all| !all.is_empty())
+    else {
+        return Some("11: served at rest, and traffic does not flow");
+    };
+    let expected = match other_family.iter().find_map(|&ip| working_holder(ip)) {
+        Some(other) if other != holders[0] => {
+            format!("Served by node {} (IPv4) and node {other} (IPv6)", holders[0])
+        }
+        _ => format!("Served by node {}", holders[0]),
+    };
+    if (count(record) == 1 && !message.starts_with(&expected))
+        || !holders.iter().all(|holder| message.contains(holder.as_str()))
+    {
+        return Some("the condition names the wrong nodes");
+    }
+    let members: Vec<_> = group(world, service).map(|member| &member.record).collect();
+    if is_held_back(world, service) || members.iter().any(|member| !agree(record, member)) {
+        return None;
+    }
+    if main.len() < count(record) && members.len() == 1 && free_node(world, service).is_some() {
+        return Some("fewer addresses serve than asked for, though a node is free");
+    }
+    if !is_content(&record.status) {
+        return None;
+    }
+    let addresses = || main.iter().filter_map(|&ip| world.address_with(ip));
+    let is_as_asked = match (record.annotations.get(NAME), record.annotations.get(POOL)) {
+        (Some(name), _) => addresses().any(|address| address.name == name),
+        (_, Some(_)) => addresses().all(|address| is_internal(address.ip)),
+        _ => addresses().all(|address| world.ours.contains(&address.id)),
+    };
+    let shares =
+        |member: &&ServiceRecord| !is_content(&member.status) || in_status(&member.status) == in_status(&record.status);
+    if !is_as_asked || main.len() != count(record) || !main.iter().all(|&ip| has_asked_kind(record, ip)) {
+        Some("8: a Service has other addresses than it asks for")
+    } else {
+        (!members.iter().all(shares)).then_some("the members of a group have different addresses")
+    }
+}
+
+/// One that suits the whole group, and from which the Service is not served already.
+fn free_node<'a>(world: &'a World, service: &Service) -> Option<&'a Node> {
+    let record = &service.record;
+    let needs_both = group(world, service).any(|Service { record, .. }| {
+        record.ip_family_policy == "RequireDualStack" || addresses_of(world, record).any(|address| address.ip.is_ipv6())
+    });
+    let is_serving = |node: &Node| {
+        served(&record.status).is_some()
+            && world.listed(record).any(|address| address.instance_id == Some(node.instance))
+    };
+    let suits = |member: &Service, node: &Node| {
+        works_on(world, member, node)
+            && !(takes_ports(world, &member.record) && is_port_taken(world, &member.record, node))
+    };
+    world.nodes.values().find(|node| {
+        group(world, service).all(|member| suits(member, node))
+            && !is_serving(node)
+            && (!needs_both || world.private_ips[&node.instance].len() == 2)
+    })
+}
+
+/// Whether an address that the group has, or names, cannot be had.
+fn is_held_back(world: &World, service: &Service) -> bool {
+    let is_stuck = |id| world.node_on(id).is_none() || world.rack.failure(id) == Some(Failure::VmLost);
+    let is_unavailable = |wanted: Address| {
+        let mut others = world.services.values().filter(|other| other.record.uid != service.record.uid);
+        let has_it = |service: &Service| addresses_of(world, &service.record).any(|address| address.id == wanted.id);
+        wanted.instance_id.is_some_and(is_stuck) || (!has_it(service) && others.any(has_it))
+    };
+    group(world, service).any(|Service { record, .. }| {
+        let is_named = |address: &Address| {
+            record.annotations.get(NAME).is_some_and(|name| name == address.name) && has_asked_kind(record, address.ip)
+        };
+        is_trapped(world, record) || world.addresses().filter(is_named).any(is_unavailable)
+    })
 }
 
 fn leftover(world: &World) -> Option<Problem> {
-    let leaving = world.services.values().map(|service| &service.record).filter(|record| record.has_finalizer());
-    if let Some(stuck) =
-        leaving.filter(|record| record.deleting || !record.is_unclassed()).find(|record| !is_trapped(world, record))
-    {
+    let leaving = world.services.values().map(|service| &service.record).filter(|record| has_finalizer(record));
+    if let Some(stuck) = leaving.filter(|record| !world.is_live(record)).find(|record| !is_trapped(world, record)) {
         return Some(("a Service keeps its finalizer", stuck.name.clone()));
     }
     if let Some(instance) = world
@@ -119,29 +183,28 @@ fn leftover(world: &World) -> Option<Problem> {
     {
         return Some(("6: an instance was left down", instance.to_string()));
     }
-    if let Some(name) =
-        BORROWABLE.iter().find(|name| !world.rack.all_floating_ips().any(|address| *address.name == **name))
-    {
+    if let Some(name) = BORROWABLE.iter().find(|name| !world.addresses().any(|address| address.name == **name)) {
         return Some(("2: a borrowed address is gone", name.to_string()));
     }
-    let is_leaked = |address: &&FloatingIp| {
-        let Some(mark) = our_mark(world, &address.description) else { return false };
+    let is_leaked = |address: &Address| {
+        let Some(mark) = our_mark(world, address.description) else { return false };
         match world
             .services
             .values()
             .map(|service| &service.record)
-            .find(|record| record.uid == mark.uid && record.has_finalizer())
+            .find(|record| record.uid == mark.uid && has_finalizer(record))
         {
-            None if world.vanished.contains(&mark.uid) => is_orphan_to_release(world, address),
+            None if world.vanished.contains(&mark.uid) => is_orphan_to_release(world, *address),
             None => !mark.retain,
             Some(owner) => {
+                let listed = in_status(&owner.status);
                 let is_spare =
-                    owner.status.proxy_ips().any(|ip| ip != address.ip && ip.is_ipv4() == address.ip.is_ipv4());
+                    !listed.contains(&address.ip) && listed.iter().any(|ip| ip.is_ipv4() == address.ip.is_ipv4());
                 is_content(&owner.status) && is_spare && !is_trapped(world, owner)
             }
         }
     };
-    world.rack.all_floating_ips().find(is_leaked).map(|address| ("6: an address was leaked", address.ip.to_string()))
+    world.addresses().find(is_leaked).map(|address| ("6: an address was leaked", address.ip.to_string()))
 }
 
 fn firewall_problem(world: &mut World) -> Option<Problem> {

@@ -7,17 +7,26 @@ use oxide_ccm::cluster::{ServiceRecord, Status};
 
 use super::allowances::IN_FLIGHT;
 use super::truth::*;
-use crate::world::World;
+use crate::addresses::*;
+use crate::coverage::Seen;
+use crate::world::{Service, World};
 
 pub fn before_publish(world: &mut World, name: &str, status: &Status) {
     world.note_truth();
     if is_guess(world, &world.services[name].record.status, status) {
         world.violate("11: served without a finished attach", name.to_owned());
     }
+    note_features(world, name, status);
     let service = &world.services[name];
-    let is_live = service.record.is_unclassed() && !service.record.deleting;
-    let lost = service.record.status.proxy_ips().find(|ip| !status.proxy_ips().any(|kept| kept == *ip));
-    let is_replaced = |old: &IpAddr| status.proxy_ips().any(|new| new.is_ipv4() == old.is_ipv4() && new != *old);
+    let (is_live, listed) = (world.is_live(&service.record), in_status(status));
+    let is_anothers =
+        service.record.load_balancer_class.as_ref().is_some_and(|class| *class != world.config.settings.class);
+    if is_anothers && !listed.iter().all(|ip| in_status(&service.record.status).contains(ip)) {
+        return world.violate("another controller's Service was served", name.to_owned());
+    }
+    let lost = in_status(&service.record.status).into_iter().find(|ip| !listed.contains(ip));
+    let is_new = |ip: &&IpAddr| !service.inherited.contains(ip);
+    let is_replaced = |old: &IpAddr| listed.iter().filter(is_new).any(|new| new.is_ipv4() == old.is_ipv4());
     let lost = lost.or(service.inherited.iter().copied().find(is_replaced));
     let after = ServiceRecord { status: status.clone(), ..service.record.clone() };
     let added: BTreeSet<_> = node_ports(&after).difference(&node_ports(&service.record)).copied().collect();
@@ -34,10 +43,36 @@ pub fn before_publish(world: &mut World, name: &str, status: &Status) {
 
 fn is_guess(world: &World, before: &Status, status: &Status) -> bool {
     let is_carried_over = served(before).is_some() && before.ingress == status.ingress;
-    if served(status).is_none() || (is_carried_over && !world.allowances.has_listed_addresses_after(world.began)) {
+    let is_unlisted = |ip| !world.allowances.has_listed_after(ip, world.began);
+    if served(status).is_none() || (is_carried_over && in_status(status).into_iter().any(is_unlisted)) {
         return false;
     }
-    let Some(main) = status.proxy_ips().next() else { return true };
-    let mut named = world.private_ips.keys().filter(|&&instance| has_entry_of(world, status, instance, main));
-    !named.any(|&instance| world.allowances.may_seem_attached(main, instance))
+    let Some(main) = in_ingress(status).next() else { return true };
+    let is_attached = |ip| {
+        let mut named = world.private_ips.keys().filter(|&&instance| has_entry_of(world, status, instance, ip));
+        named.any(|&instance| world.allowances.may_seem_attached(ip, instance))
+    };
+    !in_ingress(status).filter(|ip| ip.is_ipv4() == main.is_ipv4()).all(is_attached)
+}
+
+fn note_features(world: &mut World, name: &str, status: &Status) {
+    let record = &world.services[name].record;
+    let shown: Vec<_> = in_ingress(status).collect();
+    let is_routed_on = |service: &ServiceRecord, instance| {
+        world.listed(service).any(|address| is_routed(address.ip) && address.instance_id == Some(instance))
+    };
+    let shares_a_port = |rival: &Service| {
+        world.private_ips.keys().any(|&id| is_routed_on(record, id) && is_routed_on(&rival.record, id))
+    };
+    let mut others = world.live().filter(|other| other.record.name != name);
+    let mut kinds = addresses_of(world, record).map(|address| is_routed(address.ip));
+    let seen = [
+        (Seen::BothKindsInOneService, kinds.next().is_some_and(|first| kinds.any(|kind| kind != first))),
+        (Seen::RoutedServicesShareAPort, rivals(world, record).any(shares_a_port)),
+        (Seen::SeveralAddressesServe, served(status).is_some() && shown.iter().filter(|ip| ip.is_ipv4()).count() > 1),
+        (Seen::AddressWithheld, in_status(status).len() > shown.len()),
+        (Seen::AddressShared, others.any(|other| in_ingress(&other.record.status).any(|ip| shown.contains(&ip)))),
+    ];
+    drop((others, kinds));
+    world.seen.extend(seen.into_iter().filter(|(_, holds)| *holds).map(|(event, _)| event));
 }

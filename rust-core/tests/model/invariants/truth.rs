@@ -3,25 +3,51 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use oxide::types::{FloatingIp, InstanceState};
-use oxide_ccm::base::mark::Mark;
+use oxide::types::InstanceState;
+use oxide_ccm::cluster::annotations::{COUNT, MODE, SHARE};
 use oxide_ccm::cluster::{Claim, Condition, Readiness, SERVED, ServiceRecord, Status};
 use uuid::Uuid;
 
-use crate::world::{Node, Service, World};
+use crate::addresses::*;
+use crate::probes::is_reachable;
+use crate::world::{Feature, Node, Service, World};
 
 pub fn node_ports(service: &ServiceRecord) -> BTreeSet<(IpAddr, u16)> {
-    let ips = service.status.ips().filter(|ip| !service.status.proxy_ips().any(|floating| floating == *ip));
+    let ips = service.status.programmed_ips().filter(|&ip| !is_routed(ip));
     ips.flat_map(|ip| service.ports.iter().map(move |port| (ip, port.port))).collect()
 }
 
+/// Without health checks, only what Kubernetes and Oxide say counts.
 pub fn is_healthy(world: &World, node: &Node) -> bool {
-    node.record.ready == Readiness::True && world.state(node.instance) == Some(InstanceState::Running)
+    let passes = || is_reachable(world, node.instance) && !world.network.without_proxy.contains(&node.instance);
+    node.record.ready == Readiness::True
+        && world.state(node.instance) == Some(InstanceState::Running)
+        && (!world.has(Feature::Probes) || passes())
 }
 
 pub fn works_on(world: &World, service: &Service, node: &Node) -> bool {
-    let has_endpoint = || service.endpoints.endpoints.iter().any(|endpoint| endpoint.node == node.record.name);
-    is_healthy(world, node) && (!service.record.is_local() || has_endpoint())
+    is_healthy(world, node) && (!service.record.is_local() || service.has_endpoint_on(node))
+}
+
+pub fn count(service: &ServiceRecord) -> usize {
+    service.annotations.get(COUNT).map_or(1, |count| count.parse().unwrap())
+}
+
+pub fn has_asked_kind(service: &ServiceRecord, ip: IpAddr) -> bool {
+    service.annotations.get(MODE).is_none_or(|mode| (mode == "routed") == is_routed(ip))
+}
+
+pub fn has_finalizer(service: &ServiceRecord) -> bool {
+    !service.finalizers.is_empty()
+}
+
+/// The Service, and the others that have its `share-address` key.
+pub fn group<'a>(world: &'a World, service: &'a Service) -> impl Iterator<Item = &'a Service> {
+    let key = service.record.annotations.get(SHARE);
+    let is_member = move |other: &&Service| {
+        key.is_some() && other.record.annotations.get(SHARE) == key && other.record.uid != service.record.uid
+    };
+    std::iter::once(service).chain(world.live().filter(is_member))
 }
 
 pub fn has_family(world: &World, instance: Uuid, ip: IpAddr) -> bool {
@@ -34,11 +60,11 @@ pub fn has_entry(world: &World, status: &Status, node: &Node, ip: IpAddr) -> boo
 }
 
 pub fn has_entry_of(world: &World, status: &Status, instance: Uuid, ip: IpAddr) -> bool {
-    status.ips().any(|entry| entry.is_ipv4() == ip.is_ipv4() && world.private_ips[&instance].contains(&entry))
-}
-
-pub fn is_internal(address: &FloatingIp) -> bool {
-    address.ip.to_string().starts_with("192.0.2.")
+    let is_nodes = |entry: IpAddr| entry.is_ipv4() == ip.is_ipv4() && world.private_ips[&instance].contains(&entry);
+    let published = Claim::of(status).published;
+    in_ingress(status).any(|shown| shown == ip)
+        && (is_routed(ip) || status.ips().any(is_nodes))
+        && published.iter().all(|published| published.ip != ip || published.holder == Some(instance))
 }
 
 pub fn served(status: &Status) -> Option<&Condition> {
@@ -50,13 +76,15 @@ pub fn is_content(status: &Status) -> bool {
     served(status).is_some_and(|served| !served.message.contains("but"))
 }
 
-pub fn addresses_of<'a>(world: &'a World, service: &'a ServiceRecord) -> impl Iterator<Item = &'a FloatingIp> {
-    let is_marked = |address: &FloatingIp| {
+pub fn addresses_of<'a>(world: &'a World, service: &'a ServiceRecord) -> impl Iterator<Item = Address<'a>> {
+    let Claim { borrowed, group, .. } = Claim::of(&service.status);
+    let is_shared =
+        move |key: &String| !key.is_empty() && (*key == group || service.annotations.get(SHARE) == Some(key));
+    let is_marked = move |address: Address| {
         world.ours.contains(&address.id)
-            && Mark::parse(&address.description).is_some_and(|mark| mark.uid == service.uid)
+            && address.mark().is_some_and(|mark| mark.uid == service.uid || is_shared(&mark.group))
     };
-    let borrowed = Claim::of(&service.status).borrowed;
-    world.rack.all_floating_ips().filter(move |address| is_marked(address) || borrowed.contains(&address.id))
+    world.addresses().filter(move |&address| is_marked(address) || borrowed.contains(&address.id))
 }
 
 /// The other Services that have a port in common with this one.
@@ -66,18 +94,27 @@ pub fn rivals<'a>(world: &'a World, service: &'a ServiceRecord) -> impl Iterator
     })
 }
 
+/// Whether it has a floating IP, or may be about to.
+pub fn takes_ports(world: &World, service: &ServiceRecord) -> bool {
+    let mut own = addresses_of(world, service).peekable();
+    let mode = service.annotations.get(MODE).map(String::as_str);
+    let default = Some(world.config.settings.address_kind.mode()).filter(|_| own.peek().is_none());
+    mode.or(default) == Some("nat") || own.any(|address| !is_routed(address.ip))
+}
+
 pub fn is_port_taken(world: &World, service: &ServiceRecord, node: &Node) -> bool {
     rivals(world, service).any(|Service { record: other, .. }| {
         other.status.ips().any(|ip| world.private_ips[&node.instance].contains(&ip))
-            || addresses_of(world, other).any(|address| address.instance_id == Some(node.instance))
+            || addresses_of(world, other)
+                .any(|address| address.instance_id == Some(node.instance) && !is_routed(address.ip))
     })
 }
 
 /// The working node that has a listed address, if the status lacks its entry.
-pub fn unpublished_holder<'a>(world: &'a World, service: &Service, address: &FloatingIp) -> Option<&'a Node> {
+pub fn unpublished_holder<'a>(world: &'a World, service: &Service, address: Address) -> Option<&'a Node> {
     world.holder(address).filter(|node| {
         !has_entry(world, &service.record.status, node, address.ip)
             && works_on(world, service, node)
-            && !is_port_taken(world, &service.record, node)
+            && (is_routed(address.ip) || !is_port_taken(world, &service.record, node))
     })
 }

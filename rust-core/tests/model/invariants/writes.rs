@@ -1,13 +1,15 @@
 //! What must hold at each write to Oxide .
 
-use oxide::types::{FloatingIp, InstanceState};
+use oxide::types::InstanceState;
 use oxide_ccm::base::mark::Mark;
+use oxide_ccm::cluster::Readiness;
 use oxide_sim::Attachment;
 use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::allowances::{Cause, IN_FLIGHT, UNSEEN};
 use super::truth::*;
+use crate::addresses::*;
 use crate::coverage::Seen;
 use crate::rack::Write;
 use crate::world::{Service, World};
@@ -26,38 +28,50 @@ pub fn before_write(world: &mut World, write: &Write) {
     }
     let address = write.address().and_then(|id| world.address(id));
     match (write, address) {
-        (Write::Detach(_), Some(address)) => {
-            let Some(families) = lister(world, &address).map(|service| service.record.status.proxy_ips().count())
-            else {
-                return;
-            };
-            world.saw(if families > 1 { Seen::DualStackDetach } else { Seen::Detach });
-            if world.faults.rate > 0.0 {
-                world.saw(Seen::DetachDuringFaults);
-            }
+        (Write::Detach(_), Some(address)) => world.seen.extend(kinds_of_detach(world, address)),
+        (Write::Delete(_), Some(address)) if orphan_mark(world, address).is_some() => world.saw(Seen::OrphanReleased),
+        (Write::Update(_), Some(address)) if has_lost_its_first_member(world, address) => {
+            world.saw(Seen::SharedAddressHandedOver)
         }
-        (Write::Delete(_), Some(address)) if orphan_mark(world, &address).is_some() => world.saw(Seen::OrphanReleased),
         (&Write::Stop(id), _) if world.rack.all_instances().any(|i| i.id == id && would_restart(i)) => {
             world.stopped.insert(id);
             world.saw(Seen::InstanceStopped);
         }
-
         _ => {}
     }
+}
+
+fn kinds_of_detach(world: &World, address: Address) -> Vec<Seen> {
+    let Some(service) = lister(world, address) else { return Vec::new() };
+    let is_dual_stack = in_ingress(&service.record.status).any(|ip| ip.is_ipv6());
+    let holder = world.holder(address).filter(|node| node.record.ready == Readiness::True).map(|node| node.instance);
+    let kinds = [
+        (if is_dual_stack { Seen::DualStackDetach } else { Seen::Detach }, true),
+        (Seen::DetachDuringFaults, world.faults.rate > 0.0),
+        (Seen::RoutedDetach, is_routed(address.ip)),
+        (Seen::FailoverFromHungGuest, holder.is_some_and(|id| world.network.hung.contains(&id))),
+        (Seen::FailoverFromDeadProxy, holder.is_some_and(|id| world.network.without_proxy.contains(&id))),
+    ];
+    kinds.into_iter().filter(|(_, holds)| *holds).map(|(kind, _)| kind).collect()
+}
+
+fn has_lost_its_first_member(world: &World, address: Address) -> bool {
+    let is_left = |mark: Mark| !mark.group.is_empty() && world.live().all(|service| service.record.uid != mark.uid);
+    address.mark().is_some_and(is_left) && lister(world, address).is_some()
 }
 
 fn would_restart(instance: &oxide::types::Instance) -> bool {
     instance.auto_restart_enabled && matches!(instance.run_state, InstanceState::Failed | InstanceState::Running)
 }
 
-fn lister<'a>(world: &'a World, address: &FloatingIp) -> Option<&'a Service> {
-    world.live().find(|service| service.record.status.proxy_ips().any(|ip| ip == address.ip))
+fn lister<'a>(world: &'a World, address: Address) -> Option<&'a Service> {
+    world.live().find(|service| in_status(&service.record.status).contains(&address.ip))
 }
 
 /// The mark of an address whose Service vanished, and has no successor that could take it back.
-fn orphan_mark(world: &World, address: &FloatingIp) -> Option<Mark> {
+fn orphan_mark(world: &World, address: Address) -> Option<Mark> {
     let has_successor = |mark: &Mark| world.services.keys().any(|name| mark.service == format!("web/{name}"));
-    Mark::parse(&address.description).filter(|mark| world.vanished.contains(&mark.uid) && !has_successor(mark))
+    address.mark().filter(|mark| world.vanished.contains(&mark.uid) && !has_successor(mark))
 }
 
 fn judge(world: &World, write: &Write) -> Option<&'static str> {
@@ -69,7 +83,7 @@ fn judge(world: &World, write: &Write) -> Option<&'static str> {
         return (!is_allowed).then_some("an instance that had not failed was stopped");
     }
     let address = world.address(write.address()?)?;
-    let is_listed = lister(world, &address).is_some();
+    let is_listed = lister(world, address).is_some();
     let is_ours = world.ours.contains(&address.id);
     match write {
         _ if world.untouchable.contains(&address.id) => Some("2: another cluster's address was touched"),
@@ -80,11 +94,11 @@ fn judge(world: &World, write: &Write) -> Option<&'static str> {
         {
             Some("10: a restored Service's address was released")
         }
-        Write::Detach(_) if is_needless_repeat(world, &address) => {
+        Write::Detach(_) if is_needless_repeat(world, address) => {
             Some("a detach was repeated on a dead sled, which can spoil the instance's restart")
         }
         Write::Delete(_) => {
-            let mark = orphan_mark(world, &address).filter(|_| undisturbed > UNSEEN)?;
+            let mark = orphan_mark(world, address).filter(|_| undisturbed > UNSEEN)?;
             (mark.retain || !settings.release_orphans || mark.cluster != world.cluster)
                 .then_some("an orphan that was to be kept was released")
         }
@@ -95,27 +109,27 @@ fn judge(world: &World, write: &Write) -> Option<&'static str> {
             }
             // The console may have put it on the very node that it was to go to.
             let is_judged = is_listed && world.node_on(holder).is_some() && undisturbed > IN_FLIGHT;
-            (is_judged && !has_alternative(world, &address, holder)).then_some("4: detached with nowhere to go")
+            (is_judged && !has_alternative(world, address, holder)).then_some("4: detached with nowhere to go")
         }
         _ => None,
     }
 }
 
 /// Whether this process has a detach waiting there already, and could have found that out.
-fn is_needless_repeat(world: &World, address: &FloatingIp) -> bool {
-    let has_waited = |(_, first_list): &(Instant, Instant)| {
+fn is_needless_repeat(world: &World, address: Address) -> bool {
+    let has_waited = |(_, first_list): (Instant, Instant)| {
         let began = address.instance_id.and_then(|holder| world.allowances.last_attached.get(&(address.ip, holder)));
-        began.is_some_and(|began| began > first_list && began.elapsed() > UNSEEN)
+        began.is_some_and(|began| *began > first_list && began.elapsed() > UNSEEN)
     };
     world.rack.attachment(address.id) == Attachment::Detaching
         && address.instance_id.is_some_and(|holder| world.rack.is_sled_dead(holder))
-        && world.allowances.address_lists.first().is_some_and(has_waited)
+        && world.allowances.lists_of(address.ip).next().is_some_and(has_waited)
         && world.faults.rate + world.faults.hang_rate == 0.0
         && world.faults.aimed.is_none_or(|aimed| aimed.address != address.id)
         && !world.allowances.covers(Cause::Oxide)
 }
 
-fn has_alternative(world: &World, address: &FloatingIp, holder: Uuid) -> bool {
+fn has_alternative(world: &World, address: Address, holder: Uuid) -> bool {
     let mut others = world.private_ips.keys().copied().filter(|&instance| instance != holder);
     others.any(|instance| has_family(world, instance, address.ip) && world.allowances.may_seem_healthy(instance))
 }

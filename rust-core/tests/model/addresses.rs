@@ -1,0 +1,88 @@
+//! Floating IPs and external subnets seen alike, in the rack and in a status.
+
+use std::net::IpAddr;
+
+use oxide::types::{ExternalSubnet, FloatingIp, IpNet};
+use oxide_ccm::base::mark::Mark;
+use oxide_ccm::cluster::{Claim, Status};
+use oxide_sim::{AddressKind, AddressSpec, PoolSpec, Rack};
+use uuid::Uuid;
+
+/// Made by the user, who may ask for them by name.
+pub const BORROWABLE: [&str; 2] = ["terraform-1", "terraform-2"];
+
+#[derive(Clone, Copy)]
+pub struct Address<'a> {
+    pub id: Uuid,
+    pub name: &'a str,
+    pub description: &'a str,
+    pub ip: IpAddr,
+    pub instance_id: Option<Uuid>,
+}
+
+impl Address<'_> {
+    pub fn mark(&self) -> Option<Mark> {
+        Mark::parse(self.description)
+    }
+}
+
+pub fn all(rack: &Rack) -> impl Iterator<Item = Address<'_>> {
+    let floating_ips = rack.all_floating_ips().map(|FloatingIp { id, name, description, ip, instance_id, .. }| {
+        Address { id: *id, name, description, ip: *ip, instance_id: *instance_id }
+    });
+    let subnets =
+        rack.all_external_subnets().map(|ExternalSubnet { id, name, description, subnet, instance_id, .. }| {
+            let range = match subnet {
+                IpNet::V4(range) => range.as_str(),
+                IpNet::V6(range) => range.as_str(),
+            };
+            let ip = range.split_once('/').unwrap().0.parse().unwrap();
+            Address { id: *id, name, description, ip, instance_id: *instance_id }
+        });
+    floating_ips.chain(subnets)
+}
+
+/// Beside the simulator's default IP pool. The ranges tell an address's kind and pool.
+pub fn add_pools(rack: &mut Rack, has_subnets: bool) {
+    let default = |name, range| PoolSpec { default: true, ..PoolSpec::new(name, &[range]) };
+    let mut add = |kind, pools: Vec<PoolSpec>| {
+        let mut console = rack.addresses(kind);
+        pools.into_iter().for_each(|pool| drop(console.add_pool(pool).unwrap()));
+        for name in BORROWABLE {
+            console.add(AddressSpec { pool: Some("internal".into()), ..AddressSpec::named(name) }).unwrap();
+        }
+    };
+    let internal = |range| PoolSpec::new("internal", &[range]);
+    add(AddressKind::FloatingIp, vec![internal("192.0.2.1-192.0.2.100"), default("six", "2001:db8::1-2001:db8::80")]);
+    if has_subnets {
+        let pools =
+            vec![internal("192.0.2.128/25"), default("four", "198.51.100.0/24"), default("six", "2001:db8:5::/120")];
+        add(AddressKind::ExternalSubnet, pools);
+    }
+}
+
+pub fn is_routed(ip: IpAddr) -> bool {
+    match ip {
+        IpAddr::V4(ip) => matches!(ip.octets(), [198, 51, 100, _] | [192, 0, 2, 128..=255]),
+        IpAddr::V6(ip) => ip.segments().starts_with(&[0x2001, 0xdb8, 5]),
+    }
+}
+
+pub fn kind_of(ip: IpAddr) -> AddressKind {
+    if is_routed(ip) { AddressKind::ExternalSubnet } else { AddressKind::FloatingIp }
+}
+
+pub fn is_internal(ip: IpAddr) -> bool {
+    matches!(ip, IpAddr::V4(ip) if ip.octets().starts_with(&[192, 0, 2]))
+}
+
+/// The addresses that clients are given.
+pub fn in_ingress(status: &Status) -> impl Iterator<Item = IpAddr> {
+    status.proxy_ips().chain(status.programmed_ips().filter(|&ip| is_routed(ip)))
+}
+
+/// Those, and the ones that are left out for being down.
+pub fn in_status(status: &Status) -> Vec<IpAddr> {
+    let claimed = Claim::of(status).published.into_iter().map(|published| published.ip);
+    in_ingress(status).chain(claimed.filter(|&ip| in_ingress(status).all(|shown| shown != ip))).collect()
+}
