@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: "oxide-cloud-controller-manager"
     app.kubernetes.io/name: "oxide-cloud-controller-manager"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -18,7 +18,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: "oxide-cloud-controller-manager"
     app.kubernetes.io/name: "oxide-cloud-controller-manager"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 data:
   settings.yaml: |
     loadBalancers:
@@ -32,7 +32,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: "oxide-cloud-controller-manager"
     app.kubernetes.io/name: "oxide-cloud-controller-manager"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -80,7 +80,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: "oxide-cloud-controller-manager"
     app.kubernetes.io/name: "oxide-cloud-controller-manager"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -100,7 +100,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: "oxide-cloud-controller-manager"
     app.kubernetes.io/name: "oxide-cloud-controller-manager"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   # RBAC cannot limit `create` to one name.
   - apiGroups: [coordination.k8s.io]
@@ -128,7 +128,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: "oxide-cloud-controller-manager"
     app.kubernetes.io/name: "oxide-cloud-controller-manager"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -146,7 +146,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: "oxide-cloud-controller-manager"
     app.kubernetes.io/name: "oxide-cloud-controller-manager"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -164,7 +164,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: "oxide-cloud-controller-manager"
     app.kubernetes.io/name: "oxide-cloud-controller-manager"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 1
   # Two pods on one node would share a port, so the old one goes first.
@@ -182,7 +182,7 @@ spec:
       labels:
         app.kubernetes.io/instance: oxide-cloud-controller-manager
         app.kubernetes.io/name: oxide-cloud-controller-manager
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
       annotations:
         checksum/config: "7a49b99aca717c63437227c13ec2322f3ca464c21d0bdb04d7e683b4c0b01d12"
     spec:
@@ -230,7 +230,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: oxide-cloud-controller-manager
-          image: "localhost/oxide-cloud-controller-manager:0.1.0"
+          image: "localhost/oxide-cloud-controller-manager:0.2.0"
           imagePullPolicy: IfNotPresent
           command:
             - /usr/bin/oxide-cloud-controller-manager
@@ -310,7 +310,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: "oxide-cloud-controller-manager"
     app.kubernetes.io/name: "oxide-cloud-controller-manager"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Ignore
   matchConstraints:
@@ -367,7 +367,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: "oxide-cloud-controller-manager"
     app.kubernetes.io/name: "oxide-cloud-controller-manager"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: oxide-cloud-controller-manager
   validationActions: [Warn]
