@@ -19,7 +19,7 @@ use crate::rack::{Fault, Rack, RackError, RackResult, SAGA_PATIENCE};
 use crate::shared::Shared;
 
 /// `Ok(false)` means that the world had changed, and nothing was done.
-type Applied = Result<bool, (Operation, RackError)>;
+type Applied = Result<bool, (Operation, Box<RackError>)>;
 
 pub struct Executor<'a> {
     pub shared: &'a Shared,
@@ -39,7 +39,7 @@ impl Executor<'_> {
                 }
             }
             Ok(false) => tracing::debug!(service = %self.key(), "Skipped an outdated step"),
-            Err((operation, error)) => self.fail(operation, error),
+            Err((operation, error)) => self.fail(operation, *error),
         }
     }
 
@@ -76,8 +76,8 @@ impl Executor<'_> {
         self.conclude(operation, result)
     }
 
-    fn conclude<T>(&self, operation: Operation, result: RackResult<T>) -> Result<T, (Operation, RackError)> {
-        let value = result.map_err(|error| (operation, error))?;
+    fn conclude<T>(&self, operation: Operation, result: RackResult<T>) -> Result<T, (Operation, Box<RackError>)> {
+        let value = result.map_err(|error| (operation, Box::new(error)))?;
         self.with_history(|history| history.failures.remove(&operation));
         Ok(value)
     }
@@ -142,7 +142,7 @@ impl Executor<'_> {
         if let Some(from) = address.instance.filter(|&from| from != to) {
             let (is_unchanged, is_running) =
                 tokio::join!(self.is_unchanged(address), self.session().is_still_running(to));
-            if !(is_unchanged.map_err(|error| (Operation::Detach(address.id), error))? && is_running) {
+            if !(is_unchanged.map_err(|error| (Operation::Detach(address.id), Box::new(error)))? && is_running) {
                 return Ok(false);
             }
             let asked = Moment::now();

@@ -137,10 +137,6 @@ impl Address {
         Family::of(self.ip)
     }
 
-    pub fn is_retained(&self) -> bool {
-        self.mark.as_ref().is_some_and(|mark| mark.retain)
-    }
-
     /// Whether it has upstream's description and nothing more.
     pub fn is_bare(&self) -> bool {
         self.description == mark::UPSTREAM && self.kind == AddressKind::FloatingIp

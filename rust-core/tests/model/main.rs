@@ -105,10 +105,6 @@ async fn history(seed: u64) -> SharedWorld {
     }
     invariants::at_rest(&mut world.lock());
 
-    if world.lock().has(Feature::Probes) {
-        fail_probes_harmlessly(&world).await;
-    }
-
     // A restart forgets which nodes refused an address, so it may try a cordoned holder's move again.
     world.lock().crash();
     converge(&world, RESTART).await;
@@ -118,28 +114,10 @@ async fn history(seed: u64) -> SharedWorld {
     if world.lock().writes != writes {
         world.lock().violate("7: a converged cluster was written to", "after a restart".to_owned());
     }
-    world
-}
-
-/// Neither a controller that is cut off nor service proxies that restart are a reason to move.
-async fn fail_probes_harmlessly(world: &SharedWorld) {
-    let (writes, settle_time) = {
-        let world = &mut *world.lock();
-        world.log("the controller is cut off, and then all proxies but one restart".to_owned());
-        world.network.is_controller_cut_off = true;
-        (world.writes, world.config.settings.settle_time)
-    };
-    sleep(settle_time + TICK).await;
-    world.lock().network.is_controller_cut_off = false;
-    sleep(TICK * 3).await;
-    let restarting = world.lock().nodes.values().skip(1).map(|node| node.instance).collect();
-    world.lock().network.without_proxy = restarting;
-    sleep(settle_time / 2).await;
-    world.lock().network.without_proxy.clear();
-    sleep(TICK * 3).await;
-    if world.lock().writes != writes {
-        world.lock().violate("harmless health check failures caused a write", String::new());
+    if world.lock().has(Feature::Probes) {
+        probes::fail_harmlessly(&world, RESTART).await;
     }
+    world
 }
 
 async fn converge(world: &SharedWorld, quiet: Duration) {

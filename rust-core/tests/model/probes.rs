@@ -3,10 +3,14 @@
 use std::collections::BTreeSet;
 use std::future::pending;
 use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use oxide::types::InstanceState;
 use oxide_ccm::balancer::{Answer, Prober};
+use oxide_ccm::cluster::{Readiness, SERVED};
+use rand::seq::IndexedRandom;
+use tokio::time::sleep;
 use uuid::Uuid;
 
 use crate::faults::{thaw, travel};
@@ -14,6 +18,8 @@ use crate::world::{SharedWorld, World};
 
 #[derive(Default)]
 pub struct Network {
+    /// The instance that the controller runs on, which answers it even while it is cut off.
+    pub own_node: Option<Uuid>,
     pub is_controller_cut_off: bool,
     /// Instances that Oxide shows running, and that answer nothing.
     pub hung: BTreeSet<Uuid>,
@@ -38,7 +44,10 @@ impl ModelProber {
             let world = &mut *self.0.lock();
             let mut owners = world.private_ips.iter().filter(|(_, ips)| ips.contains(&ip));
             let instance = owners.find(|(id, _)| is_reachable(world, **id)).map(|(id, _)| *id);
-            instance.filter(|_| !world.network.is_controller_cut_off).map(|instance| answer(world, instance))
+            let Network { is_controller_cut_off, own_node, .. } = world.network;
+            instance
+                .filter(|&id| !is_controller_cut_off || own_node == Some(id))
+                .map(|instance| answer(world, instance))
         };
         match answer {
             Some(answer) => answer,
@@ -57,8 +66,9 @@ impl Prober for ModelProber {
         self.ask(address.ip(), |_, _| Answer::KubeletOnly).await
     }
 
-    fn is_local(&self, _: SocketAddr) -> bool {
-        false
+    fn is_local(&self, address: SocketAddr) -> bool {
+        let world = self.0.lock();
+        world.network.own_node.is_some_and(|own| world.private_ips[&own].contains(&address.ip()))
     }
 }
 
@@ -75,4 +85,49 @@ fn proxy_answer(world: &mut World, instance: Uuid, port: u16) -> Answer {
     }
     world.network.answered.insert((instance, port));
     Answer::Healthy
+}
+
+/// With fewer than two other nodes, nothing tells a controller that is cut off from a node that is down.
+fn move_controller_to_a_node(world: &mut World) {
+    let healthy =
+        world.nodes.values().filter(|node| node.record.ready == Readiness::True && is_reachable(world, node.instance));
+    let healthy: Vec<_> = healthy.map(|node| node.instance).collect();
+    world.network.own_node = healthy.choose(&mut world.rng).copied().filter(|_| healthy.len() > 2);
+    world.crash();
+}
+
+/// Neither a controller that is cut off nor service proxies that restart are a reason to move.
+pub async fn fail_harmlessly(world: &SharedWorld, restart: Duration) {
+    const PAUSE: Duration = Duration::from_secs(3);
+    let settle_time = world.lock().config.settings.settle_time;
+    move_controller_to_a_node(&mut world.lock());
+    sleep(restart).await;
+    let before = placements(&world.lock());
+    let check = |event: &str| {
+        let world = &mut *world.lock();
+        if placements(world) != before {
+            world.violate("a harmless failure of health checks changed what is served", event.to_owned());
+        }
+    };
+
+    world.lock().network.is_controller_cut_off = true;
+    sleep(settle_time + PAUSE).await;
+    check("the controller is cut off");
+    world.lock().network.is_controller_cut_off = false;
+    sleep(PAUSE).await;
+    check("the controller is connected again");
+
+    let restarting = world.lock().nodes.values().skip(1).map(|node| node.instance).collect();
+    world.lock().network.without_proxy = restarting;
+    sleep(settle_time / 2).await;
+    check("all proxies but one restart");
+}
+
+/// Where each address is, and what each Service says of that.
+fn placements(world: &World) -> String {
+    let holders: Vec<_> = world.addresses().map(|address| (address.ip, address.instance_id)).collect();
+    let statuses = world.live().map(|service| &service.record.status);
+    let statuses: Vec<_> =
+        statuses.map(|status| (&status.ingress, status.condition(SERVED).map(|served| &served.status))).collect();
+    format!("{holders:?} {statuses:?}")
 }

@@ -32,7 +32,7 @@ pub fn count_quotas<'a>(cx: &Context<'a>, owners: &mut AddressOwners<'a>, fronte
         *owners.quota_used.entry(&frontend.service.known.record.namespace).or_default() += families.len();
     }
     for address in cx.inventory.addresses.values() {
-        let mark = address.mark.as_ref().filter(|mark| mark.retain && owners.clusters.may_be_ours(cx, &mark.cluster));
+        let mark = address.mark.as_ref().filter(|_| owners.clusters.is_retained_here(cx, address));
         if let Some(mark) = mark.filter(|_| owners.user(address).is_none()) {
             *owners.quota_used.entry(mark.namespace()).or_default() += 1;
         }

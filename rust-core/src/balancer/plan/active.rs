@@ -103,7 +103,8 @@ impl<'a> ActivePass<'a, '_> {
         for held in addresses.all().filter(|held| !held.is_among(&frontend.held)) {
             self.owners.assign(held.address.id, service.known);
             self.nodes.record_holder(frontend, held.address);
-            gained.extend(held.address.mark.is_none().then(|| held.address.family()));
+            let is_counted = self.owners.clusters.is_retained_here(cx, held.address);
+            gained.extend((!is_counted).then(|| held.address.family()));
         }
         sleds::wait_for_groups(cx, frontend);
 

@@ -90,12 +90,12 @@ impl<'a> AddressSet<'a> {
                 None => acquire::existing(&earlier, frontend, spec, access.as_ref()),
             };
             // What replaces an address adds nothing to the quota, unless that one stays the namespace's.
-            let is_given_up = |held: &Held| !(held.is_borrowed() && held.address.is_retained());
+            let is_given_up = |held: &Held| !(held.is_borrowed() && owners.clusters.is_retained_here(cx, held.address));
             let is_extra = !frontend.held.iter().any(|held| held.address.family() == spec.family && is_given_up(held));
             let take_one =
                 |access: &mut Option<Access>| access.as_mut().filter(|_| is_extra).map_or(Ok(()), Access::take_one);
             let found = match found {
-                Ok(Some(held)) if held.is_borrowed() && !held.address.is_retained() => {
+                Ok(Some(held)) if held.is_borrowed() && !owners.clusters.is_retained_here(cx, held.address) => {
                     take_one(&mut access).and(Ok(Some(held)))
                 }
                 other => other,

@@ -64,6 +64,11 @@ impl OtherClusters {
         id.is_empty() || cx.view.cluster_id.is_empty() || id == cx.view.cluster_id || self.former.contains(id)
     }
 
+    /// Such an address counts against its namespace's quota, whoever uses it.
+    pub fn is_retained_here(&self, cx: &Context, address: &Address) -> bool {
+        address.mark.as_ref().is_some_and(|mark| mark.retain && self.may_be_ours(cx, &mark.cluster))
+    }
+
     /// Whether it is marked by a cluster of which we are a copy.
     pub fn is_originals(&self, address: &Address) -> bool {
         address.mark.as_ref().is_some_and(|mark| self.copied_from.contains(&mark.cluster))

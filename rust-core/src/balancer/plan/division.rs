@@ -57,6 +57,7 @@ fn wait_for_subnets(cx: &Context, frontend: &Frontend, kind: AddressKind) -> Opt
         AddressKind::ExternalSubnet => !service.listed.is_empty(),
         AddressKind::FloatingIp => {
             service.request.kind.is_none()
+                && service.listed.is_empty()
                 && frontend.addresses().next().is_none()
                 && subnets.error.as_ref().is_none_or(|error| error.fault.is_transient())
                 && cx.wait_until(cx.started().plus(FIRST_LIST_PATIENCE))

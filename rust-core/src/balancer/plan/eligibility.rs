@@ -260,6 +260,12 @@ impl<'a, 'p> Requirements<'a, 'p> {
         services.find_map(|service| self.nodes.ports.clash(service, Listener::Node(node.id)))
     }
 
+    /// Whether going there would keep down a `Local` Service that has yet to arrive.
+    pub fn is_awaited(&self, node: NodeState) -> bool {
+        let mut ports = self.services.iter().flat_map(|service| &service.record.ports);
+        ports.any(|&port| self.nodes.awaited.contains(&(node.id, port)))
+    }
+
     pub fn has_other_pool(&self, node: NodeState, held: Held) -> bool {
         self.nodes.usage.pools_beside(self.frontend, node.id, held.address).any(|(pool, _)| pool != held.address.pool)
     }

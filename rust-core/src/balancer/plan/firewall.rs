@@ -56,6 +56,10 @@ pub fn holders(
             return None;
         }
         holders.extend(frontend.held.iter().filter_map(|held| Some((held.address.instance?, held.address.kind))));
+        // A member that leaves is served on its group's addresses until it has its own.
+        let published = frontend.published.iter().filter(|_| !frontend.service.claim.group.is_empty());
+        let published = published.filter_map(|published| owners.with_ip(published.ip));
+        holders.extend(published.filter_map(|address| Some((address.instance?, address.kind))));
     }
     for step in frontends.iter().flat_map(Frontend::steps).chain(planned.iter().map(|planned| &planned.step)) {
         if let Step::Move { address, is_trial: false, .. } = step {

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use super::addresses::AddressSet;
 use super::eligibility::Requirements;
 use super::held::{Held, Ownership};
+use super::matching::asks_for;
 use super::nodes::NodeState;
 use super::ownership::AddressOwners;
 use super::port_table::Listener;
@@ -102,7 +103,11 @@ pub fn locate<'a>(
             shared.node.is_some() && requirements.nodes.ports.clash(service, Listener::Ip(ip)).is_none()
         };
         let restoring = Location { ip, kind, is_anothers: false, node: None, problem: None, is_finished: false };
-        locations.extend(shared.filter(has_its_ports).or(addresses.is_restoring(ip).then_some(restoring)));
+        // Only the status remembers a deleted address until the request is clear.
+        let may_be_restored = frontend.is_wanted && !addresses.is_clear && owners.with_ip(ip).is_none();
+        locations.extend(
+            shared.filter(has_its_ports).or((addresses.is_restoring(ip) || may_be_restored).then_some(restoring)),
+        );
     }
     locations.sort_by_key(|location| Some(&location.family()) != service.record.ip_families.first());
     locations
@@ -112,9 +117,13 @@ pub fn locate<'a>(
 pub fn claim(requirements: &Requirements, owners: &AddressOwners, addresses: &AddressSet, targets: &Targets) -> Claim {
     let (frontend, service) = (requirements.frontend, requirements.frontend.service);
     let owned = addresses.all().filter(|held| matches!(held.ownership, Ownership::Owned | Ownership::Erased));
-    // One that was given back stays on record only until it is detached.
+    // One that was given back stays on record until it is detached, or a former member that still lists it asks for it.
     let is_in_use = |held: &Held| {
-        held.address.instance.is_some() || service.lists(held.address.ip) || !held.is_among(&addresses.surplus)
+        let lister = owners.other_lister(held.address, &service.record.uid);
+        let is_handed_over = lister.is_some_and(|other| asks_for(other, held.address) && !other.shares_with(service));
+        (held.address.instance.is_some() && !is_handed_over)
+            || service.lists(held.address.ip)
+            || !held.is_among(&addresses.surplus)
     };
     let borrowed: Vec<_> = addresses.all().filter(Held::is_borrowed).filter(is_in_use).collect();
     let instances = |&held: &Held| {

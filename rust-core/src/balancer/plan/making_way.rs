@@ -24,24 +24,21 @@ pub fn record_needs<'a>(
             && frontend.service.endpoints.is_some()
             && !frontend.service.has_no_pod()
     };
+    let mut blocked = Vec::new();
     for frontend in by_rank.iter().copied().flatten().filter(is_local) {
         let service = frontend.service;
         if service.endpoints.as_ref().is_some_and(|by_node| by_node.len() < nodes.all.len()) {
             service.record.ports.iter().for_each(|&port| nodes.local_services.entry(port).or_default().push(service));
         }
-        let required = requirements(cx, nodes, frontend);
-        let mut holders = frontend.held.iter().filter_map(|&held| nodes.get(frontend.position(held)?));
-        let works = holders.any(|node| !required.why_not_keep(node).is_some_and(NodeProblem::stops_traffic));
-        drop(holders);
-        if works || frontend.paused_by().is_some() {
-            continue;
+        let Some(addresses) = addresses_to_place(cx, nodes, owners, frontend) else { continue };
+        let required = addresses.requirements(&Requirements::new(cx, nodes, frontend));
+        match nodes.all.iter().find(|&&node| required.why_not_take(node).is_none()).map(|node| node.id) {
+            Some(free) => nodes.awaited.extend(service.record.ports.iter().map(|&port| (free, port))),
+            None => blocked.push((frontend, addresses)),
         }
-        let addresses = AddressSet::of(cx, nodes, owners, frontend, &mut Findings::default());
-        let required = addresses.requirements(&required);
-        let has_nothing_to_place = required.addresses.is_empty() && required.unallocated.is_empty();
-        if has_nothing_to_place || nodes.all.iter().any(|&node| required.why_not_take(node).is_none()) {
-            continue;
-        }
+    }
+    for (frontend, addresses) in blocked {
+        let (service, required) = (frontend.service, addresses.requirements(&Requirements::new(cx, nodes, frontend)));
         let rivals = |node: NodeState| nodes.ports.rivals(service, Listener::Node(node.id));
         let can_be_freed = |node: &&NodeState| {
             required.why_not_take(**node) == Some(NodeProblem::PortInUse)
@@ -53,6 +50,23 @@ pub fn record_needs<'a>(
             nodes.making_way.extend(leaving);
         }
     }
+}
+
+/// Those of a frontend that is down, and that a node would help.
+fn addresses_to_place<'a>(
+    cx: &Context<'a>,
+    nodes: &NodeTable<'a>,
+    owners: &AddressOwners<'a>,
+    frontend: &Frontend<'a>,
+) -> Option<AddressSet<'a>> {
+    let required = requirements(cx, nodes, frontend);
+    let mut holders = frontend.held.iter().filter_map(|&held| nodes.get(frontend.position(held)?));
+    let works = holders.any(|node| !required.why_not_keep(node).is_some_and(NodeProblem::stops_traffic));
+    if works || frontend.paused_by().is_some() {
+        return None;
+    }
+    let addresses = AddressSet::of(cx, nodes, owners, frontend, &mut Findings::default());
+    (!addresses.keep.is_empty() || addresses.missing.iter().any(|missing| !missing.optional)).then_some(addresses)
 }
 
 fn requirements<'a, 'p>(
@@ -85,7 +99,10 @@ fn can_leave<'a>(
         let required = required.for_services(&services);
         let is_there = frontend.held.iter().any(|&held| frontend.position(held) == Some(node.id));
         let will_do = |&other: &NodeState| {
-            other.id != node.id && !other.known.record.is_cordoned() && required.why_not_take(other).is_none()
+            other.id != node.id
+                && !other.known.record.is_cordoned()
+                && !required.is_awaited(other)
+                && required.why_not_take(other).is_none()
         };
         frontend.service.phase == Phase::Active
             && frontend.paused_by().is_none()

@@ -92,6 +92,8 @@ pub struct NodeTable<'a> {
     pub local_services: HashMap<Port, Vec<&'a ServiceState<'a>>>,
     /// The ranks of Services that are to leave an instance for a `Local` one.
     pub making_way: HashSet<(usize, Uuid)>,
+    /// The instance and ports that a `Local` Service which is down could take now.
+    pub awaited: HashSet<(Uuid, Port)>,
     /// When the newest Node was created, in Unix seconds.
     pub newest: i64,
     /// Instances that carry an address of some Service.

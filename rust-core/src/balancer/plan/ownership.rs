@@ -254,7 +254,6 @@ impl<'a> AddressOwners<'a> {
     }
 
     /// Another Service that has this address, or lists it without sharing it.
-
     pub fn rival(&self, address: &Address, service: &Service) -> Option<&'a Service> {
         let uid = &service.record.uid;
         let mut listers = self.listers.get(&address.ip).into_iter().flatten().copied();

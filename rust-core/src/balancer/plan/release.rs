@@ -27,7 +27,9 @@ pub fn decide(cx: &Context, nodes: &NodeTable, owners: &AddressOwners, frontend:
     let (service, history) = (frontend.service, frontend.history);
     let late_create = history.unanswered_create.map(|at| at.plus(LATE_CREATE));
 
-    if service.is_publishing() || !history.running.is_empty() || late_create.is_some_and(|until| cx.wait_until(until)) {
+    // Also a step that another member of its group began.
+    let is_busy = service.is_publishing() || !history.running.is_empty() || !frontend.taken_over.is_empty();
+    if is_busy || late_create.is_some_and(|until| cx.wait_until(until)) {
         return Decision::working();
     }
     // Only a list that succeeded tells an address that is gone from one we may no longer see.

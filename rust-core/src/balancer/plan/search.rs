@@ -192,9 +192,7 @@ impl<'a, 'p> Search<'a, 'p> {
         self.required.why_not_take(node).or_else(|| match self.leaving {
             Some(problem) if problem.is_from_health_check() && !answers_now() => Some(NodeProblem::NotProbed),
             Some(NodeProblem::NotPreferred) if self.preferred != Some(node.id) => Some(NodeProblem::NotPreferred),
-            Some(NodeProblem::MakingWay) if self.locals_on(node).any(|local| !local.is_served()) => {
-                Some(NodeProblem::MakingWay)
-            }
+            Some(NodeProblem::MakingWay) if self.required.is_awaited(node) => Some(NodeProblem::MakingWay),
             Some(problem @ (NodeProblem::MakingWay | NodeProblem::OtherPool)) => {
                 self.required.why_not_keep(node).filter(|&there| there == problem)
             }

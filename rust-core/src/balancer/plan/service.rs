@@ -124,7 +124,8 @@ fn form_groups(services: &mut [ServiceState]) {
             let service = &services[rank];
             let asks_for_any = service.listed.is_empty() && service.request.choice == Ok(Choice::Automatic);
             let is_joining = service.sent_statuses().iter().any(|sent| Claim::of(sent).group == service.group());
-            (!service.is_served_in_group(), !is_joining, service.listed.is_empty(), asks_for_any)
+            let is_served = service.is_served_in_group();
+            (!is_served, !(is_served || is_joining), service.listed.is_empty(), asks_for_any)
         });
         let mut users: HashMap<Port, &str> = HashMap::new();
         for &rank in &ranks {

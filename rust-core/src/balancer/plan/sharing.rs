@@ -71,21 +71,25 @@ fn agree<'a>(
         |service: &ServiceState| [Family::V4, Family::V6].map(|family| service.record.ip_families.contains(&family));
     // The first member says itself what is wrong with its annotations.
     let theirs = requested::choice(cx, first.service, false).unwrap_or(Choice::Automatic);
+    let may_choose =
+        member.is_served_in_group() || (first.service.listed.is_empty() && first.addresses().next().is_none());
     let is_met = |service: &ServiceState, choice: &Choice| {
         let sources = requested::sources(cx, owners, first, service, choice, &service.record.ip_families)?;
         let has = |&(family, source): &(Family, requested::Source)| {
             let own = first.held.iter().filter(|held| held.address.family() == family);
             let mut listed = own.clone().filter(|held| first.service.lists(held.address.ip));
             // One that is still to be made will come from the member's pool.
-            let is_to_come =
-                own.clone().next().is_none() && theirs == Choice::Automatic && matches!(choice, Choice::Pools(_));
+            let is_to_come = may_choose
+                && own.clone().next().is_none()
+                && theirs == Choice::Automatic
+                && matches!(choice, Choice::Pools(_));
             is_to_come
                 || own.clone().any(|held| source.admits(held.address))
                     && (source.is_specific() || listed.all(|held| source.admits(held.address)))
         };
         Ok::<_, Unresolved>(*choice == Choice::Automatic || sources.iter().all(has))
     };
-    if member.request.kind.is_some_and(|kind| kind != first.kind) {
+    if member.request.kind.is_some_and(|kind| kind != first.service.request.kind.unwrap_or(first.kind)) {
         differs("address modes")
     } else if member.request.count != first.service.request.count {
         differs("address counts")

@@ -88,3 +88,13 @@ fn making_way_counts_only_the_addresses_that_the_local_service_must_have() {
     let plan = s.endpoints("ingress", &["b", "c"]).plan();
     assert!(plan.contains("ingress: attach 203.0.113.2 to c") && !plan.contains("MakingWay"), "{plan}");
 }
+
+#[test]
+fn a_local_service_that_can_have_no_address_keeps_no_node_free() {
+    let mut s = Scenario::with_nodes(&["a", "b"]);
+    s.add_service("app", plain).plan();
+    s.add_service("hopeless", local)
+        .service("hopeless", with("floating-ip-pool=missing"))
+        .endpoints("hopeless", &["b"]);
+    assert!(s.add_service("ingress", local).endpoints("ingress", &["a"]).plan().contains("to b (MakingWay)"));
+}

@@ -261,3 +261,13 @@ fn a_routed_rule_that_defeats_anothers_source_ranges_gets_a_warning() {
     shop: publish [198.18.0.1] Served by node a
     ");
 }
+
+#[test]
+fn a_deleted_address_is_remembered_while_subnets_cannot_be_listed() {
+    let mut s = Scenario::served();
+    s.address("203.0.113.1", |_| None).restart().fail("read Addresses(ExternalSubnet)", Fault::NoReply);
+    assert_snapshot!(s.plan(), @r"
+    app: allocate 203.0.113.1 as k8s-web-app
+    app: attach 203.0.113.1 to a (Drift)
+    ");
+}

@@ -220,3 +220,22 @@ fn a_newcomer_waits_for_the_port_of_a_member_that_is_leaving_a_routed_address() 
     udp: publish [198.18.0.1] Served by node a, but
     ");
 }
+
+#[test]
+fn a_member_that_leaves_gets_the_borrowed_address_that_the_group_gives_up() {
+    let mut s = Scenario::new();
+    s.add_address("one", "203.0.113.50", "", None).add_address("two", "203.0.113.51", "", None);
+    s.add_service("tcp", member(Protocol::Tcp)).service("tcp", with("floating-ip-name=one"));
+    s.add_service("udp", member(Protocol::Udp)).plan();
+    s.service("udp", with("share-address= floating-ip-name=one")).service("tcp", with("floating-ip-name=two")).plan();
+    assert_snapshot!(s.ready("a", Readiness::False).plan(), @r"
+    tcp: publish [203.0.113.51, a] not served: Moving
+    udp: publish [203.0.113.50, a] not served: Moving
+    tcp: detach 203.0.113.51 from a
+    tcp: attach 203.0.113.51 to b (NodeNotReady)
+    udp: detach 203.0.113.50 from a
+    udp: attach 203.0.113.50 to b (NodeNotReady)
+    tcp: publish [203.0.113.51, b] Served by node b
+    udp: publish [203.0.113.50, b] Served by node b
+    ");
+}

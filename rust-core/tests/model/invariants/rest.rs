@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use oxide::types::{InstanceState, VpcFirewallRuleTarget};
 use oxide_ccm::base::mark::Mark;
-use oxide_ccm::cluster::annotations::{COUNT, MODE, NAME, POOL};
+use oxide_ccm::cluster::annotations::{COUNT, MODE, NAME, POOL, SHARE};
 use oxide_ccm::cluster::{SERVED, ServiceRecord};
 use oxide_sim::{DEFAULT_PROJECT, DEFAULT_TOKEN, Failure, Page};
 
@@ -40,7 +40,9 @@ fn is_orphan_to_release(world: &World, address: Address) -> bool {
         })
     };
     let is_orphan = |mark: Mark| world.vanished.contains(&mark.uid) && !mark.retain && !awaits_address(&mark.service);
+    let is_way_back = |other: Address| other.mark().is_some_and(|mark| mark.instead_of == Some(address.id));
     world.config.settings.release_orphans
+        && !world.addresses().any(is_way_back)
         && world.live().all(|service| !in_status(&service.record.status).contains(&address.ip))
         && our_mark(world, address.description).is_some_and(is_orphan)
         && address.instance_id.is_none_or(is_detachable)
@@ -110,10 +112,14 @@ fn problem_of_served(world: &World, service: &Service, message: &str) -> Option<
         return Some("the condition names the wrong nodes");
     }
     let members: Vec<_> = group(world, service).map(|member| &member.record).collect();
-    if is_held_back(world, service) || members.iter().any(|member| !agree(record, member)) {
+    if members.iter().any(|member| is_trapped(world, member)) || members.iter().any(|member| !agree(record, member)) {
         return None;
     }
-    if main.len() < count(record) && members.len() == 1 && free_node(world, service).is_some() {
+    if main.len() < count(record)
+        && members.len() == 1
+        && !is_held_back(world, service)
+        && free_node(world, service).is_some()
+    {
         return Some("fewer addresses serve than asked for, though a node is free");
     }
     if !is_content(&record.status) {
@@ -123,7 +129,8 @@ fn problem_of_served(world: &World, service: &Service, message: &str) -> Option<
     let is_as_asked = match (record.annotations.get(NAME), record.annotations.get(POOL)) {
         (Some(name), _) => addresses().any(|address| address.name == name),
         (_, Some(_)) => addresses().all(|address| is_internal(address.ip)),
-        _ => addresses().all(|address| world.ours.contains(&address.id)),
+        // A group keeps what a member has borrowed.
+        _ => record.annotations.contains_key(SHARE) || addresses().all(|address| world.ours.contains(&address.id)),
     };
     let shares =
         |member: &&ServiceRecord| !is_content(&member.status) || in_status(&member.status) == in_status(&record.status);

@@ -13,7 +13,7 @@ use crate::probes::is_reachable;
 use crate::world::{Feature, Node, Service, World};
 
 pub fn node_ports(service: &ServiceRecord) -> BTreeSet<(IpAddr, u16)> {
-    let ips = service.status.programmed_ips().filter(|&ip| !is_routed(ip));
+    let ips = service.status.programmed_ips();
     ips.flat_map(|ip| service.ports.iter().map(move |port| (ip, port.port))).collect()
 }
 
