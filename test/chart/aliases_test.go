@@ -55,3 +55,16 @@ deployment:
 func TestTheChartKnowsItsDefaults(t *testing.T) {
 	assert.Equal(t, readFile(t, chartDir+"/values.yaml"), readFile(t, chartDir+"/files/defaults.yaml"), "run: make generate")
 }
+
+func TestOxidesImageInTheFlatValuesIsIgnored(t *testing.T) {
+	const oxides = "image: {repository: ghcr.io/oxidecomputer/x, tag: 0.9.0, pullPolicy: Always}\n"
+	// Like --reuse-values from upstream, this leaves out our defaults.
+	const reused = oxides + "admissionPolicy: null\n"
+	const named = "deployment: {image: {name: localhost/" + chartName + "}}"
+	standard := render(t, chartName, "")
+	for _, values := range []string{oxides, oxides + named, reused + named} {
+		assert.Equal(t, standard, render(t, chartName, values), values)
+	}
+	_, err := template(t, chartName, reused+"deployment: {image: null}")
+	assert.ErrorContains(t, err, "kept Oxide's own image")
+}

@@ -7,6 +7,7 @@ name, so this one comes first.
 
 {{- /* `helm upgrade --reuse-values` replaces our defaults with those of the release's earlier chart. */}}
 {{- $fromUpstream := not (hasKey $values "admissionPolicy") }}
+{{- $namesImage := (($values.deployment).image).name }}
 {{- $complete := mergeOverwrite (deepCopy $defaults) (deepCopy $values) }}
 {{- if not $fromUpstream }}
   {{- /* A request that was removed with null stays removed. */}}
@@ -19,6 +20,10 @@ name, so this one comes first.
 {{- /* Upstream's flat values. Each counts where ours is still the default. */}}
 {{- $deployment := $values.deployment }}
 {{- $image := $values.image | default dict }}
+{{- /* Oxide's image cannot run here, and its tags are not ours. It counts only where the refusal below then applies. */}}
+{{- if and (contains "/oxidecomputer/" ($image.repository | default "")) (or $namesImage (not $fromUpstream)) }}
+  {{- $image = dict }}
+{{- end }}
 {{- range list
   (list $values.replicaCount $deployment $defaults.deployment "replicas")
   (list $values.resources $deployment $defaults.deployment "resources")
