@@ -9,11 +9,10 @@ clusterName: kubernetes
 clusterCIDR: ""
 
 # The controller's settings file, such as {firewall: {enabled: true}}.
-settings:
-  loadBalancers:
-    # Probes the holders' private IPs, so the pod must be in the nodes' VPC.
-    healthCheck:
-      enabled: true
+# loadBalancers.healthCheck.enabled probes the holders' private IPs, so the pod
+# must be in the nodes' VPC. It defaults to true, or with kubeconfig.secretName
+# to false.
+settings: {}
 
 # The Secret with the keys oxide-host, oxide-token and oxide-project. The chart
 # never creates it. Empty means the Secret named like the Deployment.

@@ -81,6 +81,17 @@ func TestHealthChecksAreOnUnlessSwitchedOff(t *testing.T) {
 	}
 }
 
+func TestHealthChecksOfAnotherClusterAreOffUnlessSwitchedOn(t *testing.T) {
+	for values, want := range map[string]bool{
+		"": false,
+		"settings: {loadBalancers: {healthCheck: {period: 1s}}}":    false,
+		"settings: {loadBalancers: {healthCheck: {enabled: true}}}": true,
+	} {
+		settings := renderedSettings(t, "kubeconfig: {secretName: workload}\n"+values)
+		assert.Equal(t, want, leaves("", settings, map[string]any{})["loadBalancers.healthCheck.enabled"], values)
+	}
+}
+
 func TestEveryValueHasItsEffect(t *testing.T) {
 	cluster := startCluster(t)
 	cluster.installMonitoringCRDs(t)

@@ -17,6 +17,10 @@ name, so this one comes first.
   {{- $_ := set $values $key $value }}
 {{- end }}
 
+{{- /* From another cluster's VPC, the nodes' private IPs reach nothing, or other machines. */}}
+{{- $probing := dict "loadBalancers" (dict "healthCheck" (dict "enabled" (not $values.kubeconfig.secretName))) }}
+{{- $_ := set $values "settings" (mergeOverwrite $probing ($values.settings | default dict)) }}
+
 {{- /* Upstream's flat values. Each counts where ours is still the default. */}}
 {{- $deployment := $values.deployment }}
 {{- $image := $values.image | default dict }}
