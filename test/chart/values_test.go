@@ -95,7 +95,8 @@ func TestHealthChecksOfAnotherClusterAreOffUnlessSwitchedOn(t *testing.T) {
 func TestEveryValueHasItsEffect(t *testing.T) {
 	cluster := startCluster(t)
 	cluster.installMonitoringCRDs(t)
-	cluster.helm(t, "install", "all", chartDir, "-n", "oxide", "--create-namespace", "-f", everyValue)
+	notes := cluster.helm(t, "install", "all", chartDir, "-n", "oxide", "--create-namespace", "-f", everyValue)
+	assert.Contains(t, notes, "WARNING: with kubeconfig.secretName the other cluster reviews the PodMonitor's")
 	values := parseYAML(t, readFile(t, everyValue))
 	field := func(t *testing.T, kind, path string) string {
 		return cluster.kubectl(t, "-n", "oxide", "get", kind, "all-ccm", "-o", "jsonpath={"+path+"}")
