@@ -243,3 +243,14 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		}
 	}
 }
+
+func TestAnObjectsOwnLabelReplacesAnAdditionalOne(t *testing.T) {
+	for kind, value := range map[string]string{"PrometheusRule": "alerts", "PodMonitor": "podMonitor"} {
+		text, err := template(t, chartName, "{additionalLabels: {team: a, tier: '1'}, metrics: {"+value+": {enabled: true, labels: {team: b}}}}",
+			"--show-only=templates/"+strings.ToLower(value)+".yaml")
+		require.NoError(t, err)
+		// The parser would let a repeated key pass.
+		assert.Equal(t, 1, strings.Count(text[strings.Index(text, "\nkind: "+kind):], " team: "), kind)
+		assert.Subset(t, parseManifest(t, text).only(t, kind).GetLabels(), map[string]string{"team": "b", "tier": "1", "app.kubernetes.io/name": chartName})
+	}
+}

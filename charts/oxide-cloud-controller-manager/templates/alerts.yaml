@@ -2,10 +2,7 @@
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
-  {{- include "oxide.metadata" . | nindent 2 }}
-    {{- with .Values.metrics.alerts.labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+  {{- mergeOverwrite (include "oxide.metadata" . | fromYaml) (dict "labels" .Values.metrics.alerts.labels) | toYaml | nindent 2 }}
 spec:
   {{- $file := .Files.Get "files/alerts.yaml" | fromYaml }}
   {{- with .Values.metrics.alerts.docsURL | trim | trimSuffix "/" }}

@@ -40,10 +40,7 @@ rules:
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
-  {{- include "oxide.metadata" . | nindent 2 }}
-    {{- with .Values.metrics.podMonitor.labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+  {{- mergeOverwrite (include "oxide.metadata" . | fromYaml) (dict "labels" .Values.metrics.podMonitor.labels) | toYaml | nindent 2 }}
 spec:
   selector:
     matchLabels:
