@@ -9,6 +9,7 @@ trap 'rm -rf "$scratch"' EXIT
 clone=$scratch/clone
 shipped=$scratch/shipped
 image=registry.example.com:5000/team/ccm
+docs=https://git.example.com/ccm/docs
 
 step() { echo "==> $*"; }
 
@@ -79,6 +80,7 @@ test_shipped() {
   step "The chart and the manifest name that image"
   expect 0 "image: \"$image:$version\"" helm template ccm "$name-$version.tgz" --namespace kube-system
   expect 0 "image: \"example.com/ccm:$version\"" helm template ccm "$name-$version.tgz" --set image.repository=example.com/ccm
+  expect 0 "runbook_url: $docs/monitoring.md#" helm template ccm "$name-$version.tgz" --set metrics.alerts.enabled=true
   sed "s|localhost/$name|$image|" "$scratch/manifest.yaml" | diff - "$name-$version.yaml"
 }
 
@@ -120,7 +122,7 @@ version=$(sed -n 's/^version = "\(.*\)"$/\1/p' Cargo.toml)
 commit=$(git rev-parse --short=12 HEAD)
 test_dependencies
 reuse_compiled_crates
-make chart release IMAGE="$image:$version"
+make chart release IMAGE="$image:$version" DOCS_URL="$docs"
 [[ -z $(git status --porcelain) ]] || fail "building changed the clone: $(git status --porcelain)"
 cp -r dist/release "$shipped"
 cp "deploy/$name.yaml" "$scratch/manifest.yaml"

@@ -43,7 +43,7 @@ jobs:
         run: |
           image=ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}
           echo "IMAGE=$image" >>"$GITHUB_ENV"
-          make release IMAGE="$image"
+          make release IMAGE="$image" DOCS_URL="$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/blob/$GITHUB_REF_NAME/docs"
       - name: Publish
         env:
           GH_TOKEN: ${{ github.token }}
