@@ -89,6 +89,9 @@ func TestSelftestSaysWhatTheRackOrTheTokenLacks(t *testing.T) {
 		"a failed move": {func(r *rack) error {
 			return r.Inject(simctl.Fault{Operation: simctl.ExternalSubnetDetach, Status: 503, Times: 2})
 		}, 1, `FAIL +IPv4 external subnet +detach .*\nOK +external subnet +clean-up`},
+		"a failed list": {func(r *rack) error {
+			return r.Inject(simctl.Fault{Operation: simctl.FloatingIPList, Status: 403, Skip: 1})
+		}, 1, `FAIL +IPv4 floating IP +list .*\nOK +floating IP +clean-up .*\nFAIL +floating IP +clean-up`},
 		"a lost create": {func(r *rack) error { return r.LoseReply(simctl.FloatingIPCreate) }, 1, `FAIL +IPv4 floating IP +create .*\nOK +floating IP +clean-up`},
 		"another refusal": {func(r *rack) error {
 			return r.Inject(simctl.Fault{Operation: simctl.FloatingIPAttach, Instance: "w2", Status: 403, Times: 1})
@@ -106,6 +109,16 @@ func TestSelftestSaysWhatTheRackOrTheTokenLacks(t *testing.T) {
 			require.Empty(t, r.addresses())
 		})
 	}
+}
+
+func TestSelftestReleasesItsAddressWhateverItsDescriptionHasBecome(t *testing.T) {
+	t.Parallel()
+	r := newRack(t)
+	process := r.startUntil(simctl.Fault{Operation: simctl.FloatingIPUpdate, Status: 400}, selftestArgs...)
+	r.ok(r.DescribeFloatingIP(r.addresses()[0], "Temporary"))
+	r.ok(r.ClearFaults())
+	require.Equal(t, 1, fixture.Must(process.Wait(t.Context()))(t))
+	require.Empty(t, r.addresses())
 }
 
 func TestSelftestRefusesBadFlags(t *testing.T) {

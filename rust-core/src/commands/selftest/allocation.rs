@@ -1,7 +1,7 @@
 //! Where the temporary addresses come from, and what it means when Oxide gives none.
 
 use super::report::{Report, Status, timed};
-use super::temporary::{self, DESCRIPTION};
+use super::temporary::{self, Created, DESCRIPTION};
 use crate::base::naming::Reference;
 use crate::base::net::{AddressKind, Family};
 use crate::inventory::{Address, AddressApi, Allocator};
@@ -37,11 +37,12 @@ pub async fn sources(
 }
 
 /// The address to try, from the first of `choices` that gives one.
-pub async fn first(report: &mut Report, api: AddressApi<'_>, choices: &[Allocator]) -> Option<(Address, Allocator)> {
+pub async fn first(report: &mut Report, created: &Created<'_>, choices: &[Allocator]) -> Option<(Address, Allocator)> {
+    let api = created.api;
     for (index, &from) in choices.iter().enumerate() {
         report.subject = format!("{} {}", from.family(), api.kind);
         let name = temporary::name();
-        let (result, took) = timed(api.create(&name, DESCRIPTION, from)).await?;
+        let (result, took) = timed(created.create(&name, from)).await?;
         let (status, detail) = match &result {
             Ok(made) => {
                 let is_as_asked =
@@ -61,17 +62,17 @@ pub async fn first(report: &mut Report, api: AddressApi<'_>, choices: &[Allocato
 }
 
 /// A second address beside the first, which release 20 cannot give of a subnet pool. Returns whether there is room.
-pub async fn second(report: &mut Report, api: AddressApi<'_>, first: &Address, from: Allocator) -> Option<bool> {
-    let (result, took) = timed(api.create(&temporary::name(), DESCRIPTION, from)).await?;
+pub async fn second(report: &mut Report, created: &Created<'_>, first: &Address, from: Allocator) -> Option<bool> {
+    let (result, took) = timed(created.create(&temporary::name(), from)).await?;
     let (status, detail) = match &result {
         Ok(made) if made.ip != first.ip => (Status::Ok, format!("{} is another address", made.ip)),
         Ok(made) => (Status::Fail, format!("{} was given out twice", made.ip)),
         Err(error) if is_exhausted(error) => (Status::Warn, format!("the pool has no second address: {error}")),
-        Err(error) => refusal(api.kind, from, error),
+        Err(error) => refusal(created.api.kind, from, error),
     };
     report.add(status, "create-second", Some(took), detail);
     let Ok(made) = result else { return Some(false) };
-    report.succeeds("delete-second", "it is deleted", api.delete(made.id), |()| true).await.map(|_| true)
+    report.succeeds("delete-second", "it is deleted", created.delete(made.id), |()| true).await.map(|_| true)
 }
 
 fn is_exhausted(error: &RackError) -> bool {

@@ -3,9 +3,10 @@
 use serde_json::json;
 
 use super::access::{self, Host};
+use super::allocation;
 use super::report::{Line, Report, Status};
+use super::temporary::{self, Created};
 use super::trial::Trial;
-use super::{allocation, temporary};
 use crate::base::error::{Error, Result};
 use crate::base::naming::{self, Reference};
 use crate::base::net::{AddressKind, Family};
@@ -62,7 +63,7 @@ impl Run<'_> {
         // First, so that it happens even if the instances of that run are gone.
         let mut listable = Vec::new();
         for (kind, pools) in AddressKind::ALL.into_iter().zip(pools) {
-            if temporary::remove_all(&mut self.report, session, kind, "earlier-run", self.yes).await {
+            if temporary::remove_earlier(&mut self.report, session, kind, self.yes).await {
                 listable.push((kind, pools));
             }
         }
@@ -124,12 +125,13 @@ impl Run<'_> {
             report.add(Status::Plan, "create", None, detail);
             return false;
         }
-        let made = allocation::first(report, api, choices).await;
+        let created = Created::new(api);
+        let made = allocation::first(report, &created, choices).await;
         let was_made = made.is_some();
         if let Some((address, from)) = made {
-            Trial { report, api, address }.run(from, hosts).await;
+            Trial { report, api, created: &created, address }.run(from, hosts).await;
         }
-        temporary::remove_all(report, self.session, kind, "clean-up", true).await;
+        created.clean_up(report, self.session).await;
         was_made
     }
 

@@ -1,5 +1,6 @@
 //! The temporary addresses: how they are told from all others, and their removal.
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 use uuid::Uuid;
 
@@ -7,9 +8,10 @@ use super::report::{Report, Status};
 use crate::base::naming;
 use crate::base::net::AddressKind;
 use crate::commands::release::{Objection, release};
-use crate::inventory::{Address, Session};
+use crate::inventory::{Address, AddressApi, Allocator, Session};
 use crate::rack::RackResult;
 
+const AGAIN: &str = "run selftest again with --yes";
 const PREFIX: &str = "selftest-";
 /// It is neither a mark nor upstream's description, so no controller adopts or releases the address.
 pub const DESCRIPTION: &str =
@@ -34,38 +36,90 @@ impl Objection for OnlyTemporary {
     }
 }
 
-/// Removes every temporary address of a kind, or with `yes` off names them. It goes on after Ctrl-C.
-/// A list finds those too whose creation had no reply. Returns whether that list could be read.
-pub async fn remove_all(
-    report: &mut Report,
-    session: &Session,
-    kind: AddressKind,
-    check: &'static str,
-    yes: bool,
-) -> bool {
-    const AGAIN: &str = "run selftest again with --yes";
+/// This run made it, whatever the rack has stored as its name and description.
+struct MadeHere;
+
+impl Objection for MadeHere {
+    fn to(&self, _: &Address) -> impl Future<Output = RackResult<Option<String>>> + Send {
+        std::future::ready(Ok(None))
+    }
+}
+
+/// Creates and deletes one trial's addresses, and knows which are left.
+pub struct Created<'a> {
+    pub api: AddressApi<'a>,
+    left: Mutex<Vec<Address>>,
+}
+
+impl<'a> Created<'a> {
+    pub fn new(api: AddressApi<'a>) -> Self {
+        Self { api, left: Mutex::default() }
+    }
+
+    pub async fn create(&self, name: &str, from: Allocator) -> RackResult<Address> {
+        self.api.create(name, DESCRIPTION, from).await.inspect(|made| self.left.lock().push(made.clone()))
+    }
+
+    pub async fn delete(&self, id: Uuid) -> RackResult<()> {
+        self.api.delete(id).await.inspect(|()| self.left.lock().retain(|address| address.id != id))
+    }
+
+    /// Releases those that are left. A list then finds any whose creation had no reply. It goes on after Ctrl-C.
+    pub async fn clean_up(self, report: &mut Report, session: &Session) {
+        const CHECK: &str = "clean-up";
+        let (kind, left) = (self.api.kind, self.left.into_inner());
+        report.subject = kind.to_string();
+        for address in &left {
+            remove(report, session, address, CHECK, &MadeHere).await;
+        }
+        for address in list(report, session, kind, CHECK).await.unwrap_or_default() {
+            if left.iter().all(|tried| tried.id != address.id) {
+                remove(report, session, &address, CHECK, &OnlyTemporary).await;
+            }
+        }
+    }
+}
+
+/// Removes what an earlier run left of a kind, or with `yes` off names it. Returns whether the list could be read.
+pub async fn remove_earlier(report: &mut Report, session: &Session, kind: AddressKind, yes: bool) -> bool {
+    const CHECK: &str = "earlier-run";
     report.subject = kind.to_string();
-    let addresses = match session.api(kind).list().await {
-        Ok(addresses) => addresses,
-        Err(error) => {
-            report.add(Status::Fail, check, None, format!("{error}; to remove any {PREFIX}* address, {AGAIN}"));
-            return false;
+    let Some(addresses) = list(report, session, kind, CHECK).await else { return false };
+    for address in &addresses {
+        match yes {
+            true => remove(report, session, address, CHECK, &OnlyTemporary).await,
+            false => {
+                report.add(Status::Plan, CHECK, None, format!("would release {address}, which an earlier run left"))
+            }
         }
-    };
-    for address in addresses.iter().filter(|address| is_temporary(address)) {
-        if !yes {
-            report.add(Status::Plan, check, None, format!("would release {address}, which an earlier run left"));
-            continue;
-        }
-        let began = Instant::now();
-        let (status, detail) = match release(session, address, &OnlyTemporary).await {
-            Ok(Ok(())) => (Status::Ok, format!("released {address}")),
-            Ok(Err(objection)) => (Status::Warn, format!("{address} is left: {objection}")),
-            Err(error) => (Status::Fail, format!("{address} is left: {error}; {AGAIN}")),
-        };
-        report.add(status, check, Some(began.elapsed()), detail);
     }
     true
+}
+
+async fn list(report: &mut Report, session: &Session, kind: AddressKind, check: &'static str) -> Option<Vec<Address>> {
+    match session.api(kind).list().await {
+        Ok(addresses) => Some(addresses.into_iter().filter(is_temporary).collect()),
+        Err(error) => {
+            report.add(Status::Fail, check, None, format!("{error}; to remove any {PREFIX}* address, {AGAIN}"));
+            None
+        }
+    }
+}
+
+async fn remove(
+    report: &mut Report,
+    session: &Session,
+    address: &Address,
+    check: &'static str,
+    objection: &impl Objection,
+) {
+    let began = Instant::now();
+    let (status, detail) = match release(session, address, objection).await {
+        Ok(Ok(())) => (Status::Ok, format!("released {address}")),
+        Ok(Err(objection)) => (Status::Warn, format!("{address} is left: {objection}")),
+        Err(error) => (Status::Fail, format!("{address} is left: {error}; {AGAIN}")),
+    };
+    report.add(status, check, Some(began.elapsed()), detail);
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::access::Host;
 use super::allocation;
 use super::report::{Report, Status};
-use super::temporary::{self, DESCRIPTION};
+use super::temporary::{self, Created, DESCRIPTION};
 use crate::base::net::AddressKind::{ExternalSubnet, FloatingIp};
 use crate::commands::release::follow;
 use crate::inventory::{Address, AddressApi, Allocator};
@@ -21,6 +21,7 @@ const NOT_FOUND: (Fault, &str) = (Fault::NotFound, "");
 pub struct Trial<'a> {
     pub report: &'a mut Report,
     pub api: AddressApi<'a>,
+    pub created: &'a Created<'a>,
     pub address: Address,
 }
 
@@ -48,14 +49,14 @@ impl Trial<'_> {
                 self.report.is_refused("detach-free", (Fault::Invalid, "is not attached"), again).await?;
             }
         }
-        self.report.succeeds("delete", "it is deleted", api.delete(id), |()| true).await?;
+        self.report.succeeds("delete", "it is deleted", self.created.delete(id), |()| true).await?;
         self.report.is_refused("view-deleted", NOT_FOUND, api.read(id)).await?;
-        self.report.is_refused("delete-again", NOT_FOUND, api.delete(id)).await?;
+        self.report.is_refused("delete-again", NOT_FOUND, self.created.delete(id)).await?;
 
         let (name, ip) = (&self.address.name, self.address.ip);
-        let (exact, assumed) = (api.create(name, DESCRIPTION, Allocator::Exact(ip)), "its name and IP are free again");
+        let (exact, assumed) = (self.created.create(name, Allocator::Exact(ip)), "its name and IP are free again");
         let (again, _) = self.report.succeeds("create-exact", assumed, exact, |made| made.ip == ip).await?;
-        self.report.succeeds("delete-exact", "it is deleted", api.delete(again.id), |()| true).await.map(drop)
+        self.report.succeeds("delete-exact", "it is deleted", self.created.delete(again.id), |()| true).await.map(drop)
     }
 
     async fn check_allocation(&mut self, from: Allocator) -> Option<()> {
@@ -64,14 +65,14 @@ impl Trial<'_> {
             |all: &Vec<Address>| all.iter().any(|listed| (listed.id, listed.ip) == (address.id, address.ip));
         report.succeeds("list", "it is in the project's list at once", api.list(), is_listed).await?;
         // A pool with no room may be the first thing that Oxide objects to.
-        if allocation::second(report, api, address, from).await? {
+        if allocation::second(report, self.created, address, from).await? {
             report
-                .is_refused("name-taken", (Fault::AlreadyExists, ""), api.create(&address.name, DESCRIPTION, from))
+                .is_refused("name-taken", (Fault::AlreadyExists, ""), self.created.create(&address.name, from))
                 .await?;
         }
         let words = if api.kind == FloatingIp { "not available" } else { "overlaps" };
         let (name, exact) = (temporary::name(), Allocator::Exact(address.ip));
-        report.is_refused("address-taken", (Fault::Invalid, words), api.create(&name, DESCRIPTION, exact)).await
+        report.is_refused("address-taken", (Fault::Invalid, words), self.created.create(&name, exact)).await
     }
 
     async fn check_attached(&mut self, holder: &Host, other: &Host) -> Option<()> {
@@ -81,7 +82,7 @@ impl Trial<'_> {
             .succeeds("attach-again", "it succeeds and changes nothing", again, |&shown| shown == Some(holder))
             .await?;
         self.report.is_refused("attach-elsewhere", INVALID, api.attach(id, other.instance.id)).await?;
-        self.report.is_refused("delete-attached", INVALID, api.delete(id)).await?;
+        self.report.is_refused("delete-attached", INVALID, self.created.delete(id)).await?;
 
         let (name, description) = (temporary::name(), format!("{DESCRIPTION:.<LONGEST_DESCRIPTION$}"));
         let assumed = format!("it takes a new name and {LONGEST_DESCRIPTION} characters of description while attached");
