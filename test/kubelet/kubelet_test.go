@@ -75,9 +75,11 @@ func (o *operator) serveBackend() {
 func (o *operator) check() {
 	result, err := o.followNotes("exec")
 	require.NoError(o.T, err, result.Stdout)
-	for _, line := range []string{`host +https://` + siloHost, `tls`, `rbac`, `data-plane`, `node +` + nodeName, `firewall +\S+/port-443`} {
+	for _, line := range []string{`host +https://` + siloHost, `tls`, `rbac`, `node +` + nodeName, `firewall +\S+/port-443`} {
 		require.Regexp(o.T, `(?im)^ok +`+line, result.Stdout)
 	}
+	// kube-proxy runs here with no ConfigMap or DaemonSet. A refused read would be named instead.
+	require.Regexp(o.T, `(?m)^SKIP +data-plane +- +found no service proxy`, result.Stdout)
 }
 
 func (o *operator) inspectImage() {

@@ -77,6 +77,8 @@ pub struct View {
     pub data_plane_hazard: Option<String>,
     /// What would show that, but may not be read. `None` until the shim has tried.
     pub data_plane_refusals: Option<Vec<data_plane::Object>>,
+    /// What could be read shows which service proxy runs.
+    pub is_proxy_known: bool,
     /// When it first was complete.
     pub synced_at: Option<Moment>,
     /// When a Node last left it.

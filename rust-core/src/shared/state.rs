@@ -84,6 +84,7 @@ impl Shared {
         let (hazard, refused) = (data_plane::hazard(readings), data_plane::refused(readings));
         let mut view = self.view.lock();
         view.data_plane_refusals = Some(refused);
+        view.is_proxy_known = data_plane::shows_proxy(readings);
         if view.data_plane_hazard != hazard {
             view.data_plane_hazard = hazard;
             self.note_change();

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -31,7 +32,7 @@ spec:
 func TestAHarmfulDataPlaneIsReportedWhereItMayBeRead(t *testing.T) {
 	t.Parallel()
 	env := fixture.WithWorkers(t, "w1")
-	require.Regexp(t, `(?m)^OK +data-plane +- +found no`, env.Run("check").Stdout)
+	require.Regexp(t, `(?m)^SKIP +data-plane +- +found no service proxy`, env.Run("check").Stdout)
 
 	env.OK(env.Cluster.EnsureNamespace(t.Context(), "cilium"))
 	fixture.Must(env.Cluster.Apply(t.Context(), cilium))(t)
@@ -70,4 +71,7 @@ func TestAHarmfulDataPlaneIsReportedWhereItMayBeRead(t *testing.T) {
 
 	env.EditService(fixture.App, testbed.Annotation("publish-node-ip", "false"))
 	require.Regexp(t, `(?m)^OK +data-plane +- +`+hazard, env.Run("check", fixture.Balancing("addressMode: routed")).Stdout)
+
+	fixture.Must(env.Cluster.Apply(t.Context(), strings.Replace(cilium, "v1.19.3", "v1.19.5", 1)))(t)
+	require.Regexp(t, `(?m)^OK +data-plane +- +the service proxy is not`, env.Run("check").Stdout)
 }

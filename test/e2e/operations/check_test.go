@@ -86,9 +86,9 @@ func TestCheckPassesOnAHealthyInstall(t *testing.T) {
 	secure := trustedTLS(env, time.Now().Add(time.Hour))
 
 	report := passingCheck(env, secure...)
-	require.Equal(t, []string{"tls", "api-version", "token", "project demo", "rbac", "data-plane", "pool (default)", "node w1", "node w2", "firewall web/app"},
+	require.Equal(t, []string{"tls", "api-version", "token", "project demo", "rbac", "pool (default)", "node w1", "node w2", "firewall web/app"},
 		report.names("ok")[1:])
-	require.Equal(t, []string{"node elsewhere"}, report.names("skip"))
+	require.Equal(t, []string{"data-plane", "node elsewhere"}, report.names("skip"))
 	require.Empty(t, report.with("warn"))
 
 	table := explain(env, "check", secure...)
@@ -218,6 +218,6 @@ func TestCheckVouchesForNothingThatItCouldNotTest(t *testing.T) {
 	t.Parallel()
 	env := withNodes(t, "w1")
 	report, _ := explainAs[checkReport](env, "check", fixture.Setenv("OXIDE_HOST", refusingHost(env)))
-	require.Equal(t, []string{"rbac", "data-plane"}, report.names("ok"))
-	require.Equal(t, []string{"tls", "api-version", "token", "project demo"}, report.names("skip"))
+	require.Equal(t, []string{"rbac"}, report.names("ok"))
+	require.Equal(t, []string{"tls", "api-version", "token", "project demo", "data-plane"}, report.names("skip"))
 }

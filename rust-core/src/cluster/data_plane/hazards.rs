@@ -20,6 +20,14 @@ pub fn hazard(readings: &[Reading]) -> Option<String> {
         .or_else(|| CILIUM_NAMESPACES.into_iter().find_map(|namespace| seen.cilium(namespace)))
 }
 
+/// Whether a harmless proxy could be told from a harmful one. A network plugin alone says nothing of kube-proxy.
+pub fn shows_proxy(readings: &[Reading]) -> bool {
+    let seen = Seen(readings);
+    let [config, pods] = [ConfigMap, DaemonSet].map(|kind| seen.content(&Object::new(kind, SYSTEM, "kube-proxy")));
+    pods.map_or(config.is_some(), |pods| !pods.is_idle())
+        || CILIUM_NAMESPACES.into_iter().any(|namespace| seen.cilium_proxy(namespace).is_some())
+}
+
 struct Seen<'a>(&'a [Reading]);
 
 #[derive(Deserialize)]

@@ -5,5 +5,5 @@ mod tests;
 mod hazards;
 mod objects;
 
-pub use hazards::hazard;
+pub use hazards::{hazard, shows_proxy};
 pub use objects::{Container, Content, Kind, Object, Outcome, Reading, objects, refused};

@@ -178,3 +178,16 @@ fn what_is_refused_is_no_hazard() {
     let readings: Vec<_> = objects().into_iter().map(|object| Reading { object, outcome: Outcome::Refused }).collect();
     assert_eq!((hazard(&readings), refused(&readings)), (None, objects()));
 }
+
+#[test]
+fn only_a_service_proxys_own_objects_show_which_one_runs() {
+    let kube_proxy = || config_map("kube-proxy", &[("config.conf", "mode: iptables")]);
+    let cilium = |replaces| config_map("cilium/cilium-config", &[("kube-proxy-replacement", replaces)]);
+    assert!(shows_proxy(&[kube_proxy()]));
+    assert!(shows_proxy(&[running("kube-proxy", &[])]));
+    assert!(shows_proxy(&[cilium("true")]));
+
+    assert!(!shows_proxy(&[reading(Kind::ConfigMap, "kube-proxy", Outcome::Absent)]));
+    assert!(!shows_proxy(&[cilium("false"), running("kube-router", &["--run-service-proxy=false"])]));
+    assert!(!shows_proxy(&[kube_proxy(), daemon_set("kube-proxy", 0, Vec::new())]));
+}

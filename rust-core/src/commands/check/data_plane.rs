@@ -7,12 +7,17 @@ use crate::cluster::annotations::{MODE, PUBLISH_NODE_IP};
 use crate::cluster::{Service, View};
 use crate::config::Settings;
 
+const NO_PROXY: &str = "found no service proxy's configuration, as in k3s and RKE2; if kube-proxy is in IPVS mode, set loadBalancers.addressMode: routed";
+
 impl Checks {
     pub(super) fn data_plane(&mut self, view: &View, settings: &Settings) {
         let (status, detail) = match (&view.data_plane_hazard, view.data_plane_refusals.as_deref()) {
             (Some(hazard), _) => judge(hazard, view, settings),
             (None, None) => (Status::Skip, "the service proxy's configuration could not be read".to_owned()),
-            (None, Some([])) => (Status::Ok, "found no service proxy that is known to cut off a holder".to_owned()),
+            (None, Some([])) if view.is_proxy_known => {
+                (Status::Ok, "the service proxy is not one that is known to cut off a holder".to_owned())
+            }
+            (None, Some([])) => (Status::Skip, NO_PROXY.to_owned()),
             (None, Some(refused)) => {
                 let refused = text::first_few(refused);
                 (
