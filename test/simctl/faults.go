@@ -50,6 +50,7 @@ const (
 	RouterList                 Operation = "vpc_router_list"
 	RouterView                 Operation = "vpc_router_view"
 	RouteList                  Operation = "vpc_router_route_list"
+	RouteView                  Operation = "vpc_router_route_view"
 	RouteCreate                Operation = "vpc_router_route_create"
 	RouteDelete                Operation = "vpc_router_route_delete"
 )

@@ -33,6 +33,10 @@ pub trait Rack: Send + Sync {
 
     async fn instances(&self) -> RackResult<Vec<sdk::Instance>>;
     async fn instance(&self, id: Uuid) -> RackResult<sdk::Instance>;
+    async fn instance_named(&self, name: &sdk::Name) -> RackResult<sdk::Instance> {
+        let named = self.instances().await?.into_iter().find(|instance| instance.name == *name);
+        named.ok_or_else(|| RackError::new(Fault::NotFound, format!("there is no instance {}", **name)))
+    }
     async fn stop_instance(&self, id: Uuid) -> RackResult<sdk::Instance>;
     async fn start_instance(&self, id: Uuid) -> RackResult<sdk::Instance>;
     async fn external_ips(&self, instance: Uuid) -> RackResult<Vec<sdk::ExternalIp>>;
@@ -75,6 +79,11 @@ pub trait Rack: Send + Sync {
     async fn replace_firewall_rules(&self, vpc: Uuid, rules: Vec<sdk::VpcFirewallRuleUpdate>) -> RackResult<()>;
     async fn routers(&self, vpc: Uuid) -> RackResult<Vec<sdk::VpcRouter>>;
     async fn routes(&self, router: Uuid) -> RackResult<Vec<sdk::RouterRoute>>;
+    /// A route that was listed, as it is now.
+    async fn route(&self, listed: &sdk::RouterRoute) -> RackResult<sdk::RouterRoute> {
+        let now = self.routes(listed.vpc_router_id).await?.into_iter().find(|route| route.id == listed.id);
+        now.ok_or_else(|| RackError::new(Fault::NotFound, format!("there is no route {}", *listed.name)))
+    }
     async fn create_route(&self, router: Uuid, body: sdk::RouterRouteCreate) -> RackResult<sdk::RouterRoute>;
     async fn delete_route(&self, id: Uuid) -> RackResult<()>;
 }

@@ -112,6 +112,11 @@ impl Rack for HttpRack {
         self.item(Request::read("instance_view", format!("instances/{id}"))).await
     }
 
+    async fn instance_named(&self, name: &sdk::Name) -> RackResult<sdk::Instance> {
+        let request = Request::read("instance_view", format!("instances/{}", **name));
+        self.item(request.query("project", &self.project).bulk()).await
+    }
+
     // No retry: the instance may have left `failed` in the meantime.
     async fn stop_instance(&self, id: Uuid) -> RackResult<sdk::Instance> {
         self.item(Request::action("instance_stop", format!("instances/{id}/stop")).without_retry()).await
@@ -261,6 +266,10 @@ impl Rack for HttpRack {
 
     async fn routes(&self, router: Uuid) -> RackResult<Vec<sdk::RouterRoute>> {
         self.list(Request::read("vpc_router_route_list", "vpc-router-routes").query("router", router).bulk()).await
+    }
+
+    async fn route(&self, listed: &sdk::RouterRoute) -> RackResult<sdk::RouterRoute> {
+        self.item(Request::read("vpc_router_route_view", format!("vpc-router-routes/{}", listed.id)).bulk()).await
     }
 
     async fn create_route(&self, router: Uuid, body: sdk::RouterRouteCreate) -> RackResult<sdk::RouterRoute> {

@@ -2,6 +2,8 @@ package commands
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -85,7 +87,9 @@ func TestCleanupRemovesOnlyWhatItsFlagsAllow(t *testing.T) {
 		name, _, _ := strings.Cut(flag, "=")
 		require.Contains(t, r.run(1, append(cleanupArgs, "--include-running", flag)...).Stderr, name+" is")
 	}
-	require.Contains(t, r.run(0, "cleanup", "--cluster-id=eas", "--yes").Stdout, "Other clusters here: east, east2.")
+	mistyped := r.run(0, "cleanup", "--cluster-id=eas", "--yes").Stdout
+	require.Contains(t, mistyped, "Other clusters here: east, east2.")
+	require.Regexp(t, `no cluster ID.*: 3 \(external subnet no-id, firewall rule no-id, floating IP no-id\)`, mistyped)
 	r.requireNoWrites()
 
 	first := r.cleanup(0)
@@ -102,6 +106,51 @@ func TestCleanupRemovesOnlyWhatItsFlagsAllow(t *testing.T) {
 	r.ok(r.ResetCounters())
 	require.Empty(t, r.cleanup(0, "--include-retained", "--include-running"))
 	r.requireNoWrites()
+}
+
+func TestCleanupRetainsWhatASuccessorMayUse(t *testing.T) {
+	t.Parallel()
+	r := newRack(t)
+	r.add(simctl.FloatingIPKind, "awaited", ours, "")
+	r.add(simctl.FloatingIPKind, "inherited", ours, "")
+	r.add(simctl.ExternalSubnetKind, "stand-in", theirs+" instead-of="+fixture.Must(r.FloatingIP("awaited"))(t).ID, "")
+	settings := filepath.Join(t.TempDir(), "settings.yaml")
+	r.ok(os.WriteFile(settings, []byte("previousClusterIDs: [east]"), 0o600))
+
+	require.Equal(t, map[string][]string{"kept": {"awaited", "inherited"}}, r.cleanup(0, "--cloud-config="+settings))
+	require.Equal(t, map[string][]string{"kept": {"awaited"}, "removed": {"inherited"}}, r.cleanup(0))
+	require.Equal(t, map[string][]string{"removed": {"awaited"}}, r.cleanup(0, "--cloud-config="+settings, "--include-retained"))
+}
+
+func TestCleanupListsRoutesOnceAndReadsEachAgain(t *testing.T) {
+	t.Parallel()
+	r := newRack(t)
+	r.ok(r.SetState("w2", simctl.Stopped))
+	r.ok(r.AddRouter("default", "pods"))
+	for i := range 40 {
+		r.ok(r.AddRoute("default", "pods", route(fmt.Sprint("r", i), ours, "gone")))
+	}
+	lists := func(flags ...string) []int {
+		r.ok(r.ResetCounters())
+		r.cleanup(0, flags...)
+		return []int{fixture.Must(r.Calls(simctl.InstanceList))(t), fixture.Must(r.Calls(simctl.RouteList))(t)}
+	}
+	require.Equal(t, lists("--yes=false"), lists())
+	require.Empty(t, fixture.Must(r.Routes("default", "pods"))(t))
+
+	r.ok(r.AddRoute("default", "pods", route("created", ours, "w3")))
+	r.ok(r.AddRoute("default", "pods", route("started", ours, "w2")))
+	// The instances have been listed by then.
+	process := r.startUntil(simctl.Fault{Operation: simctl.RouteList}, cleanupArgs...)
+	r.ok(r.SetState("w2", simctl.Running))
+	fixture.Must(r.AddInstances("w3"))(t)
+	r.ok(r.ClearFaults())
+	require.Zero(t, fixture.Must(process.Wait(t.Context()))(t))
+	require.Contains(t, process.Output(), "0 removed, 2 kept")
+
+	// Lost access looks like this.
+	r.ok(r.Fail(simctl.RouteView, 404))
+	require.Equal(t, map[string][]string{"failed": {"created", "started"}}, r.cleanup(1, "--include-running"))
 }
 
 func TestCleanupReadsAgainBeforeEachWrite(t *testing.T) {

@@ -19,7 +19,7 @@ async fn try_clean(scope: &Scope<'_>, vpc: &sdk::Vpc, place: &str) -> RackResult
     let (mut items, mut staying) = (Vec::new(), Vec::new());
     for rule in rack.firewall_rules(vpc.id).await? {
         let item = scope
-            .mark(&rule.description)
+            .select(KIND, &rule.name, &rule.description)
             .map(|mark| Item::new(KIND, &rule.name, place.to_owned(), mark, scope.objection(targets(&rule), &running)));
         if !item.as_ref().is_some_and(Item::is_due) {
             staying.push(writable(&rule)?);

@@ -1,11 +1,11 @@
 //! Reads the flags, goes through each kind of object, and sums up.
 
+use parking_lot::Mutex;
 use serde_json::json;
 
 use super::scope::{Item, Outcome, Scope};
 use super::{addresses, routes, rules};
 use crate::base::error::{Error, Result};
-use crate::base::net::AddressKind;
 use crate::base::text;
 use crate::commands::interrupt;
 use crate::commands::output::{Answer, table};
@@ -26,14 +26,20 @@ pub async fn run(shared: &Shared, options: Cleanup) -> Result<Answer> {
     let session = shared.session()?;
     session.rack.project().await?;
     let Cleanup { include_retained, include_running, yes, .. } = options;
-    let scope =
-        Scope { session: &session, cluster, include_retained, include_running, yes, others: Default::default() };
+    let scope = Scope {
+        session: &session,
+        cluster,
+        previous_clusters: &shared.config.settings.previous_cluster_ids,
+        include_retained,
+        include_running,
+        yes,
+        others: Mutex::default(),
+        without_cluster: Mutex::default(),
+    };
 
     let mut items = Vec::new();
     if with_addresses {
-        for kind in AddressKind::ALL {
-            items.extend(sorted(addresses::clean(&scope, kind).await));
-        }
+        items.extend(addresses::clean(&scope).await.into_iter().flat_map(sorted));
     }
     let vpcs = if with_rules || with_routes { session.rack.vpcs().await } else { Ok(Vec::new()) };
     items.extend(vpcs.as_ref().err().map(|error| Item::unlisted("VPC", "", error)));
@@ -70,15 +76,30 @@ fn answer(scope: &Scope, items: Vec<Item>) -> Answer {
         [Outcome::WouldRemove, Outcome::Removed, Outcome::Kept, Outcome::Failed].map(count);
     let was_cut_short = scope.yes && due > 0;
     let failed = failures > 0 || was_cut_short;
-    let others = scope.others.lock();
-    let json = json!({ "ok": !failed, "dryRun": !scope.yes, "items": items, "otherClusters": *others });
+    let (others, mut without_cluster) = (scope.others.lock(), scope.without_cluster.lock());
+    without_cluster.sort_unstable();
+    let json = json!({
+        "ok": !failed,
+        "dryRun": !scope.yes,
+        "items": items,
+        "otherClusters": *others,
+        "withoutClusterID": *without_cluster,
+    });
+    let note = match without_cluster.len() {
+        0 => String::new(),
+        count => format!(
+            "Marked with no cluster ID, as under upstream's RBAC, and so left: {count} ({}).\n\
+             -o json names them all, and `addresses --no-cluster` shows the addresses' Services.\n",
+            text::printable(&text::first_few(without_cluster.iter()))
+        ),
+    };
     if items.is_empty() {
         let hint = match others.is_empty() {
             true => String::new(),
             false => format!(" Other clusters here: {}.", text::first_few(others.iter())),
         };
         let summary = format!("Found nothing with the mark of cluster {}.{hint}", scope.cluster);
-        return Answer { text: text::printable(&summary) + "\n", json, failed };
+        return Answer { text: text::printable(&summary) + "\n" + &note, json, failed };
     }
     let summary = match scope.yes {
         false if due == 0 => "Nothing was changed, and --yes alone would remove nothing.".to_owned(),
@@ -92,5 +113,5 @@ fn answer(scope: &Scope, items: Vec<Item>) -> Answer {
     let cells =
         |item: Item| [<&str>::from(item.outcome).to_owned(), item.kind, item.name, item.place, item.owner, item.detail];
     let text = table(["OUTCOME", "KIND", "NAME", "PLACE", "OWNER", "DETAIL"], items.into_iter().map(cells));
-    Answer { text: format!("{text}\n{summary}\n"), json, failed }
+    Answer { text: format!("{text}\n{summary}\n{note}"), json, failed }
 }

@@ -1,6 +1,7 @@
 //! What the flags let `cleanup` remove, and what it says of each object.
 
 use std::collections::{BTreeSet, HashSet};
+use std::fmt::Display;
 
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -17,11 +18,15 @@ pub const CHANGED: &str = "its description no longer has this cluster's mark";
 pub struct Scope<'a> {
     pub session: &'a Session,
     pub cluster: &'a str,
+    /// The settings' `previousClusterIDs`.
+    pub previous_clusters: &'a [String],
     pub include_retained: bool,
     pub include_running: bool,
     pub yes: bool,
     /// The other cluster IDs that were seen, for someone who has mistyped theirs.
     pub others: Mutex<BTreeSet<String>>,
+    /// The kind and name of each object whose mark names no cluster, and so may be this one's.
+    pub without_cluster: Mutex<Vec<String>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, IntoStaticStr)]
@@ -81,6 +86,14 @@ pub fn is_running(state: InstanceState) -> bool {
 }
 
 impl Scope<'_> {
+    /// As [`Self::mark`], for an object as it is first listed.
+    pub fn select(&self, kind: impl Display, name: &str, description: &str) -> Option<Mark> {
+        if Mark::parse(description)?.cluster.is_empty() {
+            self.without_cluster.lock().push(format!("{kind} {name}"));
+        }
+        self.mark(description)
+    }
+
     /// The mark in a description, if it is this cluster's.
     pub fn mark(&self, description: &str) -> Option<Mark> {
         let mark = Mark::parse(description).filter(|mark| !mark.cluster.is_empty())?;

@@ -111,6 +111,7 @@ fn routers(routes: &mut Routes) {
     let all = "/v1/vpc-router-routes?router";
     routes.paginated(VpcRouterRouteList, all, |api, router, page| api.vpc_router_route_list(router, page));
     routes.with_body(VpcRouterRouteCreate, all, |api, router, body| api.vpc_router_route_create(router, body));
-    routes
-        .plain(VpcRouterRouteDelete, "/v1/vpc-router-routes/{object}", |api, route| api.vpc_router_route_delete(route));
+    let one = "/v1/vpc-router-routes/{object}";
+    routes.plain(VpcRouterRouteView, one, |api, route| api.vpc_router_route_view(route));
+    routes.plain(VpcRouterRouteDelete, one, |api, route| api.vpc_router_route_delete(route));
 }

@@ -52,6 +52,7 @@ pub enum Operation {
     VpcRouterList,
     VpcRouterView,
     VpcRouterRouteList,
+    VpcRouterRouteView,
     VpcRouterRouteCreate,
     VpcRouterRouteDelete,
 }

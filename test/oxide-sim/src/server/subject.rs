@@ -98,7 +98,7 @@ impl Subject {
                 subject.instance = by_name(&mentions.instance);
                 by_name(&mentions.new_name).name
             }
-            VpcRouterRouteDelete => api.identify_route(selector).name,
+            VpcRouterRouteView | VpcRouterRouteDelete => api.identify_route(selector).name,
             VpcFirewallRulesUpdate => api.identify_vpc(selector).name,
             _ => {
                 if let Some(kind) = operation.address_kind() {

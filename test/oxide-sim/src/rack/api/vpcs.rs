@@ -70,6 +70,10 @@ impl Api<'_> {
         Ok(self.rack.routers[self.open(Kind::Router, router, Role::Viewer)?].value.clone())
     }
 
+    pub fn vpc_router_route_view(&self, route: impl Into<Selector>) -> ApiResult<RouterRoute> {
+        Ok(self.rack.routes[self.open(Kind::Route, route, Role::Viewer)?].value.clone())
+    }
+
     pub fn vpc_router_route_list(&self, router: impl Into<Selector>, page: &Page) -> ApiResult<Vec<RouterRoute>> {
         let router = self.open(Kind::Router, router, Role::Viewer)?;
         page.select(self.rack.routes.children(router).map(|row| &row.value))
