@@ -43,7 +43,7 @@ pub fn holders(
     frontends: &[Frontend],
     planned: &[PlannedStep],
 ) -> Holders {
-    let mut holders = Vec::new();
+    let (mut holders, has_none) = (Vec::new(), frontends.iter().all(|frontend| frontend.held.is_empty()));
     for frontend in frontends {
         // Its holder is not known until the address that it has just taken back bears its mark.
         let is_inheriting = |address: &&Address| {
@@ -51,7 +51,7 @@ pub fn holders(
         };
         if frontend.is_unread(cx)
             || frontend.paused_by().is_some()
-            || (frontend.held.is_empty() && frontend.earlier.iter().any(is_inheriting))
+            || (has_none && frontend.earlier.iter().any(is_inheriting))
         {
             return None;
         }
@@ -59,7 +59,10 @@ pub fn holders(
         // A member that leaves is served on its group's addresses until it has its own.
         let published = frontend.published.iter().filter(|_| !frontend.service.claim.group.is_empty());
         let published = published.filter_map(|published| owners.with_ip(published.ip));
-        holders.extend(published.filter_map(|address| Some((address.instance?, address.kind))));
+        let is_taken_back =
+            |address: &&Address| owners.user(address).is_some_and(|user| user.key == frontend.service.key);
+        let others = published.chain(frontend.earlier.iter().copied().filter(is_taken_back));
+        holders.extend(others.filter_map(|address| Some((address.instance?, address.kind))));
     }
     for step in frontends.iter().flat_map(Frontend::steps).chain(planned.iter().map(|planned| &planned.step)) {
         if let Step::Move { address, is_trial: false, .. } = step {

@@ -33,13 +33,14 @@ fn our_mark(world: &World, description: &str) -> Option<Mark> {
 
 fn is_orphan_to_release(world: &World, address: Address) -> bool {
     let is_detachable = |id| world.node_on(id).is_some() && world.rack.failure(id) != Some(Failure::VmLost);
-    // A Service of the same name that has no address yet may still ask for this one.
-    let awaits_address = |key: &str| {
-        world.live().any(|service| {
-            key == format!("web/{}", service.record.name) && addresses_of(world, &service.record).next().is_none()
+    // A Service of the same name or group that lacks an address may still ask for this one.
+    let awaits_address = |mark: &Mark| {
+        world.live().any(|Service { record, .. }| {
+            (mark.service == format!("web/{}", record.name) || record.annotations.get(SHARE) == Some(&mark.group))
+                && addresses_of(world, record).filter(|own| own.ip.is_ipv4()).count() < count(record)
         })
     };
-    let is_orphan = |mark: Mark| world.vanished.contains(&mark.uid) && !mark.retain && !awaits_address(&mark.service);
+    let is_orphan = |mark: Mark| world.vanished.contains(&mark.uid) && !mark.retain && !awaits_address(&mark);
     let is_way_back = |other: Address| other.mark().is_some_and(|mark| mark.instead_of == Some(address.id));
     world.config.settings.release_orphans
         && !world.addresses().any(is_way_back)
@@ -205,8 +206,8 @@ fn leftover(world: &World) -> Option<Problem> {
             None => !mark.retain,
             Some(owner) => {
                 let listed = in_status(&owner.status);
-                let is_spare =
-                    !listed.contains(&address.ip) && listed.iter().any(|ip| ip.is_ipv4() == address.ip.is_ipv4());
+                let is_spare = !listed.contains(&address.ip)
+                    && listed.iter().filter(|ip| ip.is_ipv4() == address.ip.is_ipv4()).count() >= count(owner);
                 is_content(&owner.status) && is_spare && !is_trapped(world, owner)
             }
         }
