@@ -65,7 +65,7 @@ mod tests {
     use serde_json::{from_value, json};
 
     use super::*;
-    use crate::cluster::CLAIM;
+    use crate::cluster::conditions::CLAIM;
 
     /// The holders' names in a cluster of w1 and w2, whose IPs are 10.0.0.1 and 10.0.0.2.
     fn holders(floating: &[&str], programmed: &[&str], published: &str, served: &str) -> Vec<String> {

@@ -1,4 +1,5 @@
-use super::*;
+use super::hazards::{hazard, shows_proxy};
+use super::objects::*;
 
 const KUBE_PROXY: &str = r#"apiVersion: kubeproxy.config.k8s.io/v1alpha1
 bindAddress: 0.0.0.0
