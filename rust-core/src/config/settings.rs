@@ -214,7 +214,7 @@ pub const SETTINGS: &[Setting] = &[
     Setting {
         key: "loadBalancers.healthCheck.enabled",
         default: "false",
-        help: "Probe the holders, and move addresses off one that stops answering. The chart turns it on.",
+        help: "Probe the holders, and move addresses off one that stops answering. The chart turns it on, unless it serves another cluster.",
         apply: One(|s, value| text::parse_bool(value).map(|on| s.health_check.enabled = on)),
     },
     Setting {

@@ -18,7 +18,7 @@ use super::service::ServiceState;
 use crate::balancer::model::step::Subject;
 use crate::base::naming::Reference;
 use crate::base::net::{AddressKind, Family};
-use crate::inventory::Allocator;
+use crate::inventory::{Address, Allocator};
 
 #[derive(Clone, Copy)]
 pub struct Kept<'a> {
@@ -90,8 +90,14 @@ impl<'a> AddressSet<'a> {
                 None => acquire::existing(&earlier, frontend, spec, access.as_ref()),
             };
             // What replaces an address adds nothing to the quota, unless that one stays the namespace's.
-            let is_given_up = |held: &Held| !(held.is_borrowed() && owners.clusters.is_retained_here(cx, held.address));
-            let is_extra = !frontend.held.iter().any(|held| held.address.family() == spec.family && is_given_up(held));
+            let stays = |address: &Address| {
+                owners.clusters.is_retained_here(cx, address)
+                    || owners.former_member_asking_for(address, service).is_some()
+            };
+            let is_given_up = |held: &Held| !(held.is_borrowed() && stays(held.address));
+            let is_counted = matches!(found, Ok(Some(held)) if held.is_among(&frontend.held));
+            let is_extra = !is_counted
+                && !frontend.held.iter().any(|held| held.address.family() == spec.family && is_given_up(held));
             let take_one =
                 |access: &mut Option<Access>| access.as_mut().filter(|_| is_extra).map_or(Ok(()), Access::take_one);
             let found = match found {

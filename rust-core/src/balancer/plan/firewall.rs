@@ -8,6 +8,7 @@ use super::clusters::OtherClusters;
 use super::context::Context;
 use super::findings::{Decision, Problem};
 use super::frontend::Frontend;
+use super::inheritance::Inheritance;
 use super::nodes::{NodeState, NodeTable};
 use super::ownership::AddressOwners;
 use super::port_table::Listener;
@@ -36,11 +37,11 @@ pub fn no_rules(cx: &Context, nodes: &NodeTable, clusters: &OtherClusters) -> De
 
 /// The instances that a Service's addresses are on. During a move there are two: the new one before the attach, the old one until after it.
 /// `None` if the rules should stay as they are.
-pub fn holders(
-    cx: &Context,
-    nodes: &NodeTable,
-    owners: &AddressOwners,
-    frontends: &[Frontend],
+pub fn holders<'a>(
+    cx: &Context<'a>,
+    nodes: &NodeTable<'a>,
+    owners: &AddressOwners<'a>,
+    frontends: &[Frontend<'a>],
     planned: &[PlannedStep],
 ) -> Holders {
     let (mut holders, has_none) = (Vec::new(), frontends.iter().all(|frontend| frontend.held.is_empty()));
@@ -61,7 +62,9 @@ pub fn holders(
         let published = published.filter_map(|published| owners.with_ip(published.ip));
         let is_taken_back =
             |address: &&Address| owners.user(address).is_some_and(|user| user.key == frontend.service.key);
-        let others = published.chain(frontend.earlier.iter().copied().filter(is_taken_back));
+        let inheritance = Inheritance::of(cx, nodes, owners, frontend);
+        let to_take_back = inheritance.available().filter(|_| frontend.held.is_empty()).map(|held| held.address);
+        let others = published.chain(frontend.earlier.iter().copied().filter(is_taken_back)).chain(to_take_back);
         holders.extend(others.filter_map(|address| Some((address.instance?, address.kind))));
     }
     for step in frontends.iter().flat_map(Frontend::steps).chain(planned.iter().map(|planned| &planned.step)) {

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use super::addresses::AddressSet;
 use super::eligibility::Requirements;
 use super::held::{Held, Ownership};
-use super::matching::asks_for;
+
 use super::nodes::NodeState;
 use super::ownership::AddressOwners;
 use super::port_table::Listener;
@@ -15,6 +15,7 @@ use super::service::ServiceState;
 use super::targets::Targets;
 use crate::balancer::model::node_problem::NodeProblem;
 use crate::base::net::{AddressKind, Family};
+use crate::cluster::annotations::Choice;
 use crate::cluster::{Claim, Published};
 
 #[derive(Clone, Copy)]
@@ -104,7 +105,9 @@ pub fn locate<'a>(
         };
         let restoring = Location { ip, kind, is_anothers: false, node: None, problem: None, is_finished: false };
         // Only the status remembers a deleted address until the request is clear.
-        let may_be_restored = frontend.is_wanted && !addresses.is_clear && owners.with_ip(ip).is_none();
+        let is_borrowing = matches!(service.request.choice, Ok(Choice::Names(_)));
+        let may_be_restored =
+            frontend.is_wanted && !addresses.is_clear && !is_borrowing && owners.with_ip(ip).is_none();
         locations.extend(
             shared.filter(has_its_ports).or((addresses.is_restoring(ip) || may_be_restored).then_some(restoring)),
         );
@@ -117,10 +120,10 @@ pub fn locate<'a>(
 pub fn claim(requirements: &Requirements, owners: &AddressOwners, addresses: &AddressSet, targets: &Targets) -> Claim {
     let (frontend, service) = (requirements.frontend, requirements.frontend.service);
     let owned = addresses.all().filter(|held| matches!(held.ownership, Ownership::Owned | Ownership::Erased));
-    // One that was given back stays on record until it is detached, or a former member that still lists it asks for it.
+    // One that was given back stays on record until it is detached, or on that of a former member that asks for it.
     let is_in_use = |held: &Held| {
-        let lister = owners.other_lister(held.address, &service.record.uid);
-        let is_handed_over = lister.is_some_and(|other| asks_for(other, held.address) && !other.shares_with(service));
+        let successor = owners.former_member_asking_for(held.address, service);
+        let is_handed_over = successor.is_some_and(|other| other.claim.borrowed.contains(&held.address.id));
         (held.address.instance.is_some() && !is_handed_over)
             || service.lists(held.address.ip)
             || !held.is_among(&addresses.surplus)
@@ -139,6 +142,13 @@ pub fn claim(requirements: &Requirements, owners: &AddressOwners, addresses: &Ad
         ..Claim::default()
     };
     borrowed.iter().for_each(|held| held.record_in(&mut claim, service));
+    for address in frontend.published.iter().filter_map(|published| owners.with_ip(published.ip)) {
+        let lender = owners.user(address).filter(|user| user.claim.borrowed.contains(&address.id));
+        let successor = lender.and_then(|lender| owners.former_member_asking_for(address, lender));
+        if successor.is_some_and(|successor| successor.record.uid == service.record.uid) {
+            Held { address, ownership: Ownership::Borrowed }.record_in(&mut claim, service);
+        }
+    }
     let (earlier, ours) = (&service.claim, &requirements.cx.view.cluster_id);
     if claim.owned.is_empty() {
         // Until a stand-in's mark says so, nothing else shows that the Service had the original's address.

@@ -1,15 +1,21 @@
 //! Keeps the few nodes of a `Local` Service free of Services that can go anywhere.
 
+use std::time::Duration;
+
 use super::addresses::AddressSet;
 use super::context::Context;
 use super::eligibility::Requirements;
 use super::findings::Findings;
 use super::frontend::Frontend;
+use super::held::Held;
 use super::nodes::{NodeState, NodeTable};
 use super::ownership::AddressOwners;
 use super::port_table::Listener;
 use super::service::{Membership, Phase};
 use crate::balancer::model::node_problem::NodeProblem;
+use crate::balancer::model::step::Operation;
+
+const REFUSAL_LASTS: Duration = Duration::from_secs(600);
 
 /// `by_rank` has each Service's frontends.
 pub fn record_needs<'a>(
@@ -42,6 +48,7 @@ pub fn record_needs<'a>(
         let rivals = |node: NodeState| nodes.ports.rivals(service, Listener::Node(node.id));
         let can_be_freed = |node: &&NodeState| {
             required.why_not_take(**node) == Some(NodeProblem::PortInUse)
+                && !has_refused(cx, frontend, **node)
                 && required.why_no_room(**node).is_none()
                 && rivals(**node).iter().all(|rank| can_leave(cx, nodes, by_rank, *rank, **node))
         };
@@ -50,6 +57,12 @@ pub fn record_needs<'a>(
             nodes.making_way.extend(leaving);
         }
     }
+}
+
+/// Freeing such a node again at each retry would keep a healthy Service moving.
+fn has_refused(cx: &Context, frontend: &Frontend, node: NodeState) -> bool {
+    let refusal = |held: &Held| frontend.failure(Operation::Attach { address: held.address.id, instance: node.id });
+    frontend.held.iter().filter_map(refusal).any(|failure| cx.wait_until(failure.at.plus(REFUSAL_LASTS)))
 }
 
 /// Those of a frontend that is down, and that a node would help.

@@ -9,7 +9,7 @@ use super::clusters::OtherClusters;
 use super::context::Context;
 use super::frontend::Frontend;
 use super::held::{Held, Ownership};
-use super::matching::{names, plain_name};
+use super::matching::{asks_for, names, plain_name};
 use super::nodes::NodeTable;
 use super::service::{Membership, Phase};
 use crate::balancer::model::step::{PlannedStep, Step, Subject};
@@ -268,6 +268,17 @@ impl<'a> AddressOwners<'a> {
     /// A Service other than the one with `uid` whose status has this address.
     pub fn other_lister(&self, address: &Address, uid: &str) -> Option<&'a Service> {
         self.listers.get(&address.ip)?.iter().copied().find(|service| service.record.uid != uid)
+    }
+
+    /// One that has left the Service's group, and still lists the address.
+    pub fn former_member_asking_for(&self, address: &Address, service: &Service) -> Option<&'a Service> {
+        self.listers.get(&address.ip)?.iter().copied().find(|other| {
+            let was_member = !other.claim.group.is_empty() && other.record.namespace == service.record.namespace;
+            was_member
+                && other.record.uid != service.record.uid
+                && !other.shares_with(service)
+                && asks_for(other, address)
+        })
     }
 
     pub fn with_ip(&self, ip: IpAddr) -> Option<&'a Address> {

@@ -123,9 +123,7 @@ fn form_groups(services: &mut [ServiceState]) {
         ranks.sort_by_key(|&rank| {
             let service = &services[rank];
             let asks_for_any = service.listed.is_empty() && service.request.choice == Ok(Choice::Automatic);
-            let is_joining = service.sent_statuses().iter().any(|sent| Claim::of(sent).group == service.group());
-            let is_served = service.is_served_in_group();
-            (!is_served, !(is_served || is_joining), service.listed.is_empty(), asks_for_any)
+            (!service.is_served_in_group(), !service.may_be_served_in_group(), service.listed.is_empty(), asks_for_any)
         });
         let mut users: HashMap<Port, &str> = HashMap::new();
         for &rank in &ranks {
@@ -169,6 +167,11 @@ impl<'a> ServiceState<'a> {
     /// Whether its status already has its group's addresses.
     pub fn is_served_in_group(&self) -> bool {
         !self.group().is_empty() && self.claim.group == self.group() && !self.listed.is_empty()
+    }
+
+    /// The same, or a status that the view does not show yet.
+    pub fn may_be_served_in_group(&self) -> bool {
+        self.is_served_in_group() || self.sent_statuses().iter().any(|sent| Claim::of(sent).group == self.group())
     }
 
     /// Whether its addresses, if it gets any, are another member's.

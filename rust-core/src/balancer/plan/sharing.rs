@@ -72,7 +72,7 @@ fn agree<'a>(
     // The first member says itself what is wrong with its annotations.
     let theirs = requested::choice(cx, first.service, false).unwrap_or(Choice::Automatic);
     let may_choose =
-        member.is_served_in_group() || (first.service.listed.is_empty() && first.addresses().next().is_none());
+        member.may_be_served_in_group() || (first.service.listed.is_empty() && first.addresses().next().is_none());
     let is_met = |service: &ServiceState, choice: &Choice| {
         let sources = requested::sources(cx, owners, first, service, choice, &service.record.ip_families)?;
         let has = |&(family, source): &(Family, requested::Source)| {

@@ -5,6 +5,7 @@ use insta::assert_snapshot;
 use super::builder::*;
 use crate::base::net::Family;
 use crate::cluster::Readiness;
+use crate::rack::Fault;
 
 #[test]
 fn a_service_that_can_go_anywhere_avoids_the_nodes_of_a_local_one() {
@@ -97,4 +98,13 @@ fn a_local_service_that_can_have_no_address_keeps_no_node_free() {
         .service("hopeless", with("floating-ip-pool=missing"))
         .endpoints("hopeless", &["b"]);
     assert!(s.add_service("ingress", local).endpoints("ingress", &["a"]).plan().contains("to b (MakingWay)"));
+}
+
+#[test]
+fn nothing_keeps_making_way_for_a_service_whose_attaches_fail() {
+    let mut s = Scenario::with_nodes(&["a", "b"]);
+    s.add_service("app", plain).plan();
+    s.fail("attach 203.0.113.2", Fault::Invalid).add_service("ingress", local).endpoints("ingress", &["a", "b"]);
+    let plans: String = (0..30).map(|_| s.wait(2).plan()).collect();
+    assert_eq!(plans.matches("MakingWay").count(), 1, "{plans}");
 }

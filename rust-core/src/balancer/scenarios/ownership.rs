@@ -171,3 +171,11 @@ fn two_services_that_borrow_addresses_on_one_node_do_not_share_its_port() {
     shop: publish [203.0.113.9, b] Served by node b
     ");
 }
+
+#[test]
+fn a_borrowed_address_that_its_owner_deletes_is_not_made_again() {
+    let mut s = Scenario::new();
+    s.add_address("one", "203.0.113.50", "", None).add_service("app", with("floating-ip-name=one")).plan();
+    s.address("203.0.113.50", |_| None).plan();
+    assert_snapshot!(s.service("app", with("floating-ip-name=")).plan(), @"");
+}

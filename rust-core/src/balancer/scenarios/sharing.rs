@@ -239,3 +239,15 @@ fn a_member_that_leaves_gets_the_borrowed_address_that_the_group_gives_up() {
     udp: publish [203.0.113.50, b] Served by node b
     ");
 }
+
+#[test]
+fn a_borrowed_address_does_not_pass_to_a_former_member_beyond_the_quota() {
+    let mut s = Scenario::new();
+    s.settings("loadBalancers: {access: [{namespaces: [web], addresses: [one, two], maxAddresses: 1}]}");
+    s.add_address("one", "203.0.113.50", "", None).add_address("two", "203.0.113.51", "", None);
+    s.add_service("tcp", member(Protocol::Tcp)).service("tcp", with("floating-ip-name=one"));
+    s.add_service("udp", member(Protocol::Udp)).plan();
+    s.service("udp", with("share-address= floating-ip-name=one")).service("tcp", with("floating-ip-name=two"));
+    assert!(!s.plan().contains("203.0.113.51"));
+    assert_snapshot!(s.delete_service("udp").plan(), @"");
+}
