@@ -94,7 +94,8 @@ func Start(ctx context.Context, options Options) (*Sim, error) {
 		return nil, fmt.Errorf("starting the simulator: %w", err)
 	}
 
-	transport := &http.Transport{DialContext: options.Dial}
+	// The simulator closes a connection after 30 idle seconds, and a command sent just then would fail.
+	transport := &http.Transport{DialContext: options.Dial, IdleConnTimeout: 10 * time.Second}
 	sim := &Sim{client: &http.Client{Transport: transport, Timeout: controlTimeout}}
 	sim.stop = sync.OnceValue(func() error {
 		transport.CloseIdleConnections()

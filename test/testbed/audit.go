@@ -51,22 +51,13 @@ func (c *Cluster) Requests() ([]Request, error) {
 	if c.auditLog == "" {
 		return nil, errors.New("requests are recorded only with ClusterOptions.Audit")
 	}
-	file, err := os.Open(c.auditLog)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	if _, err := file.Seek(c.auditOffset.Load(), io.SeekStart); err != nil {
-		return nil, err
-	}
-	log, err := io.ReadAll(file)
+	log, _, err := c.auditedSinceReset()
 	if err != nil {
 		return nil, err
 	}
 
 	var requests []Request
-	// The last line may be half written.
-	for line := range bytes.Lines(log[:bytes.LastIndexByte(log, '\n')+1]) {
+	for line := range bytes.Lines(log) {
 		var event struct {
 			Verb           string
 			User           struct{ Username string }
@@ -105,10 +96,25 @@ func (c *Cluster) ResetRequests() error {
 	if c.auditLog == "" {
 		return nil
 	}
-	info, err := os.Stat(c.auditLog)
-	if err != nil {
-		return err
+	_, end, err := c.auditedSinceReset()
+	if err == nil {
+		c.auditOffset.Store(end)
 	}
-	c.auditOffset.Store(info.Size())
-	return nil
+	return err
+}
+
+// auditedSinceReset leaves out a last line that is half written. end is where in the file the whole ones end.
+func (c *Cluster) auditedSinceReset() (lines []byte, end int64, err error) {
+	file, err := os.Open(c.auditLog)
+	if err != nil {
+		return nil, 0, err
+	}
+	defer file.Close()
+	start, err := file.Seek(c.auditOffset.Load(), io.SeekStart)
+	if err != nil {
+		return nil, 0, err
+	}
+	log, err := io.ReadAll(file)
+	lines = log[:bytes.LastIndexByte(log, '\n')+1]
+	return lines, start + int64(len(lines)), err
 }

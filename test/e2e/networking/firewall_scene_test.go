@@ -119,7 +119,7 @@ func ruleUpdateCalls(env *fixture.Env) int {
 func awaitRuleWrites(env *fixture.Env, count int) {
 	env.T.Helper()
 	fixture.Await(env, fmt.Sprintf("%d writes of the rules", count),
-		func() (int, error) { return ruleUpdateCalls(env), nil }, func(calls int) bool { return calls >= count })
+		func() (int, error) { return len(ruleWrites(env)), nil }, func(stored int) bool { return stored >= count })
 }
 
 // requireRulesAtRest lets the controller read the rules a few more times, and requires that it writes none.
