@@ -67,9 +67,9 @@ pub async fn create(shared: &Shared, routes: &Routes, node: &str, destination: &
     };
     let routers = nic.and_then(|nic| snapshot.routers.get(&nic.vpc)).filter(|routers| !routers.is_empty());
     for &router in routers.ok_or_else(|| Error::blocked("the Node's subnet is newer than the last list of routers"))? {
-        match snapshot.ours.iter().find(|(_, route)| route.vpc_router_id == router && *route.name == name) {
-            Some((_, route)) if is_route(route, pod_cidr, &instance) => continue,
-            Some((_, edited)) => drop(found(session.rack.delete_route(edited.id).await)?),
+        match snapshot.copies(&name).find(|route| route.vpc_router_id == router) {
+            Some(route) if is_route(route, pod_cidr, &instance) => continue,
+            Some(edited) => drop(found(session.rack.delete_route(edited.id).await)?),
             None => {}
         }
         session.rack.create_route(router, body.clone()).await.map_err(|error| match error.fault {
@@ -85,7 +85,7 @@ pub async fn create(shared: &Shared, routes: &Routes, node: &str, destination: &
 /// Deletes by ID, and only what the last list showed with our mark.
 pub async fn delete(shared: &Shared, routes: &Routes, name: &str) -> Result<()> {
     let (session, snapshot) = (shared.session()?, latest(routes)?);
-    for (_, route) in snapshot.ours.iter().filter(|(_, route)| *route.name == name) {
+    for route in snapshot.copies(name) {
         found(session.rack.delete_route(route.id).await)?;
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! The routes that exist, and what stands in the way of those that should.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use futures::future::try_join_all;
 use ipnet::IpNet;
@@ -30,9 +30,10 @@ pub struct RouteSnapshot {
     subnets: Subnets,
     /// By VPC, the custom routers that must carry every route.
     pub(super) routers: BTreeMap<Uuid, BTreeSet<Uuid>>,
-    /// Those with our mark, each with the Node that it names.
-    pub(super) ours: Vec<(String, sdk::RouterRoute)>,
-    foreign: Vec<sdk::RouterRoute>,
+    /// By name: each router's copy of a route with our mark, with the Node that it names.
+    ours: BTreeMap<String, Vec<(String, sdk::RouterRoute)>>,
+    /// By destination.
+    foreign: HashMap<IpNet, Vec<sdk::RouterRoute>>,
     pub(super) cluster: String,
 }
 
@@ -74,11 +75,12 @@ impl RouteSnapshot {
         let attached = subnets.iter().filter_map(|subnet| subnet.custom_router_id);
         let searched: BTreeSet<_> = routers.values().flatten().copied().chain(attached).collect();
         let routes = try_join_all(searched.into_iter().map(|router| session.rack.routes(router))).await?;
-        let (mut ours, mut foreign) = (Vec::new(), Vec::new());
+        let (mut ours, mut foreign) = (BTreeMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
         for route in routes.into_iter().flatten() {
-            match Mark::parse(&route.description).filter(|mark| mark.is_from(&cluster)) {
-                Some(mark) => ours.push((mark.node, route)),
-                None => foreign.push(route),
+            if let Some(mark) = Mark::parse(&route.description).filter(|mark| mark.is_from(&cluster)) {
+                ours.entry(route.name.to_string()).or_default().push((mark.node, route));
+            } else if let Some(destination) = destination_of(&route) {
+                foreign.entry(destination).or_default().push(route);
             }
         }
         Ok(Self { subnets, routers, ours, foreign, cluster })
@@ -87,10 +89,8 @@ impl RouteSnapshot {
     /// Our routes. One that a router lacks, or that cannot work, is left out, so that the framework asks for it again.
     pub fn routes(&self, shared: &Shared, session: &Session) -> Vec<Route> {
         let (view, inventory) = (shared.view.lock(), session.inventory.lock());
-        let mut copies: BTreeMap<&str, Vec<&(String, sdk::RouterRoute)>> = BTreeMap::new();
-        self.ours.iter().for_each(|entry| copies.entry(&entry.1.name).or_default().push(entry));
-        let describe = |(name, copies): (&str, Vec<&(String, sdk::RouterRoute)>)| {
-            let (node, route) = copies[0];
+        let describe = |(name, copies): (&String, &Vec<(String, sdk::RouterRoute)>)| {
+            let (node, route) = &copies[0];
             let cidr = destination_of(route)?;
             let destination = cidr.to_string();
             let known = view.node(node).filter(|known| known.record.pod_cidrs.contains(&destination));
@@ -113,7 +113,12 @@ impl RouteSnapshot {
                 blackhole,
             })
         };
-        copies.into_iter().filter_map(describe).collect()
+        self.ours.iter().filter_map(describe).collect()
+    }
+
+    /// Each router's copy of one of our routes.
+    pub(super) fn copies(&self, name: &str) -> impl Iterator<Item = &sdk::RouterRoute> {
+        self.ours.get(name).into_iter().flatten().map(|(_, route)| route)
     }
 
     /// Each pod CIDR of each Oxide Node, with what stands in the way of its route.
@@ -174,11 +179,9 @@ impl RouteSnapshot {
         let is_rival = |route: &&sdk::RouterRoute| {
             let leads_here = is_route(route, pod_cidr, instance)
                 || matches!(route.target, sdk::RouteTarget::Ip(ip) if nic.ips.contains(&ip));
-            destination_of(route) == Some(pod_cidr)
-                && !leads_here
-                && routers.is_some_and(|routers| routers.contains(&route.vpc_router_id))
+            !leads_here && routers.is_some_and(|routers| routers.contains(&route.vpc_router_id))
         };
-        if let Some(rival) = self.foreign.iter().find(is_rival) {
+        if let Some(rival) = self.foreign.get(&pod_cidr).into_iter().flatten().find(is_rival) {
             return Some(format!(
                 "route {}, which is not this cluster's, already sends {pod_cidr} elsewhere, and Oxide defines no winner; delete it, or use another pod range",
                 *rival.name
