@@ -4,3 +4,8 @@ deployment:
   replicas: 2
 podDisruptionBudget:
   enabled: true
+# Addresses do not move while nobody leads, so the lease is short.
+leaderElection:
+  leaseDuration: 6s
+  renewDeadline: 4s
+  retryPeriod: 500ms

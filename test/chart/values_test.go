@@ -127,7 +127,8 @@ func TestEveryValueHasItsEffect(t *testing.T) {
 		assert.Equal(t, corev1.PullNever, controller.ImagePullPolicy)
 		assert.Equal(t, []string{
 			"--cluster-name=prod", "--cluster-cidr=10.244.0.0/16,fd00:244::/56", "--kubeconfig=" + kubeconfig, "--secure-port=10268",
-			"--authentication-kubeconfig=" + kubeconfig, "--authorization-kubeconfig=" + kubeconfig, "--v=2",
+			"--authentication-kubeconfig=" + kubeconfig, "--authorization-kubeconfig=" + kubeconfig,
+			"--leader-elect-lease-duration=30s", "--leader-elect-renew-deadline=20s", "--leader-elect-retry-period=2s", "--v=2",
 		}, controller.Args[2:])
 		assert.EqualValues(t, 10268, controller.Ports[0].ContainerPort)
 		assert.Equal(t, "1", controller.Resources.Requests.Cpu().String())
@@ -195,6 +196,14 @@ func TestTwoReplicasFile(t *testing.T) {
 	objects := render(t, chartName, readFile(t, chartDir+"/values-two-replicas.yaml"))
 	assert.Equal(t, new(int32(2)), objects.deployment(t).Spec.Replicas)
 	assert.Equal(t, []string{chartName}, objects.names("PodDisruptionBudget"))
+	assert.Subset(t, container(t, objects.deployment(t)).Args,
+		[]string{"--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=4s", "--leader-elect-retry-period=500ms"})
+}
+
+func TestOneOfTheLeasesFlagsReplacesAllOfItsValues(t *testing.T) {
+	objects := render(t, chartName, readFile(t, chartDir+"/values-two-replicas.yaml"), "--set=deployment.extraArgs={--leader-elect-renew-deadline=12s}")
+	args := slices.DeleteFunc(container(t, objects.deployment(t)).Args, func(arg string) bool { return !strings.HasPrefix(arg, "--leader") })
+	assert.Equal(t, []string{"--leader-elect-renew-deadline=12s"}, args)
 }
 
 func TestChangedSettingsRestartThePods(t *testing.T) {

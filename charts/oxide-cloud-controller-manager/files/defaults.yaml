@@ -68,6 +68,13 @@ deployment:
   extraVolumes: []
   extraVolumeMounts: []
 
+# The times of the leader's lease, such as 6s. Empty means the controller's
+# default. A flag for any of them in deployment.extraArgs replaces all three.
+leaderElection:
+  leaseDuration: ""
+  renewDeadline: ""
+  retryPeriod: ""
+
 rbac:
   create: true
 

@@ -83,6 +83,14 @@ spec:
             - --authentication-kubeconfig=/etc/oxide/kubeconfig/value
             - --authorization-kubeconfig=/etc/oxide/kubeconfig/value
             {{- end }}
+            {{- /* The three times must suit each other, so the chart's are never mixed with the user's flags. */}}
+            {{- if not (regexMatch "--leader-elect-(lease|renew|retry)" (join " " $deployment.extraArgs)) }}
+            {{- range $name, $time := .Values.leaderElection }}
+            {{- with $time }}
+            - --leader-elect-{{ kebabcase $name }}={{ . }}
+            {{- end }}
+            {{- end }}
+            {{- end }}
             {{- with $deployment.extraArgs }}
             {{- toYaml . | nindent 12 }}
             {{- end }}

@@ -60,6 +60,7 @@ deployment:
     - {name: OXIDE_TOKEN_FILE, value: /vault/token}
   extraVolumes: [{name: vault, emptyDir: {}}]
   extraVolumeMounts: [{name: vault, mountPath: /vault}]
+leaderElection: {leaseDuration: 30s, renewDeadline: 20s, retryPeriod: 2s}
 rbac: {create: false}
 podDisruptionBudget: {enabled: true}
 admissionPolicy: {enabled: false}
