@@ -65,6 +65,12 @@ func IsFatal(err error) bool {
 	return ok && reported.Fatal
 }
 
+// IsBlocked says whether the core knows of the work, and cannot finish it yet.
+func IsBlocked(err error) bool {
+	reported, ok := errors.AsType[*ffi.Error](err)
+	return ok && reported.Kind == "blocked"
+}
+
 type fields = map[string]any
 
 func ask[T any](ctx context.Context, c *Core, operation string, arguments any) (T, error) {

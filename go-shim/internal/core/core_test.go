@@ -69,6 +69,9 @@ func TestTheCoreUnderstandsEveryRequest(t *testing.T) {
 	for name, request := range map[string]func(context.Context) error{
 		"StartLoadBalancers":  c.StartLoadBalancers,
 		"Drain":               c.Drain,
+		"StandBy":             func(ctx context.Context) error { return errorOf(c.StandBy(ctx)) },
+		"ObserveAsStandby":    func(ctx context.Context) error { return c.ObserveAsStandby(ctx, Seen(sampleNode())) },
+		"TakeOver":            c.TakeOver,
 		"Now":                 func(ctx context.Context) error { return errorOf(c.Now(ctx)) },
 		"AllowWrites":         func(ctx context.Context) error { return c.AllowWrites(ctx, math.MaxUint64) },
 		"InstanceShutdown":    func(ctx context.Context) error { return errorOf(c.InstanceShutdown(ctx, sampleNode())) },

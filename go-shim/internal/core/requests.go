@@ -36,7 +36,22 @@ func (c *Core) Synced(ctx context.Context, clusterUID types.UID, followsEndpoint
 	return tell(ctx, c, "synced", fields{"clusterUID": clusterUID, "followsEndpoints": followsEndpoints})
 }
 
-// StartLoadBalancers starts the floating-IP loop.
+// StandBy has the core follow the holders while another replica leads. It is false if there is no need.
+func (c *Core) StandBy(ctx context.Context) (bool, error) {
+	return ask[bool](ctx, c, "standBy", fields{})
+}
+
+// ObserveAsStandby updates the view that StandBy works from, which no plan uses.
+func (c *Core) ObserveAsStandby(ctx context.Context, change Change) error {
+	return tell(ctx, c, "observeAsStandby", change)
+}
+
+// TakeOver ends StandBy for good.
+func (c *Core) TakeOver(ctx context.Context) error {
+	return tell(ctx, c, "takeOver", fields{})
+}
+
+// StartLoadBalancers starts the address loop.
 func (c *Core) StartLoadBalancers(ctx context.Context) error {
 	return tell(ctx, c, "startLoadBalancers", fields{})
 }

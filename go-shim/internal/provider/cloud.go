@@ -26,21 +26,26 @@ type Cloud struct {
 	clients cloudprovider.ControllerClientBuilder
 	// stop closes when the process is about to exit.
 	stop <-chan struct{}
+	// endStandby returns once the core has been told that this replica leads.
+	endStandby func()
 	// events is nil on a standby.
 	events atomic.Pointer[eventQueue]
 	// With --enable-leader-migration the framework starts us once for each of two locks.
 	initialised, started sync.Once
 }
 
-// New builds the provider. Standbys do so too, so it starts nothing.
+// New builds the provider. Standbys do so too, so it starts nothing that writes.
 func New(ctx context.Context, c *core.Core, framework *config.CompletedConfig) *Cloud {
 	trimInformers(framework.SharedInformers)
-	return &Cloud{core: c, reader: framework.VersionedClient, stop: ctx.Done()}
+	return &Cloud{core: c, reader: framework.VersionedClient, stop: ctx.Done(), endStandby: standBy(ctx, c, framework)}
 }
 
 // Initialize is called once this replica leads. With leader election, no signal closes its channel.
 func (c *Cloud) Initialize(clients cloudprovider.ControllerClientBuilder, _ <-chan struct{}) {
-	c.initialised.Do(func() { c.clients = clients })
+	c.initialised.Do(func() {
+		c.endStandby()
+		c.clients = clients
+	})
 }
 
 // SetInformers follows Initialize, and starts the traffic in both directions.
@@ -58,7 +63,7 @@ func (c *Cloud) start(factory informers.SharedInformerFactory) {
 	go w.run(ctx, c.events.Load())
 
 	f := &feed{core: c.core, client: c.reader}
-	synced := f.follow(ctx, factory.Core().V1().Nodes().Informer(), factory.Core().V1().Services().Informer())
+	synced := follow(ctx, c.core.Observe, factory.Core().V1().Nodes().Informer(), factory.Core().V1().Services().Informer())
 	go f.run(ctx, synced)
 }
 
@@ -76,7 +81,9 @@ func (c *Cloud) Drain(ctx context.Context) error {
 func (c *Cloud) InstancesV2() (cloudprovider.InstancesV2, bool) { return instances{c.core}, true }
 
 // LoadBalancer implements cloudprovider.Interface.
-func (c *Cloud) LoadBalancer() (cloudprovider.LoadBalancer, bool) { return loadBalancers{c.core}, true }
+func (c *Cloud) LoadBalancer() (cloudprovider.LoadBalancer, bool) {
+	return newLoadBalancers(c.core), true
+}
 
 // Routes is unsupported unless enabled, because offering it without --cluster-cidr is fatal.
 func (c *Cloud) Routes() (cloudprovider.Routes, bool) { return routes{c.core}, c.core.Routes }

@@ -31,8 +31,8 @@ type feed struct {
 }
 
 // follow sends the informers' changes to the core. The results tell when it has had all existing objects.
-func (f *feed) follow(ctx context.Context, informers ...cache.SharedIndexInformer) []cache.InformerSynced {
-	observe := func(change core.Change) { report(ctx, f.core.Observe(ctx, change)) }
+func follow(ctx context.Context, send func(context.Context, core.Change) error, informers ...cache.SharedIndexInformer) []cache.InformerSynced {
+	observe := func(change core.Change) { report(ctx, send(ctx, change)) }
 	handler := cache.ResourceEventHandlerFuncs{
 		AddFunc: func(object any) { observe(core.Seen(object)) },
 		UpdateFunc: func(oldObject, newObject any) {
@@ -119,7 +119,7 @@ func (f *feed) widen(ctx context.Context) error {
 	if err := slices.SetTransform(trim); err != nil {
 		return err
 	}
-	synced := f.follow(ctx, slices)
+	synced := follow(ctx, f.core.Observe, slices)
 	go slices.RunWithContext(ctx)
 	f.followsEndpoints = cache.WaitForCacheSync(ctx.Done(), synced...)
 	return nil

@@ -35,7 +35,7 @@ pub extern "C" fn oxide_ccm_abi_version() -> u32 {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn oxide_ccm_open(options: *const u8, len: usize) -> OxideCcmBuffer {
     // SAFETY: the caller's promise is the one that `borrow` needs.
-    reply(|| handles::open(unsafe { borrow(options, len) }))
+    reply(|| handles::open(return_free_memory, unsafe { borrow(options, len) }))
 }
 
 /// Ends a core's work. Its calls in flight, and later ones, fail with the kind `closed`.
@@ -100,6 +100,15 @@ static KEEP_MALLOC_SMALL: extern "C" fn() = {
     }
     tune
 };
+
+/// glibc keeps what a plan or a list has freed, wherever that lies below memory that is still in use.
+fn return_free_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it takes no pointer, and gives up only pages that are free.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
 
 /// # Safety
 /// `data` is null, or readable for `len` bytes during `'a`.

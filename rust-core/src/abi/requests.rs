@@ -32,6 +32,9 @@ pub enum Request {
     },
     DataPlaneObjects {},
     ObserveDataPlane(Vec<Reading>),
+    StandBy {},
+    ObserveAsStandby(Change),
+    TakeOver {},
     StartLoadBalancers {},
     Drain {},
     /// Reads the core's clock, in milliseconds.
@@ -145,6 +148,9 @@ pub async fn answer(app: &App, request: Request) -> Result<Value> {
             shared.observe_data_plane(&readings);
             Value::Null
         }
+        Request::StandBy {} => json!(app.stand_by()),
+        Request::ObserveAsStandby(change) => json!(app.standby.observe(change)),
+        Request::TakeOver {} => json!(app.standby.take_over(shared)),
         Request::StartLoadBalancers {} => {
             app.start_load_balancers();
             shared.note_serving();

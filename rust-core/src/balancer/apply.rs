@@ -140,9 +140,9 @@ impl Executor<'_> {
             self.with_history(|history| history.note_departure(address.id, departure, began));
         };
         if let Some(from) = address.instance.filter(|&from| from != to) {
-            let (is_unchanged, is_running) =
-                tokio::join!(self.is_unchanged(address), self.session().is_still_running(to));
-            if !(is_unchanged.map_err(|error| (Operation::Detach(address.id), Box::new(error)))? && is_running) {
+            let look = self.session().look_before_move(address, to).await;
+            let (fresh, is_running) = look.map_err(|error| (Operation::Detach(address.id), Box::new(error)))?;
+            if !(is_as_planned(fresh, address) && is_running) {
                 return Ok(false);
             }
             let asked = Moment::now();
@@ -265,8 +265,7 @@ impl Executor<'_> {
 
     /// Oxide has no compare-and-swap, so this look comes as late as it can.
     async fn is_unchanged(&self, planned: &Address) -> RackResult<bool> {
-        let fresh = self.session().read_address(planned).await?;
-        Ok(fresh.is_some_and(|fresh| (fresh.instance, &fresh.description) == (planned.instance, &planned.description)))
+        Ok(is_as_planned(self.session().read_address(planned).await?, planned))
     }
 
     async fn saga(&self, address: &Address, instance: Uuid, goal: Progress) -> RackResult<()> {
@@ -316,4 +315,8 @@ impl Executor<'_> {
             self.fail(operation, RackError::new(Fault::Internal, MESSAGE));
         }
     }
+}
+
+fn is_as_planned(fresh: Option<Address>, planned: &Address) -> bool {
+    fresh.is_some_and(|fresh| (fresh.instance, &fresh.description) == (planned.instance, &planned.description))
 }

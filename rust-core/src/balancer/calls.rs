@@ -14,15 +14,16 @@ const PATIENCE: Duration = Duration::from_secs(20);
 const DRAIN_PATIENCE: Duration = Duration::from_secs(5);
 
 pub async fn ensure(shared: &Shared, balancer: &Balancer, service: ServiceRecord) -> Result<()> {
-    {
+    let was_given_up = {
         let mut memory = balancer.memory.lock();
-        memory.releasing.remove(&service.uid);
-        memory.released.remove(&service.uid);
-    }
+        memory.releasing.remove(&service.uid).is_some() | memory.released.remove(&service.uid)
+    };
+    // Otherwise this call tells the loop nothing that the informer does not.
+    let planned_after = was_given_up.then(|| ask_for_plan(shared));
     // The informer feeds us a little later than the framework. The version only picks which verdict to report.
     let number = |version: &str| version.parse::<u64>().ok();
     let uid = service.uid.clone();
-    verdict(shared, balancer, &uid, |judged| match judged {
+    verdict(balancer, &uid, planned_after, |judged| match judged {
         // The framework does one thing at a time for a name, and a successor may be waiting.
         _ if shared.view.lock().has_departed(&uid) => Some(Ok(())),
         Some((version, _)) if number(version) < number(&service.resource_version) => None,
@@ -41,7 +42,7 @@ pub fn exists(balancer: &Balancer, uid: &str) -> bool {
 pub async fn release(shared: &Shared, balancer: &Balancer, service: ServiceRecord) -> Result<()> {
     let uid = service.uid.clone();
     balancer.memory.lock().release(service, Moment::now());
-    verdict(shared, balancer, &uid, |judged| match judged {
+    verdict(balancer, &uid, Some(ask_for_plan(shared)), |judged| match judged {
         Some((_, Verdict::Blocked(message))) => Some(Err(Error::blocked(message))),
         _ => (!balancer.memory.lock().releasing.contains_key(&uid)).then_some(Ok(())),
     })
@@ -60,19 +61,24 @@ pub async fn drain(shared: &Shared, balancer: &Balancer) {
     let _ = tokio::time::timeout(DRAIN_PATIENCE, idle).await;
 }
 
+fn ask_for_plan(shared: &Shared) -> Moment {
+    let asked = Moment::now();
+    shared.note_routine_change();
+    asked
+}
+
 async fn verdict(
-    shared: &Shared,
     balancer: &Balancer,
     uid: &str,
+    planned_after: Option<Moment>,
     conclude: impl Fn(Option<&(String, Verdict)>) -> Option<Result<()>>,
 ) -> Result<()> {
-    let asked = Moment::now();
     let mut verdicts = balancer.verdicts.subscribe();
-    shared.note_change();
+    verdicts.mark_changed();
     let concluded = async {
         while verdicts.changed().await.is_ok() {
             let latest = verdicts.borrow_and_update();
-            if latest.planned > Some(asked)
+            if latest.planned > planned_after
                 && let Some(result) = conclude(latest.services.get(uid))
             {
                 return Some(result);

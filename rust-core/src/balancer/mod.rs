@@ -3,6 +3,8 @@
 #[cfg(test)]
 mod scenarios;
 mod runner;
+mod standby;
+mod reads;
 mod probes;
 mod calls;
 mod apply;
@@ -15,9 +17,12 @@ mod model;
 pub use calls::{drain, ensure, exists, release};
 pub use model::health::Answer;
 pub use model::memory::Memory;
-pub use model::output::{AddressRow, Plan, Read, Verdict};
+pub use model::output::{AddressRow, Plan, Verdict};
+pub use model::read::Read;
 pub use model::step::{PlannedStep, Step};
 pub use plan::{Input, plan};
-pub use prober::{NetworkProber, Prober};
-pub use runner::{read, run};
+pub use prober::{NetworkProber, ProbeConnection, Prober};
+pub use reads::{read, watch};
+pub use runner::run;
+pub use standby::Standby;
 pub use state::Balancer;

@@ -1,47 +1,66 @@
 //! One health check over the network.
 
-use std::error::Error;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 
 use async_trait::async_trait;
-use once_cell::sync::OnceCell;
+use hyper::Request;
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper::header::HOST;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
 
 use super::model::health::Answer;
 
 /// Neither call needs a deadline of its own.
 #[async_trait]
 pub trait Prober: Send + Sync {
-    /// Asks for `/healthz`.
-    async fn ask_proxy(&self, address: SocketAddr) -> Answer;
+    /// Asks for `/healthz`, on `kept` if that still works. Afterwards it has the connection, if an answer came.
+    async fn ask_proxy(&self, address: SocketAddr, kept: &mut Option<ProbeConnection>) -> Answer;
     /// Only connects. Success is [`Answer::KubeletOnly`].
     async fn ask_kubelet(&self, address: SocketAddr) -> Answer;
     /// Whether the address is this host's own.
     fn is_local(&self, address: SocketAddr) -> bool;
 }
 
-#[derive(Default)]
-pub struct NetworkProber(OnceCell<reqwest::Client>);
+/// Hyper's own, since a pooling client takes twice the CPU, and probes are most of the cost at rest.
+pub struct ProbeConnection(SendRequest<String>);
+
+impl ProbeConnection {
+    async fn over(stream: TcpStream) -> Option<Self> {
+        let (sender, exchanges) = http1::handshake(TokioIo::new(stream)).await.ok()?;
+        tokio::spawn(exchanges);
+        Some(Self(sender))
+    }
+
+    async fn ask(mut self, address: SocketAddr, kept: &mut Option<Self>) -> Option<Answer> {
+        let request = Request::get("/healthz").header(HOST, address.to_string()).body(String::new()).ok()?;
+        let status = self.0.send_request(request).await.ok()?.status();
+        *kept = Some(self);
+        Some(if status.is_success() { Answer::Healthy } else { Answer::Unhealthy })
+    }
+}
+
+pub struct NetworkProber;
 
 #[async_trait]
 impl Prober for NetworkProber {
-    async fn ask_proxy(&self, address: SocketAddr) -> Answer {
-        // A new connection each time, as a new client of the Service would make.
-        let client = self.0.get_or_try_init(|| {
-            let builder = reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0).tls_certs_only([]);
-            builder.redirect(reqwest::redirect::Policy::none()).build()
-        });
-        let Ok(client) = client else { return Answer::Silent };
-        match client.get(format!("http://{address}/healthz")).send().await {
-            Ok(reply) if reply.status().is_success() => Answer::Healthy,
-            Ok(_) => Answer::Unhealthy,
-            Err(error) if error.is_connect() => failure_to_connect(&error),
-            Err(_) => Answer::Refused,
+    async fn ask_proxy(&self, address: SocketAddr, kept: &mut Option<ProbeConnection>) -> Answer {
+        if let Some(connection) = kept.take()
+            && let Some(answer) = connection.ask(address, kept).await
+        {
+            return answer;
         }
+        let stream = match TcpStream::connect(address).await {
+            Ok(stream) => stream,
+            Err(error) => return failure_to_connect(&error),
+        };
+        let answer = async { ProbeConnection::over(stream).await?.ask(address, kept).await };
+        answer.await.unwrap_or(Answer::Refused)
     }
 
     async fn ask_kubelet(&self, address: SocketAddr) -> Answer {
-        tokio::net::TcpStream::connect(address).await.map_or_else(|e| failure_to_connect(&e), |_| Answer::KubeletOnly)
+        TcpStream::connect(address).await.map_or_else(|error| failure_to_connect(&error), |_| Answer::KubeletOnly)
     }
 
     fn is_local(&self, address: SocketAddr) -> bool {
@@ -53,22 +72,45 @@ impl Prober for NetworkProber {
 }
 
 /// A refusal comes from the node itself. Any other error, such as no route to it, does not.
-fn failure_to_connect(error: &(dyn Error + 'static)) -> Answer {
-    let mut causes = std::iter::successors(Some(error), |&cause| cause.source());
-    let is_refusal = |error: &io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
-    match causes.any(|cause| cause.downcast_ref().is_some_and(is_refusal)) {
-        true => Answer::Refused,
-        false => Answer::Silent,
-    }
+fn failure_to_connect(error: &io::Error) -> Answer {
+    if error.kind() == io::ErrorKind::ConnectionRefused { Answer::Refused } else { Answer::Silent }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+
     use super::*;
+
+    /// Gives these statuses on one connection, and closes it.
+    fn answer(listener: &TcpListener, statuses: &[u16]) {
+        let (mut stream, _) = listener.accept().unwrap();
+        let mut lines = BufReader::new(stream.try_clone().unwrap()).lines().map(Result::unwrap);
+        for status in statuses {
+            assert_eq!(lines.next().unwrap(), "GET /healthz HTTP/1.1");
+            lines.find(String::is_empty).unwrap();
+            stream.write_all(format!("HTTP/1.1 {status} x\r\nContent-Length: 2\r\n\r\n{{}}").as_bytes()).unwrap();
+        }
+    }
+
+    #[tokio::test]
+    async fn a_connection_is_used_until_the_proxy_closes_it() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let (address, mut kept) = (listener.local_addr().unwrap(), None);
+        let proxy = std::thread::spawn(move || [&[200, 503][..], &[200]].map(|statuses| answer(&listener, statuses)));
+        for expected in [Answer::Healthy, Answer::Unhealthy, Answer::Healthy] {
+            assert_eq!(NetworkProber.ask_proxy(address, &mut kept).await, expected);
+            // Hyper reads the body in a task of its own.
+            let _ = kept.as_mut().unwrap().0.ready().await;
+        }
+        proxy.join().unwrap();
+        assert_eq!(NetworkProber.ask_proxy(address, &mut kept).await, Answer::Refused);
+    }
 
     #[test]
     fn only_the_source_address_is_local() {
-        let is_local = |address: &str| NetworkProber::default().is_local(address.parse().unwrap());
+        let is_local = |address: &str| NetworkProber.is_local(address.parse().unwrap());
         assert!(is_local("127.0.0.1:10256"));
         assert!(!is_local("127.0.0.2:10256"));
     }

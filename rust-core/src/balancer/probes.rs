@@ -6,10 +6,14 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::model::health::{Answer, Probe};
-use super::prober::Prober;
+use super::prober::{ProbeConnection, Prober};
 use super::state::Balancer;
 use crate::base::clock::Moment;
 use crate::shared::Shared;
+
+/// A new connection shows what a new client of the Service would meet, and costs three times as much.
+/// So with more probes than this, each keeps its connection for some rounds.
+const CONNECTIONS_A_ROUND: usize = 8;
 
 pub fn start_wanted(shared: &Arc<Shared>, balancer: &Arc<Balancer>) {
     let memory = balancer.memory.lock();
@@ -24,7 +28,8 @@ async fn repeat(shared: Arc<Shared>, balancer: Arc<Balancer>, probe: Probe) {
     if balancer.prober.is_local((probe.ip, probe.port).into()) {
         balancer.memory.lock().health.own_node = Some(probe.instance);
     }
-    loop {
+    let mut kept = None;
+    for round in 1_usize.. {
         let known = {
             let health = &balancer.memory.lock().health;
             if !health.is_wanted(probe) {
@@ -33,18 +38,38 @@ async fn repeat(shared: Arc<Shared>, balancer: Arc<Balancer>, probe: Probe) {
             }
             health.latest(probe)
         };
-        let began = Moment::now();
-        let answer = ask(&*balancer.prober, probe, known.is_some_and(|known| known.has_proxy), period).await;
+        let (began, next_round) = (Moment::now(), next_round(balancer.started, period));
+        let has_proxy = known.is_some_and(|known| known.has_proxy);
+        let answer = ask(&*balancer.prober, probe, has_proxy, &mut kept, period).await;
+        if round.is_multiple_of(balancer.probing.lock().len().div_ceil(CONNECTIONS_A_ROUND)) {
+            kept = None;
+        }
         if balancer.memory.lock().health.record(probe, answer, began, settings) {
             tracing::debug!(ip = %probe.ip, port = probe.port, ?answer, "Health check");
-            shared.note_change();
+            // A first answer is urgent only to a failover that waits for it.
+            match balancer.memory.lock().health.is_any_failing(settings, began) {
+                true => shared.note_change(),
+                false => shared.note_routine_change(),
+            }
         }
-        began.plus(period).arrive().await;
+        next_round.arrive().await;
     }
 }
 
-async fn ask(prober: &dyn Prober, probe: Probe, has_proxy: bool, period: Duration) -> Answer {
-    let proxy = prober.ask_proxy((probe.ip, probe.port).into());
+/// Waking up costs more than a probe, so all keep in step. One that is out of step joins the nearest round.
+fn next_round(started: Moment, period: Duration) -> Moment {
+    let rounds = started.elapsed().div_duration_f64(period).round() + 1.0;
+    started.plus(period.mul_f64(rounds))
+}
+
+async fn ask(
+    prober: &dyn Prober,
+    probe: Probe,
+    has_proxy: bool,
+    kept: &mut Option<ProbeConnection>,
+    period: Duration,
+) -> Answer {
+    let proxy = prober.ask_proxy((probe.ip, probe.port).into(), kept);
     if has_proxy {
         return timeout(period, proxy).await.unwrap_or(Answer::Silent);
     }

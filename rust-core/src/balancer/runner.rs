@@ -3,29 +3,30 @@
 use std::collections::HashSet;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
 
 use super::apply::Executor;
-use super::model::output::{Plan, Read, Verdict};
-use super::model::retry::Retry;
+use super::model::output::{Plan, Verdict};
 use super::model::step::{PlannedStep, Step};
 use super::plan::{self, Input};
-use super::probes;
 use super::state::{Balancer, Verdicts};
+use super::{probes, reads};
 use crate::base::clock::Moment;
 use crate::cluster::events::Reported;
 use crate::firewall::Firewall;
-use crate::inventory::{Inventory, Pace, Session};
-use crate::rack::RackResult;
+use crate::inventory::{Inventory, Session};
 use crate::shared::Shared;
 use crate::telemetry::metrics;
 
 /// After a plan, rest this many times as long as it took. Changes that come meanwhile share the next.
-const REST_FACTOR: u32 = 9;
-const LONGEST_REST: Duration = Duration::from_millis(25);
+const REST_FACTOR: u32 = 19;
+const LONGEST_REST: Duration = Duration::from_secs(1);
+/// When a change may call for a failover.
+const URGENT_REST: Duration = Duration::from_millis(25);
 const LEASE_RECHECK: Duration = Duration::from_secs(1);
 
 pub async fn run(shared: Arc<Shared>, balancer: Arc<Balancer>, firewall: Arc<Firewall>) {
@@ -33,6 +34,7 @@ pub async fn run(shared: Arc<Shared>, balancer: Arc<Balancer>, firewall: Arc<Fir
     let mut reported = Reported::default();
     loop {
         let began = Moment::now();
+        shared.forget_urgency();
         let (alarm, is_moving) = match shared.lease.is_held() {
             true => run_once(&shared, &balancer, &firewall, &mut reported),
             false => (began.plus(LEASE_RECHECK), false),
@@ -40,10 +42,14 @@ pub async fn run(shared: Arc<Shared>, balancer: Arc<Balancer>, firewall: Arc<Fir
         let rest = if is_moving { Duration::ZERO } else { began.elapsed() * REST_FACTOR };
         // A timer takes a millisecond at least, which a small cluster need not wait.
         match rest >= Duration::from_millis(1) {
-            true => tokio::time::sleep(rest.min(LONGEST_REST)).await,
+            true => {
+                let urgent = async { tokio::join!(tokio::time::sleep(URGENT_REST), shared.changed_urgently()) };
+                let _ = tokio::time::timeout(rest.min(LONGEST_REST), urgent).await;
+            }
             false => tokio::task::yield_now().await,
         }
         tokio::select! {
+            biased;
             () = shared.changed() => {}
             () = alarm.arrive() => {}
         }
@@ -60,6 +66,7 @@ fn run_once(
     let session = shared.session();
     let (now, plan) =
         plan_and_reserve(shared, balancer, firewall, session.as_deref().map_err(|error| error.message.as_str()));
+    shared.metrics.plan_seconds.with_label_values::<&str>(&[]).observe(now.elapsed().as_secs_f64());
     let session = session.ok();
 
     firewall.desire(plan.firewall);
@@ -68,10 +75,9 @@ fn run_once(
         shared.spawn(execute(shared.clone(), balancer.clone(), firewall.clone(), session.clone(), planned));
     }
     if let Some(session) = &session {
-        for read in plan.reads.into_iter().filter(|read| balancer.loading.lock().insert(read.clone())) {
-            shared.spawn(read_once(shared.clone(), balancer.clone(), session.clone(), read, now));
-        }
+        reads::start_wanted(shared, balancer, session, plan.reads, now);
     }
+    balancer.watch.send_if_modified(|watch| std::mem::replace(watch, plan.watch) != *watch);
 
     // A Service in the middle of a step says nothing, which does not mean that its problems are over.
     let is_working = |uid: &str| matches!(plan.verdicts.get(uid), Some((_, Verdict::Working)));
@@ -103,6 +109,7 @@ fn plan_and_reserve(
     let no_inventory = Mutex::new(Inventory::new(""));
     let mut inventory = session.map_or(&no_inventory, |session| &session.inventory).lock();
     inventory.confirm(&view);
+    balancer.planned_revision.store(inventory.instances.revision, Ordering::Relaxed);
     let mut memory = balancer.memory.lock();
     let now = Moment::now();
     let mut plan = plan::plan(&Input {
@@ -146,38 +153,10 @@ async fn execute(
             history.reread_after.insert(planned.step.subject(), Moment::now());
         }
     }
-    shared.note_change();
-}
-
-async fn read_once(shared: Arc<Shared>, balancer: Arc<Balancer>, session: Arc<Session>, read: Read, since: Moment) {
-    let result = AssertUnwindSafe(self::read(&shared, &session, &read, since)).catch_unwind().await;
-    if !matches!(result, Ok(Ok(()))) {
-        if let Ok(Err(error)) = result {
-            tracing::debug!(?read, %error, "Cannot read from Oxide");
+    match planned.step {
+        Step::Allocate { .. } | Step::Move { departure: None, .. } | Step::Publish { .. } => {
+            shared.note_routine_change()
         }
-        shared.note_change();
-        tokio::time::sleep(Retry::Read.rest(1, shared.config.settings.resync_period)).await;
-    }
-    balancer.loading.lock().remove(&read);
-    shared.note_change();
-}
-
-/// Reads what a plan lacks.
-pub async fn read(shared: &Shared, session: &Session, read: &Read, since: Moment) -> RackResult<()> {
-    match read {
-        Read::Instances => session.list_instances(since, Pace::Now).await,
-        Read::NewInstances => session.list_instances(since, Pace::Patient).await,
-        Read::Instance(id) => session.read_instance(*id).await.map(drop),
-        Read::Addresses(kind) => session.list_addresses(*kind, since).await,
-        Read::Attachments(kind, instance) => session.read_attachments(*kind, *instance, since).await,
-        Read::Pool(kind, reference) => {
-            session.read_pool(*kind, reference, shared.config.settings.resync_period * 10).await
-        }
-        Read::AntiAffinity => session.read_anti_affinity().await,
-        Read::DefaultPools(kind) => {
-            session.read_default_pools(*kind).await;
-            Ok(())
-        }
-        Read::Nics => session.load_outdated_nics(&shared.view).await,
+        _ => shared.note_change(),
     }
 }

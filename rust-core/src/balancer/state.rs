@@ -1,13 +1,17 @@
 //! What the loop, its steps and the framework's calls share.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::model::health::Probe;
 use super::model::memory::Memory;
-use super::model::output::{Read, Verdict};
+use super::model::output::Verdict;
+use super::model::read::Read;
+use super::model::watch::Watch;
 use super::prober::Prober;
 use crate::base::clock::Moment;
 
@@ -22,14 +26,29 @@ pub struct Verdicts {
 pub struct Balancer {
     pub(super) memory: Mutex<Memory>,
     pub(super) verdicts: watch::Sender<Verdicts>,
+    pub(super) watch: watch::Sender<Watch>,
+    /// That of the instances, as the latest plan saw them.
+    pub(super) planned_revision: AtomicU64,
     pub(super) loading: Mutex<HashSet<Read>>,
     pub(super) probing: Mutex<HashSet<Probe>>,
     pub(super) prober: Box<dyn Prober>,
+    /// The rounds of probes count from here.
+    pub(super) started: Moment,
 }
 
 impl Balancer {
     pub fn new(prober: Box<dyn Prober>) -> Self {
-        let (memory, verdicts, loading, probing) = Default::default();
-        Self { memory, verdicts, loading, probing, prober }
+        let (memory, verdicts, watch, planned_revision, loading, probing) = Default::default();
+        Self { memory, verdicts, watch, planned_revision, loading, probing, prober, started: Moment::now() }
+    }
+
+    /// Calls `tidy_up` each time that a plan is followed by no other for a moment.
+    pub async fn whenever_plans_pause(&self, tidy_up: impl Fn()) {
+        const PAUSE: Duration = Duration::from_secs(1);
+        let mut plans = self.verdicts.subscribe();
+        while plans.changed().await.is_ok() {
+            while tokio::time::timeout(PAUSE, plans.changed()).await.is_ok() {}
+            tidy_up();
+        }
     }
 }

@@ -6,5 +6,6 @@ pub mod naming;
 pub mod selector;
 pub mod net;
 pub mod text;
+pub mod recent;
 pub mod clock;
 pub mod error;

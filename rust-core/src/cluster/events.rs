@@ -1,11 +1,10 @@
 //! The Kubernetes Events that the core asks for.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::base::clock::Moment;
+use crate::base::recent::Recent;
 use crate::base::text;
 
 macro_rules! reasons {
@@ -43,7 +42,7 @@ reasons! {
     Warning ClusterIDMismatch "This cluster's Services have addresses under another cluster ID, so it may be a copy. Nothing is changed until that is clear. If you changed `clusterID`, add the old one to `previousClusterIDs`.",
     Warning RequestNotHonoured "A part of the Service's or Node's spec has no effect. The Event says which and why.",
     Warning IPFamilyUnavailable "The Service lacks an address of a family that it asks for. Add a pool, or give nodes an address of that family.",
-    Warning NoEligibleNode "No node can take the address. The Event counts the nodes by reason.",
+    Warning NoEligibleNode "No node can take the address. The Event says why not.",
     Warning PortConflict "The holder's port belongs to another Service or to the node itself, so this Service's node entry is withdrawn. Change the port or add a node.",
     Warning SharingConflict "Services with one `oxide.computer/share-address` key cannot agree on ports, mode, pool, count, families or nodes. The older keeps serving.",
     Warning AccessDenied "`loadBalancers.access` does not give the Service's namespace this pool or address, or any more addresses. One that it already has keeps serving.",
@@ -112,24 +111,22 @@ impl Event {
 
 /// Keeps a lasting problem from becoming a stream of Events.
 #[derive(Default)]
-pub struct Reported(HashMap<Event, Moment>);
+pub struct Reported(Recent<Event>);
 
 impl Reported {
     /// Kubernetes drops Events after an hour, so a lasting problem is said again.
     const REPEAT_AFTER: Duration = Duration::from_secs(30 * 60);
 
     pub fn is_news(&mut self, event: &Event) -> bool {
-        let is_recent = |at: &Moment| at.elapsed() < Self::REPEAT_AFTER;
-        if self.0.get(event).is_some_and(is_recent) {
-            return false;
+        let is_news = !self.0.contains(event);
+        if is_news {
+            self.0.insert(event.clone(), Self::REPEAT_AFTER);
         }
-        self.0.retain(|_, at| is_recent(at));
-        self.0.insert(event.clone(), Moment::now());
-        true
+        is_news
     }
 
     /// Forgets the problems that are over, so that a relapse is reported.
     pub fn retain(&mut self, lasts: impl Fn(&Event) -> bool) {
-        self.0.retain(|event, _| lasts(event));
+        self.0.retain(lasts);
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use serde::Deserialize;
 use uuid::Uuid;
 
@@ -12,6 +13,7 @@ use super::records::*;
 use super::service::Service;
 use crate::base::clock::Moment;
 use crate::base::net::Port;
+use crate::base::recent::Recent;
 
 /// Longer than the framework can be busy with a Service that is gone.
 const DEPARTURES_LAST: Duration = Duration::from_secs(60);
@@ -46,6 +48,14 @@ pub struct Node {
     pub has_reported: bool,
 }
 
+impl Node {
+    pub const DEFAULT_KUBELET_PORT: u16 = 10250;
+
+    pub fn kubelet_port(&self) -> u16 {
+        Some(self.record.kubelet_port).filter(|&port| port != 0).unwrap_or(Self::DEFAULT_KUBELET_PORT)
+    }
+}
+
 /// One Service's endpoints on one node.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Endpoints {
@@ -62,14 +72,17 @@ type Slice = Vec<(EndpointRecord, Moment)>;
 #[derive(Clone, Debug, Default)]
 pub struct View {
     nodes: BTreeMap<String, Node>,
-    services: BTreeMap<String, Service>,
+    /// By UID.
+    services: IndexMap<String, Service>,
     /// By Service key, then by slice name.
     slices: HashMap<String, BTreeMap<String, Slice>>,
     /// The UID of the Service that has each, whatever its type.
     node_ports: HashMap<Port, String>,
     node_ports_by_uid: HashMap<String, Vec<Port>>,
-    /// The UIDs of Services that have just left, and when.
-    departed: HashMap<String, Moment>,
+    /// The UIDs of Services that have just left.
+    departed: Recent<String>,
+    /// By key, the UID of each `Local` Service.
+    local_services: HashMap<String, String>,
     /// Empty while unknown.
     pub cluster_id: String,
     pub follows_endpoints: bool,
@@ -105,7 +118,7 @@ impl View {
 
     /// As opposed to not having arrived yet, since the framework hears of a Service before we do.
     pub fn has_departed(&self, uid: &str) -> bool {
-        self.departed.contains_key(uid) && self.service(uid).is_none()
+        self.departed.contains(uid) && self.service(uid).is_none()
     }
 
     pub fn is_another_services_node_port(&self, port: Port, uid: &str) -> bool {
@@ -198,17 +211,24 @@ impl View {
         }
         let earlier = self.services.get(&record.uid);
         let service = Service::new(record, earlier);
+        self.set_local(&service, service.record.is_local());
         self.services.insert(service.record.uid.clone(), service);
         true
     }
 
     fn remove_service(&mut self, uid: String) -> bool {
-        let was_there = self.services.remove(&uid).is_some();
-        if was_there {
-            self.departed.retain(|_, left| left.elapsed() < DEPARTURES_LAST);
-            self.departed.insert(uid, Moment::now());
+        let Some(service) = self.services.swap_remove(&uid) else { return false };
+        self.set_local(&service, false);
+        self.departed.insert(uid, DEPARTURES_LAST);
+        true
+    }
+
+    fn set_local(&mut self, service: &Service, is_local: bool) {
+        if is_local {
+            self.local_services.insert(service.key.clone(), service.record.uid.clone());
+        } else if self.local_services.get(&service.key) == Some(&service.record.uid) {
+            self.local_services.remove(&service.key);
         }
-        was_there
     }
 
     /// Returns whether the Service has or had any.
@@ -240,6 +260,6 @@ impl View {
         } else if slices.is_empty() {
             self.slices.remove(&key);
         }
-        self.services().any(|service| service.key == key && service.record.is_local())
+        self.local_services.contains_key(&key)
     }
 }

@@ -1,5 +1,6 @@
 //! What we know of Oxide, and how it is kept fresh.
 
+mod last_look;
 mod session;
 mod store;
 mod addresses;

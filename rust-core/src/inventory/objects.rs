@@ -16,7 +16,7 @@ use crate::base::naming::Reference;
 use crate::base::net::{AddressKind, Family};
 use crate::rack::{Fault, RackError, RackResult};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Instance {
     pub id: Uuid,
     pub name: String,
@@ -95,7 +95,7 @@ impl From<sdk::InstanceNetworkInterface> for Nic {
 }
 
 /// A floating IP or an external subnet.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Address {
     pub kind: AddressKind,
     pub id: Uuid,

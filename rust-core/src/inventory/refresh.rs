@@ -78,6 +78,11 @@ impl<T: Clone> Refresh<T> {
         (*began >= since && usable).then(|| result.clone())
     }
 
+    /// Waits for the read that is under way, and begins none.
+    pub async fn idle(&self) {
+        drop(self.reading.lock().await);
+    }
+
     pub fn began_within(&self, span: Duration) -> bool {
         self.burst.lock().is_some_and(|(began, _)| began.elapsed() < span)
     }

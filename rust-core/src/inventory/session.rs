@@ -22,8 +22,6 @@ use crate::rack::{Rack, RackError, RackResult, found};
 /// More NIC reads than this within the window make listing by subnet cheaper.
 const CROWD: usize = 4;
 const CROWD_WINDOW: Duration = Duration::from_secs(20);
-const RUNNING_LASTS: Duration = Duration::from_secs(3);
-const LAST_LOOK_PATIENCE: Duration = Duration::from_secs(1);
 const SUBNETS_LAST: Duration = Duration::from_secs(30);
 
 pub type Subnets = Arc<Vec<sdk::VpcSubnet>>;
@@ -36,11 +34,11 @@ pub struct Session {
     pub inventory: Mutex<Inventory>,
     instances: Refresh<()>,
     /// By kind, like `attachments`.
-    addresses: [Refresh<()>; 2],
+    pub(super) addresses: [Refresh<()>; 2],
     subnets: Refresh<Subnets>,
     all_nics: Refresh<()>,
     instances_by_ip: Refresh<InstancesByIp>,
-    instance_looks: RefreshByInstance,
+    pub(super) instance_looks: RefreshByInstance,
     attachments: [RefreshByInstance; 2],
     instances_by_ip_error: Mutex<Option<RackError>>,
     single_nic_reads: Mutex<VecDeque<Moment>>,
@@ -118,18 +116,6 @@ impl Session {
                 Ok(self.inventory.lock().instances.get(id).cloned())
             }
         }
-    }
-
-    /// A last look at a node that is about to get addresses, shared by all of them.
-    /// If it fails or is slow, the inventory's word stands: old news beats staying on a dead node.
-    pub async fn is_still_running(&self, id: Uuid) -> bool {
-        let since = Moment::ago(RUNNING_LASTS);
-        if self.inventory.lock().instances.known_as_of(id) < Some(since) {
-            let look = self.instance_looks.of(id);
-            let look = look.since(since, Pace::Now, async |_| self.read_instance(id).await.map(drop));
-            let _ = tokio::time::timeout(LAST_LOOK_PATIENCE, look).await;
-        }
-        self.inventory.lock().instances.get(id).is_some_and(Instance::is_up)
     }
 
     /// As [`Self::read_instance`], for an address.

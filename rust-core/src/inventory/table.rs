@@ -22,6 +22,8 @@ pub struct Table<T> {
     pub error: Option<RackError>,
     /// When the list that is under way began.
     pub listing_since: Option<Moment>,
+    /// Goes up whenever an item or the error changes.
+    pub revision: u64,
 }
 
 impl<T> Default for Table<T> {
@@ -34,11 +36,12 @@ impl<T> Default for Table<T> {
             tried: None,
             error: None,
             listing_since: None,
+            revision: 0,
         }
     }
 }
 
-impl<T> Table<T> {
+impl<T: Clone + PartialEq> Table<T> {
     pub fn get(&self, id: Uuid) -> Option<&T> {
         self.items.get(&id)
     }
@@ -67,6 +70,7 @@ impl<T> Table<T> {
             return;
         }
         self.touched.insert(id, as_of);
+        self.revision += u64::from(self.items.get(&id) != item.as_ref());
         match item {
             Some(item) => self.items.insert(id, item),
             None => self.items.remove(&id),
@@ -76,11 +80,12 @@ impl<T> Table<T> {
     pub fn replace(&mut self, mut items: BTreeMap<Uuid, T>, began: Moment) {
         self.touched.retain(|_, touched| *touched > began);
         for id in self.touched.keys() {
-            match self.items.remove(id) {
+            match self.items.get(id).cloned() {
                 Some(newer) => items.insert(*id, newer),
                 None => items.remove(id),
             };
         }
+        self.revision += u64::from(self.items != items || self.error.is_some());
         self.items = items;
         self.listed = Some(began);
         self.tried = Some(Moment::now());
@@ -92,8 +97,14 @@ impl<T> Table<T> {
     pub fn fail(&mut self, error: RackError) -> RackError {
         self.tried = Some(Moment::now());
         self.listing_since = None;
-        let error = error.or_earlier(self.error.take());
+        let error = error.or_earlier(self.error.clone());
+        self.revision += u64::from(self.error.as_ref() != Some(&error));
         self.error.insert(error).clone()
+    }
+
+    /// The items stay, but count as not yet listed.
+    pub fn require_new_list(&mut self) {
+        (self.listed, self.tried, self.error, self.listing_since) = (None, None, None, None);
     }
 }
 

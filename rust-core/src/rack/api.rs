@@ -21,6 +21,8 @@ pub trait Rack: Send + Sync {
     fn host(&self) -> &str;
     /// Later requests go on new connections. Those under way are not disturbed.
     fn reconnect(&self) {}
+    /// What a read of one object has taken lately.
+    fn round_trip(&self) -> Duration;
     async fn ping(&self) -> RackResult<()>;
     async fn current_user(&self) -> RackResult<sdk::CurrentUser>;
     /// The valid tokens of the token's user. The one in use is not marked.

@@ -1,6 +1,7 @@
 //! [`Rack`] over HTTP, in the Oxide SDK's types.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use oxide::types::{self as sdk, NameOrId};
@@ -73,6 +74,10 @@ impl Rack for HttpRack {
 
     fn host(&self) -> &str {
         &self.host
+    }
+
+    fn round_trip(&self) -> Duration {
+        self.transport.latencies.of_single_read()
     }
 
     fn reconnect(&self) {

@@ -24,7 +24,7 @@ pub type Decode<T> = fn(&[u8]) -> RackResult<T>;
 
 pub struct Transport {
     connections: Connections,
-    latencies: Latencies,
+    pub(super) latencies: Latencies,
     token: SecretString,
     gate: Arc<Gate>,
     metrics: Arc<Metrics>,

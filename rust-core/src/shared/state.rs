@@ -32,6 +32,8 @@ pub struct Shared {
     pub(crate) view: Mutex<View>,
     pub lease: Arc<Lease>,
     changed: Notify,
+    /// One of the changes since the latest plan began is not routine.
+    is_urgent: watch::Sender<bool>,
     node_warnings: Mutex<Reported>,
     closed: CancellationToken,
     /// Or why there is none.
@@ -50,6 +52,7 @@ impl Shared {
             view: Mutex::default(),
             lease,
             changed: Notify::new(),
+            is_urgent: watch::Sender::new(false),
             node_warnings: Mutex::default(),
             closed: CancellationToken::new(),
             session: watch::Sender::new(Err(Error::blocked("there are no Oxide credentials yet"))),
@@ -74,8 +77,15 @@ impl Shared {
     }
 
     pub fn observe(&self, change: Change) {
-        if self.view.lock().apply(change) {
-            self.note_change();
+        let mut view = self.view.lock();
+        let is_routine = match &change {
+            Change::Service(record) => view.service(&record.uid).is_none_or(|known| known.listed.is_empty()),
+            other => matches!(other, Change::ServiceGone(_)),
+        };
+        match (view.apply(change), is_routine) {
+            (true, true) => self.note_routine_change(),
+            (true, false) => self.note_change(),
+            (false, _) => {}
         }
     }
 
@@ -128,9 +138,23 @@ impl Shared {
         self.leads() && self.serving.load(Ordering::Relaxed)
     }
 
-    /// Wakes the floating-IP loop.
+    /// Wakes the address loop, and cuts its rest short.
     pub(crate) fn note_change(&self) {
+        self.is_urgent.send_replace(true);
+        self.note_routine_change();
+    }
+
+    /// Wakes the address loop once it has rested. For what comes by the thousand, and no traffic waits for.
+    pub(crate) fn note_routine_change(&self) {
         self.changed.notify_one();
+    }
+
+    pub(crate) fn forget_urgency(&self) {
+        self.is_urgent.send_replace(false);
+    }
+
+    pub(crate) async fn changed_urgently(&self) {
+        let _ = self.is_urgent.subscribe().wait_for(|is_urgent| *is_urgent).await;
     }
 
     pub(crate) async fn changed(&self) {

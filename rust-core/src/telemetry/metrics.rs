@@ -11,6 +11,7 @@ pub struct Metrics {
     pub addresses: IntGaugeVec,
     pub moves: IntCounterVec,
     pub move_seconds: HistogramVec,
+    pub plan_seconds: HistogramVec,
     pub unserved: IntGaugeVec,
     pub orphans: IntGaugeVec,
     registry: Registry,
@@ -101,6 +102,11 @@ impl Default for Metrics {
                 "oxide_ccm_move_duration_seconds",
                 &["reason"],
                 "Time from beginning a move until the new holder has the address.",
+            ),
+            plan_seconds: b.histogram(
+                "oxide_ccm_plan_duration_seconds",
+                &[],
+                "Time to work out the next steps for all Services. Leader only.",
             ),
             unserved: b.gauge(
                 "oxide_ccm_unserved_services",

@@ -78,7 +78,7 @@ pub fn is_internal(ip: IpAddr) -> bool {
 
 /// The addresses that clients are given.
 pub fn in_ingress(status: &Status) -> impl Iterator<Item = IpAddr> {
-    status.proxy_ips().chain(status.programmed_ips().filter(|&ip| is_routed(ip)))
+    status.ips().filter(|&ip| is_routed(ip) || status.proxy_ips().any(|floating| floating == ip))
 }
 
 /// Those, and the ones that are left out for being down.

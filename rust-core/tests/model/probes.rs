@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use oxide::types::InstanceState;
-use oxide_ccm::balancer::{Answer, Prober};
+use oxide_ccm::balancer::{Answer, ProbeConnection, Prober};
 use oxide_ccm::cluster::{Readiness, SERVED};
 use rand::seq::IndexedRandom;
 use tokio::time::sleep;
@@ -58,7 +58,7 @@ impl ModelProber {
 
 #[async_trait]
 impl Prober for ModelProber {
-    async fn ask_proxy(&self, address: SocketAddr) -> Answer {
+    async fn ask_proxy(&self, address: SocketAddr, _: &mut Option<ProbeConnection>) -> Answer {
         self.ask(address.ip(), |world, instance| proxy_answer(world, instance, address.port())).await
     }
 

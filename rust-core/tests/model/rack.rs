@@ -158,6 +158,10 @@ impl Rack for FaultyRack {
     fn host(&self) -> &str {
         "model"
     }
+    fn round_trip(&self) -> Duration {
+        // The mean of two travels.
+        Duration::from_millis(25)
+    }
     async fn pool(&self, name: &str) -> RackResult<sdk::SiloIpPool> {
         self.read(|api| api.ip_pool_view(name)).await
     }

@@ -79,9 +79,13 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+func (g *guests) checking(settings ...string) fixture.ControllerOption {
+	return fixture.Balancing(append(settings, fmt.Sprintf("healthCheck: {enabled: true, port: %d}", g.proxyPort))...)
+}
+
 func (g *guests) startChecking(settings ...string) {
 	g.T.Helper()
-	g.StartController(fixture.Balancing(append(settings, fmt.Sprintf("healthCheck: {enabled: true, port: %d}", g.proxyPort))...))
+	g.StartController(g.checking(settings...))
 }
 
 // awaitProbes waits until each server has had that many more. The second shows that the first was recorded.

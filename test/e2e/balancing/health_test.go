@@ -102,3 +102,23 @@ func TestAnAddressOnADeadSledLeavesTheStatusAndComesBack(t *testing.T) {
 	require.Contains(t, after, before[1])
 	require.True(t, slices.ContainsFunc(after, func(a simctl.Address) bool { return a.ID == before[0].ID }))
 }
+
+func TestANewLeaderKnowsThatTheSilentHolderUsedToAnswer(t *testing.T) {
+	t.Parallel()
+	g := withGuests(t, "w1", "w2", "w3")
+	proxies := g.listen(g.proxyPort)
+	// This leader makes no health checks, so every probe is the standby's.
+	leader := g.StartController(fixture.LeaderElect())
+	address := g.ServeOn("w1", app)
+	g.StartController(fixture.LeaderElect(), g.checking("settleTime: 10m"))
+	g.awaitProbes(2, proxies["w1"], proxies["w2"], proxies["w3"])
+
+	g.ResetCounts()
+	proxies["w1"].status.Store(hangs)
+	g.awaitProbes(5, proxies["w1"])
+	require.Empty(t, g.OxideWrites(), "a standby moves nothing")
+
+	require.Zero(t, leader.Stop())
+	g.AwaitHolder(app, "w2")
+	require.Equal(t, fixture.MoveWrites(address, "w1", "w2"), g.OxideWrites())
+}

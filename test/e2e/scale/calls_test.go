@@ -53,6 +53,27 @@ func TestAServiceCostsAtMostThreeCalls(t *testing.T) {
 	assert.LessOrEqual(t, counters.Calls, 3*services+idleCallsPerSecond*seconds)
 }
 
+func TestAFailoverCostsThreeCallsAndAStatusWriteAnAddress(t *testing.T) {
+	t.Parallel()
+	const services = 32
+	env := fixture.Standard(t)
+	keys := serveServices(env, services)
+	awaitLastWrite(env)
+	meter := startMeter(env)
+	env.EditNode("w1", testbed.Ready(corev1.ConditionFalse))
+	for _, key := range keys {
+		env.AwaitServed(key, "w2")
+	}
+
+	counters, seconds := meter.read()
+	assert.Equal(t, 2*services, counters.Writes)
+	assert.LessOrEqual(t, counters.Calls, 3*services+1+idleCallsPerSecond*seconds)
+	if seconds < 5 {
+		// A move that takes longer is reported in a write of its own.
+		assert.Len(t, env.KubernetesWrites("services/status"), services)
+	}
+}
+
 func TestCallsAtRestDoNotGrowWithTheCluster(t *testing.T) {
 	t.Parallel()
 	// Many passes over the NotReady Nodes fit in a short rest.

@@ -1,6 +1,6 @@
 //! What health checks have found, and when that counts against a node.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -8,11 +8,15 @@ use uuid::Uuid;
 
 use super::node_problem::NodeProblem;
 use crate::base::clock::Moment;
+use crate::cluster::Node;
 use crate::config::Settings;
+use crate::inventory::Nic;
 
 /// A Service in the middle of a step asks for nothing, so a probe outlasts the last plan that wanted it.
 const WANTED_FOR: Duration = Duration::from_secs(5);
 const REMEMBERED_FOR: Duration = Duration::from_secs(600);
+/// Any holder's failure is judged by two other nodes.
+const MIN_PROBED: usize = 3;
 
 /// A `/healthz` on one node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,6 +26,16 @@ pub struct Probe {
     pub port: u16,
     /// Tried instead for as long as no service proxy has answered.
     pub kubelet_port: u16,
+}
+
+impl Probe {
+    /// Port zero stands for the configured one.
+    pub fn of(settings: &Settings, node: &Node, nic: Option<&Nic>, port: u16) -> Option<Self> {
+        let check = Some(settings.health_check).filter(|check| check.enabled)?;
+        let ip = *node.internal_ips.first().or_else(|| nic?.ips.first())?;
+        let port = if port == 0 { check.port } else { port };
+        Some(Self { instance: node.instance?, ip, port, kubelet_port: node.kubelet_port() })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +56,8 @@ pub struct Results {
     pub at: Moment,
     /// When the first began of those that have passed, or failed, like the latest.
     pub since: Moment,
-    misses: u32,
+    /// Probes in a row without an answer.
+    pub misses: u32,
     pub has_answered: bool,
     pub has_proxy: bool,
     /// When it last failed, having answered before.
@@ -63,7 +78,7 @@ impl Results {
 pub struct Health {
     results: HashMap<Probe, Results>,
     /// When a plan last asked for each.
-    wanted: HashMap<Probe, Moment>,
+    wanted: BTreeMap<Probe, Moment>,
     /// The instance that this process runs on, once that has been probed.
     pub own_node: Option<Uuid>,
 }
@@ -80,7 +95,18 @@ impl Health {
     }
 
     pub fn is_wanted(&self, probe: Probe) -> bool {
-        self.wanted.get(&probe).is_some_and(|at| at.elapsed() < WANTED_FOR)
+        self.wanted.contains_key(&probe)
+    }
+
+    /// The first few of `candidates` to probe beside `wanted`, so that enough nodes answer. None until one of `wanted` has.
+    pub fn witnesses(&self, wanted: &BTreeSet<Probe>, candidates: impl Iterator<Item = Probe>) -> Vec<Probe> {
+        if !wanted.iter().any(|&probe| self.latest(probe).is_some_and(|results| results.has_answered)) {
+            return Vec::new();
+        }
+        let may_answer = |probe: &Probe| self.latest(*probe).is_none_or(|results| results.passes());
+        let mut probed: BTreeSet<_> = wanted.iter().copied().filter(may_answer).map(|probe| probe.instance).collect();
+        let lacking = MIN_PROBED.saturating_sub(probed.len());
+        candidates.filter(may_answer).filter(|probe| probed.insert(probe.instance)).take(lacking).collect()
     }
 
     /// Returns whether a plan may come out differently for it.
@@ -119,6 +145,10 @@ impl Health {
 
     pub fn all_current(&self, settings: &Settings, now: Moment) -> impl Iterator<Item = (Probe, Results)> {
         self.results.iter().filter(move |(_, results)| results.is_current(settings, now)).map(|(&p, &r)| (p, r))
+    }
+
+    pub fn is_any_failing(&self, settings: &Settings, now: Moment) -> bool {
+        self.all_current(settings, now).any(|(_, results)| results.has_answered && !results.passes())
     }
 
     /// Failures count only against a node that has answered before, and only while another node answers.

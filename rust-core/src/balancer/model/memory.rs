@@ -106,7 +106,10 @@ impl Memory {
     /// Takes a plan's steps as begun, after dropping those that may not begin.
     pub fn reserve(&mut self, plan: &mut Plan, view: &View, now: Moment) {
         for (uid, _) in plan.verdicts.iter().filter(|(_, (_, verdict))| *verdict == Verdict::Released) {
-            self.releasing.remove(uid);
+            // This plan still counted its ports and addresses as taken.
+            if self.releasing.remove(uid).is_some() {
+                plan.wake_at = now;
+            }
             self.released.insert(uid.clone());
         }
         // Nobody ensures a Service that the framework does not hand to us, so being served again has to say it.

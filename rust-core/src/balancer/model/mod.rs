@@ -4,6 +4,8 @@ pub mod memory;
 pub mod history;
 pub mod silence;
 pub mod output;
+pub mod watch;
+pub mod read;
 pub mod health;
 pub mod cut_offs;
 pub mod step;

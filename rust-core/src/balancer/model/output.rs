@@ -7,15 +7,17 @@ use uuid::Uuid;
 
 use super::cut_offs::CutOffs;
 use super::health::Probe;
+use super::read::Read;
 use super::step::PlannedStep;
+use super::watch::Watch;
 use crate::base::clock::Moment;
-use crate::base::net::AddressKind;
 use crate::cluster::events::Event;
 use crate::firewall;
 
 pub struct Plan {
     pub steps: Vec<PlannedStep>,
     pub reads: BTreeSet<Read>,
+    pub watch: Watch,
     pub probes: BTreeSet<Probe>,
     /// Absent if the holders were not looked at.
     pub cut_offs: Option<CutOffs>,
@@ -45,22 +47,6 @@ pub struct Risk {
     /// The name of its line in `check`.
     pub check: &'static str,
     pub message: String,
-}
-
-/// Something to read from Oxide.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Read {
-    Instances,
-    /// The same list, for Nodes that have just joined. It can wait for more of them.
-    NewInstances,
-    Instance(Uuid),
-    Nics,
-    Addresses(AddressKind),
-    /// Which addresses are completely attached to this instance.
-    Attachments(AddressKind, Uuid),
-    Pool(AddressKind, String),
-    DefaultPools(AddressKind),
-    AntiAffinity,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

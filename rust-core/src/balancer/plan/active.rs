@@ -43,10 +43,7 @@ impl<'a> ActivePass<'a, '_> {
         let cause = if is_held_up { Some(Unresolved::Waiting) } else { self.why_not_yet(frontends) };
         if let Some(cause) = cause {
             for service in std::iter::once(service).chain(whole.members.iter().copied()) {
-                self.located
-                    .entry(service.rank)
-                    .or_default()
-                    .push(Located { unknown: Some(cause.clone()), ..Located::default() });
+                self.record(service, Located { unknown: Some(cause.clone()), ..Located::default() });
             }
             return;
         }
@@ -63,6 +60,11 @@ impl<'a> ActivePass<'a, '_> {
                 &mut own.next.findings,
             );
         }
+    }
+
+    fn record(&mut self, service: &ServiceState, located: Located<'a>) {
+        // Most Services have one frontend, and room for four would be much of a plan's memory.
+        self.located.entry(service.rank).or_insert_with(|| Vec::with_capacity(1)).push(located);
     }
 
     fn why_not_yet(&self, frontends: &[Frontend<'a>]) -> Option<Unresolved> {
@@ -154,9 +156,9 @@ impl<'a> ActivePass<'a, '_> {
             let holders = located.locations.iter().filter(|at| at.kind.takes_node_ports()).filter_map(|at| at.node);
             holders
                 .for_each(|node| self.nodes.ports.occupy(member, Listener::Node(node.id), |_| PortPriority::Attached));
-            self.located.entry(member.rank).or_default().push(located);
+            self.record(member, located);
         }
-        self.located.entry(service.rank).or_default().push(own);
+        self.record(service, own);
     }
 
     /// Why nothing may be changed in Oxide for this frontend.

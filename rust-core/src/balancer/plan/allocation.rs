@@ -10,7 +10,7 @@ use super::ownership::AddressOwners;
 use super::pools;
 use super::requested::{AddressSpec, Source};
 use crate::balancer::model::history::Failure;
-use crate::balancer::model::output::Read;
+use crate::balancer::model::read::Read;
 use crate::balancer::model::retry::Retry;
 use crate::balancer::model::step::Operation;
 use crate::base::net::{AddressKind, Family};

@@ -8,7 +8,8 @@ use std::time::Duration;
 use crate::balancer::model::health::{Probe, Results};
 use crate::balancer::model::history::Failure;
 use crate::balancer::model::memory::Memory;
-use crate::balancer::model::output::Read;
+use crate::balancer::model::output::Plan;
+use crate::balancer::model::read::Read;
 use crate::balancer::model::retry::Retry;
 use crate::base::clock::Moment;
 use crate::base::net::AddressKind;
@@ -37,6 +38,7 @@ pub struct Context<'a> {
     pub settings: &'a Settings,
     reads: RefCell<BTreeSet<Read>>,
     probes: RefCell<BTreeSet<Probe>>,
+    watches_all: Cell<bool>,
     wake_at: Cell<Moment>,
 }
 
@@ -56,12 +58,19 @@ impl<'a> Context<'a> {
             settings,
             reads: RefCell::default(),
             probes: RefCell::default(),
+            watches_all: Cell::default(),
             wake_at: Cell::new(input.now.plus(settings.resync_period)),
         }
     }
 
-    pub fn finish(self) -> (BTreeSet<Read>, BTreeSet<Probe>, Moment) {
-        (self.reads.into_inner(), self.probes.into_inner(), self.wake_at.get())
+    pub fn finish(self, plan: &mut Plan) {
+        (plan.reads, plan.probes) = (self.reads.into_inner(), self.probes.into_inner());
+        (plan.watch.includes_all, plan.wake_at) = (self.watches_all.get(), self.wake_at.get());
+    }
+
+    /// There will be a plan when any instance changes, and not only a holder.
+    pub fn watch_all_instances(&self) {
+        self.watches_all.set(true);
     }
 
     pub fn read(&self, read: Read) {
@@ -108,6 +117,15 @@ impl<'a> Context<'a> {
 
     pub fn keep_addresses_fresh(&self, kind: AddressKind) {
         self.keep_fresh(self.inventory.addresses[kind].listed, self.settings.resync_period, || Read::Addresses(kind));
+    }
+
+    /// Whether a list of the instances has ended after `moment`, if only in an error. Asks for one if not.
+    pub fn require_instances_after(&self, moment: Moment) -> bool {
+        let is_tried = self.inventory.instances.tried > Some(moment);
+        if !is_tried {
+            self.read(Read::Instances);
+        }
+        is_tried
     }
 
     /// Whether addresses of this kind were listed after `moment`. Asks for a list if not.

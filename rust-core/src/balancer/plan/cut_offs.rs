@@ -82,7 +82,7 @@ fn next_stage(
                     && alike.any(|recovery| recovery.instance != node.id);
                 Some(if has_evidence { Stage::OnTrial(sign, cx.now) } else { Stage::Lost(sign, cx.now) })
             }
-            _ if at.plus(limits(Sign::Unknown).onset) > cx.now => Some(stage),
+            _ if cx.wait_until(at.plus(limits(Sign::Unknown).onset)) => Some(stage),
             _ => unsuspected,
         },
         Stage::Published(_) => unsuspected,

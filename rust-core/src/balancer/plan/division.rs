@@ -11,7 +11,7 @@ use super::matching::asks_for;
 use super::nodes::NodeTable;
 use super::ownership::AddressOwners;
 use super::service::Phase;
-use crate::balancer::model::output::Read;
+use crate::balancer::model::read::Read;
 use crate::balancer::model::step::{Operation, Step, Subject};
 use crate::base::net::{AddressKind, Family};
 use crate::inventory::Address;

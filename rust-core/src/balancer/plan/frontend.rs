@@ -11,7 +11,7 @@ use super::findings::{Findings, Problem, Unresolved};
 use super::held::Held;
 use super::service::ServiceState;
 use crate::balancer::model::history::{Failure, History};
-use crate::balancer::model::output::Read;
+use crate::balancer::model::read::Read;
 use crate::balancer::model::retry::Retry;
 use crate::balancer::model::step::{Operation, PlannedStep, Step, Subject};
 use crate::base::clock::Moment;

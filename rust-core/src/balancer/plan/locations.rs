@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use super::addresses::AddressSet;
 use super::eligibility::Requirements;
 use super::held::{Held, Ownership};
-
+use super::matching::asks_for;
 use super::nodes::NodeState;
 use super::ownership::AddressOwners;
 use super::port_table::Listener;
@@ -143,7 +143,8 @@ pub fn claim(requirements: &Requirements, owners: &AddressOwners, addresses: &Ad
     };
     borrowed.iter().for_each(|held| held.record_in(&mut claim, service));
     for address in frontend.published.iter().filter_map(|published| owners.with_ip(published.ip)) {
-        let lender = owners.user(address).filter(|user| user.claim.borrowed.contains(&address.id));
+        let lender =
+            owners.user(address).filter(|user| user.claim.borrowed.contains(&address.id) && !asks_for(user, address));
         let successor = lender.and_then(|lender| owners.former_member_asking_for(address, lender));
         if successor.is_some_and(|successor| successor.record.uid == service.record.uid) {
             Held { address, ownership: Ownership::Borrowed }.record_in(&mut claim, service);
@@ -160,7 +161,7 @@ pub fn claim(requirements: &Requirements, owners: &AddressOwners, addresses: &Ad
     {
         // A copy remembers which addresses are the original's.
         (claim.borrowed, claim.cluster) = (earlier.borrowed.clone(), original.clone());
-    } else if !borrowed.is_empty() && !earlier.cluster.is_empty() {
+    } else if !claim.borrowed.is_empty() && !earlier.cluster.is_empty() {
         claim.cluster = if ours.is_empty() { &earlier.cluster } else { ours }.clone();
     }
     claim

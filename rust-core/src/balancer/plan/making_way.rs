@@ -13,7 +13,9 @@ use super::ownership::AddressOwners;
 use super::port_table::Listener;
 use super::service::{Membership, Phase};
 use crate::balancer::model::node_problem::NodeProblem;
+use crate::balancer::model::retry::Retry;
 use crate::balancer::model::step::Operation;
+use crate::rack::Fault;
 
 const REFUSAL_LASTS: Duration = Duration::from_secs(600);
 
@@ -62,7 +64,10 @@ pub fn record_needs<'a>(
 /// Freeing such a node again at each retry would keep a healthy Service moving.
 fn has_refused(cx: &Context, frontend: &Frontend, node: NodeState) -> bool {
     let refusal = |held: &Held| frontend.failure(Operation::Attach { address: held.address.id, instance: node.id });
-    frontend.held.iter().filter_map(refusal).any(|failure| cx.wait_until(failure.at.plus(REFUSAL_LASTS)))
+    frontend.held.iter().filter_map(refusal).any(|failure| match failure.error.fault {
+        Fault::Invalid => cx.wait_until(failure.at.plus(REFUSAL_LASTS)),
+        _ => cx.wait_for_retry(Some(failure), Retry::AttachServing),
+    })
 }
 
 /// Those of a frontend that is down, and that a node would help.

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::context::Context;
 use super::nodes::NodeTable;
 use super::ownership::AddressOwners;
-use crate::balancer::model::output::Read;
+use crate::balancer::model::read::Read;
 use crate::base::net::AddressKind::FloatingIp;
 use crate::cluster::events::{Event, Reason};
 use crate::inventory::Address;

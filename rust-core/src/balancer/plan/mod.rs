@@ -22,6 +22,7 @@ mod sharing;
 mod locations;
 mod targets;
 mod placement;
+mod shortage;
 mod search;
 mod sleds;
 mod marks;
@@ -40,6 +41,7 @@ mod eligibility;
 mod trouble;
 mod ports;
 mod nodes;
+mod need;
 mod usage;
 mod port_table;
 mod frontend;
@@ -51,7 +53,8 @@ mod context;
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use super::model::output::{Plan, Read, Verdict};
+use super::model::output::{Plan, Verdict};
+use super::model::watch::Watch;
 use crate::base::net::AddressKind;
 use crate::cluster::events::{Event, ObjectRef, Reason};
 use active::ActivePass;
@@ -65,10 +68,8 @@ use offline::Offline;
 use ownership::AddressOwners;
 use service::{Membership, Phase, ServiceState};
 
-const WATCH_PERIOD: Duration = Duration::from_secs(2);
-/// Up to this many holders are read one by one. One list is no dearer for more.
-const FEW_HOLDERS: usize = 2;
-
+/// Work that hangs brings no news, and only a later plan sees that it is overdue.
+const WORK_RECHECK: Duration = Duration::from_secs(2);
 /// For one Service at one time.
 const MAX_WARNINGS: usize = 10;
 
@@ -79,6 +80,7 @@ pub fn plan(input: &Input) -> Plan {
     let mut plan = Plan {
         steps: Vec::new(),
         reads: BTreeSet::new(),
+        watch: Watch::default(),
         probes: BTreeSet::new(),
         cut_offs: None,
         risks: Vec::new(),
@@ -103,7 +105,10 @@ pub fn plan(input: &Input) -> Plan {
         }
     }
     plan.warnings.extend(services.iter().filter_map(|service| service.class_warning(&cx)));
-    (plan.reads, plan.probes, plan.wake_at) = cx.finish();
+    if !plan.steps.is_empty() || plan.verdicts.values().any(|(_, verdict)| *verdict == Verdict::Working) {
+        cx.wait_until(cx.now.plus(WORK_RECHECK));
+    }
+    cx.finish(&mut plan);
     plan
 }
 
@@ -130,7 +135,8 @@ fn plan_with_inventory<'a>(
     inheritance::record_usage(cx, &mut nodes, &owners, &frontends);
     access::count_quotas(cx, &mut owners, &frontends);
     making_way::record_needs(cx, &mut nodes, &owners, &by_rank);
-    watch_holders(cx, &frontends);
+    let stopped = services.iter().flat_map(|service| service.claim.restart.iter().copied());
+    plan.watch.holders = frontends.iter().flat_map(Frontend::instances).chain(stopped).collect();
     if has_services {
         watch_lists(cx, frontends.iter().any(|frontend| frontend.uses_subnets), plan);
     }
@@ -192,26 +198,6 @@ fn plan_with_inventory<'a>(
     outlook::probe_enough_nodes(cx, &nodes);
     orphans::review(cx, &nodes, &owners, &frontends, plan);
     (plan.former_clusters, plan.cut_offs, plan.risks) = (owners.clusters.former, Some(nodes.cut_offs), risks);
-}
-
-/// Asks for the state of the instances that carry addresses, or that we have stopped.
-fn watch_holders(cx: &Context, frontends: &[Frontend]) {
-    let instances = &cx.inventory.instances;
-    let holders =
-        frontends.iter().flat_map(|frontend| frontend.instances().chain(frontend.service.claim.restart.clone()));
-    let holders: BTreeSet<_> = holders.collect();
-    let is_listing = holders.len() > FEW_HOLDERS || holders.iter().any(|&id| instances.get(id).is_none());
-    if is_listing && !cx.keep_fresh(instances.listed, WATCH_PERIOD, || Read::Instances) {
-        // Nothing else wakes us if the list that is about to begin hangs.
-        cx.wait_until(cx.now.plus(WATCH_PERIOD));
-    }
-    // A list that fails or hangs must not hide what happens to a holder.
-    let is_late = || instances.listing_since.is_some_and(|since| !cx.wait_until(since.plus(WATCH_PERIOD)));
-    if !is_listing || instances.error.is_some() || is_late() {
-        for id in holders.into_iter().filter(|&id| instances.get(id).is_some()) {
-            cx.keep_fresh(instances.known_as_of(id), WATCH_PERIOD, || Read::Instance(id));
-        }
-    }
 }
 
 /// Keeps external subnets fresh while they are in use, and warns of each list that fails.

@@ -1,5 +1,6 @@
 //! The nodes as places for addresses: where each Service is, and how much room is left.
 
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 use std::time::Duration;
@@ -9,12 +10,13 @@ use uuid::Uuid;
 use super::context::Context;
 use super::frontend::Frontend;
 use super::held::Held;
+use super::need::Need;
 use super::port_table::{Listener, PortPriority, PortTable};
 use super::service::{Phase, ServiceState};
 use super::usage::{Position, Usage};
 use crate::balancer::model::cut_offs::CutOffs;
 use crate::balancer::model::health::Probe;
-use crate::balancer::model::output::Read;
+use crate::balancer::model::read::Read;
 use crate::balancer::model::silence::Silence;
 use crate::balancer::model::step::Step;
 use crate::base::clock::Moment;
@@ -26,8 +28,6 @@ use crate::inventory::{Address, Instance, Nic};
 const MAX_ADDRESSES: usize = 32;
 /// How long a new address waits for a node that has just appeared to be read from Oxide.
 const LOADING_PATIENCE: Duration = Duration::from_secs(15);
-
-pub const DEFAULT_KUBELET_PORT: u16 = 10250;
 
 /// A Node with an Oxide provider ID.
 #[derive(Clone, Copy)]
@@ -57,14 +57,7 @@ impl<'a> NodeState<'a> {
 
     /// The health check of its service proxy on this port. Zero stands for the configured one.
     pub fn probe(&self, cx: &Context, port: u16) -> Option<Probe> {
-        let check = Some(cx.settings.health_check).filter(|check| check.enabled)?;
-        let ip = *self.known.internal_ips.first().or_else(|| self.nic?.ips.first())?;
-        let port = Some(port).filter(|&port| port != 0).unwrap_or(check.port);
-        Some(Probe { instance: self.id, ip, port, kubelet_port: self.kubelet_port() })
-    }
-
-    pub fn kubelet_port(&self) -> u16 {
-        Some(self.known.record.kubelet_port).filter(|&port| port != 0).unwrap_or(DEFAULT_KUBELET_PORT)
+        Probe::of(cx.settings, self.known, self.nic, port)
     }
 
     pub fn wait_for_loading(&self, cx: &Context) -> bool {
@@ -94,6 +87,8 @@ pub struct NodeTable<'a> {
     pub making_way: HashSet<(usize, Uuid)>,
     /// The instance and ports that a `Local` Service which is down could take now.
     pub awaited: HashSet<(Uuid, Port)>,
+    /// Why no node meets these, as far as this plan has searched.
+    pub shortages: RefCell<HashMap<Need<'a>, String>>,
     /// When the newest Node was created, in Unix seconds.
     pub newest: i64,
     /// Instances that carry an address of some Service.

@@ -8,7 +8,8 @@ use super::frontend::Frontend;
 use super::nodes::NodeTable;
 use super::service::{Phase, ServiceState};
 use super::without_oxide::{self, urgent_write};
-use crate::balancer::model::output::{Read, Verdict};
+use crate::balancer::model::output::Verdict;
+use crate::balancer::model::read::Read;
 use crate::base::net::AddressKind;
 use crate::cluster::events::Reason;
 

@@ -1,22 +1,24 @@
 //! Looks ahead to a holder's failure: which nodes to probe, and what `check` should warn of.
 
-use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::context::Context;
 use super::eligibility::Requirements;
 use super::nodes::NodeTable;
 use super::search::Search;
+use super::shortage;
 use super::sleds::{self, Separation};
 use crate::balancer::model::health::{Answer, Probe};
 use crate::balancer::model::node_problem::NodeProblem;
 use crate::balancer::model::output::Risk;
+use crate::balancer::model::read::Read;
 use crate::base::net::Family;
 use crate::cluster::Readiness;
 
 /// For further holders, the likely next ones are probed only at the moment of a failure.
 const MAX_SEARCHES: usize = 4;
-/// Any holder's failure is judged by two other nodes.
-const MIN_PROBED: usize = 3;
+/// Probes that get lost now and then must not keep the rack listing.
+const READ_AHEAD_GAP: Duration = Duration::from_secs(1);
 
 /// The likely next holders are worked out once for each of a holder's probes, which `searched` collects.
 pub fn probe_holders(required: &Requirements, families: &[Family], searched: &mut Vec<Probe>) {
@@ -24,6 +26,7 @@ pub fn probe_holders(required: &Requirements, families: &[Family], searched: &mu
     let holders = required.addresses.iter().filter_map(|held| required.nodes.holder_of(held.address));
     for probe in holders.flat_map(|holder| required.probes(holder)) {
         cx.probe(probe);
+        read_ahead(required, probe);
         let has_answered = cx.health(probe).is_some_and(|results| results.has_answered);
         if has_answered && searched.len() < MAX_SEARCHES && !searched.contains(&probe) {
             searched.push(probe);
@@ -32,24 +35,27 @@ pub fn probe_holders(required: &Requirements, families: &[Family], searched: &mu
     }
 }
 
+/// Reads while a holder's failure is still being noticed, so that the move need not.
+fn read_ahead(required: &Requirements, probe: Probe) {
+    let (cx, check) = (required.cx, required.cx.settings.health_check);
+    let Some(results) = cx.health(probe).filter(|results| results.has_answered) else { return };
+    for kind in required.addresses.iter().map(|held| held.address.kind) {
+        if results.misses == 1 && cx.inventory.addresses[kind].tried < Some(results.at.minus(READ_AHEAD_GAP)) {
+            // It may be a stop, which Oxide can confirm before the next probes do.
+            cx.read(Read::Instances);
+            cx.read(Read::Addresses(kind));
+        } else if results.misses > 1 && results.misses + 1 == check.threshold {
+            // On a slow rack, this list arrives about when the last probe fails.
+            cx.require_addresses_after(kind, results.at.plus(check.period / 2));
+        }
+    }
+}
+
 /// A failure counts only while another node answers, which need not be one that could take the address.
 pub fn probe_enough_nodes(cx: &Context, nodes: &NodeTable) {
-    let health = &cx.memory.health;
-    let may_answer = |probe: &Probe| health.latest(*probe).is_none_or(|results| results.passes());
-    let wanted = cx.probes();
-    if !wanted.iter().any(|&probe| health.latest(probe).is_some_and(|results| results.has_answered)) {
-        return;
-    }
-    let mut probed: BTreeSet<_> = wanted.into_iter().filter(may_answer).map(|probe| probe.instance).collect();
     let ready = nodes.all.iter().filter(|node| node.is_up() && node.known.record.ready == Readiness::True);
-    for probe in ready.filter_map(|node| node.probe(cx, cx.settings.health_check.port)).filter(may_answer) {
-        if probed.len() >= MIN_PROBED {
-            break;
-        }
-        if probed.insert(probe.instance) {
-            cx.probe(probe);
-        }
-    }
+    let candidates = ready.filter_map(|node| node.probe(cx, cx.settings.health_check.port));
+    cx.memory.health.witnesses(&cx.probes(), candidates).into_iter().for_each(|probe| cx.probe(probe));
 }
 
 /// A former holder that fails while its Node is Ready would otherwise look eligible again.
@@ -73,7 +79,7 @@ pub fn risks(required: &Requirements) -> Vec<Risk> {
     let mut risks = Vec::new();
     let has_sibling = nodes.usage.siblings(frontend).next().is_some();
     if !has_sibling && !nodes.all.iter().any(|&node| node.id != holder.id && required.why_not_take(node).is_none()) {
-        let others = Search::new(required, None).count_others(holder);
+        let others = shortage::explain_others(&Search::new(required, None), holder);
         risks.push(risk("failover", format!("if node {} fails, it has nowhere to go: {others}", holder.name())));
     }
     let cause = match sleds::separation(cx, nodes, frontend, holder.id) {

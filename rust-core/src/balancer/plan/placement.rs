@@ -1,14 +1,14 @@
-//! Chooses the node for some of a frontend's addresses. Read [`choose`] from top to bottom.
+//! Chooses the node for some of a frontend's addresses. Read [`search`] from top to bottom.
 
 use std::time::Duration;
 
 use super::eligibility::Requirements;
+use super::need::Need;
 use super::nodes::NodeState;
 use super::ports::port_conflict;
 use super::search::Search;
-use super::sleds;
+use super::{shortage, sleds};
 use crate::balancer::model::node_problem::{Impact, NodeProblem};
-use crate::balancer::model::output::Read;
 use crate::base::net::Family;
 
 /// How old the instance list may be when a new holder is chosen from it.
@@ -37,6 +37,19 @@ pub fn choose<'a>(
     families: &[Family],
     beside: Option<NodeState<'a>>,
 ) -> Placement<'a> {
+    // Hundreds of Services may wait for one port, and a search costs time for each node.
+    let is_new = required.addresses.is_empty() && beside.is_none();
+    let need = Need::of(required.frontend, &required.unallocated).filter(|_| is_new);
+    let shortages = &required.nodes.shortages;
+    if let Some(shortage) = need.as_ref().and_then(|need| shortages.borrow().get(need).cloned()) {
+        return Placement { shortage: Some(shortage), ..Placement::default() };
+    }
+    let placement = search(required, families, beside);
+    shortages.borrow_mut().extend(need.zip(placement.shortage.clone()));
+    placement
+}
+
+fn search<'a>(required: &Requirements<'a, '_>, families: &[Family], beside: Option<NodeState<'a>>) -> Placement<'a> {
     let on = |node| Placement { target: Some(node), ..Placement::default() };
     let waiting = Placement { is_waiting: true, ..Placement::default() };
     let cx = required.cx;
@@ -53,7 +66,7 @@ pub fn choose<'a>(
     let search = Search::new(required, leaving);
     let is_preference = leaving.is_some_and(|problem| problem.impact() == Impact::Preference);
     // A failed list counts too: old news of the other nodes beats staying on a dead one.
-    let is_fresh = || cx.keep_fresh(cx.inventory.instances.tried, CHOICE_FRESHNESS, || Read::Instances);
+    let is_fresh = || cx.require_instances_after(cx.now.minus(CHOICE_FRESHNESS));
     let waits_for_groups = search.is_new && sleds::wait_for_groups(cx, required.frontend);
     if search.wait_for_favourite() || waits_for_groups || ((leaving.is_none() || is_preference) && !is_fresh()) {
         return waiting;
@@ -71,13 +84,14 @@ pub fn choose<'a>(
     }
 
     // 4. With no such node, they stay on a holder that works. If detached, those that have served go back to the last one.
+    cx.watch_all_instances();
     let target = match holder {
         Some(Holder { node, problem }) => problem.filter(|problem| problem.impact() != Impact::Down).map(|_| node),
         None => search.last_holder.filter(|node| node.is_up() && search.is_detached() && !search.is_new),
     };
     let shortage = || match is_blind {
         true => "the instances cannot be read from Oxide".to_owned(),
-        false => search.count_by_problem(),
+        false => shortage::explain(&search),
     };
     Placement {
         target: target.filter(|&node| required.why_not_fit(node).is_none()),

@@ -4,7 +4,7 @@ use uuid::Uuid;
 
 use super::context::Context;
 use super::findings::Unresolved;
-use crate::balancer::model::output::Read;
+use crate::balancer::model::read::Read;
 use crate::balancer::model::retry::Retry;
 use crate::base::naming::{self, Reference};
 use crate::base::net::{AddressKind, Family};

@@ -2,11 +2,12 @@
 
 use super::context::Context;
 use super::findings::Findings;
-use super::nodes::{DEFAULT_KUBELET_PORT, NodeState, NodeTable};
+use super::nodes::{NodeState, NodeTable};
 use super::port_table::Listener;
 use super::service::ServiceState;
 use crate::base::net::{Port, Protocol};
 use crate::base::text;
+use crate::cluster::Node;
 use crate::cluster::events::Reason;
 
 /// The API server, etcd and the RKE2 supervisor.
@@ -34,7 +35,7 @@ fn usual_owner(port: Port) -> Option<&'static str> {
 /// Those of the Service's ports that the node needs itself.
 pub fn reserved_ports(cx: &Context, service: &ServiceState, node: NodeState) -> impl Iterator<Item = Port> {
     let is_needed = move |port: u16| {
-        [DEFAULT_KUBELET_PORT, node.kubelet_port()].contains(&port)
+        [Node::DEFAULT_KUBELET_PORT, node.known.kubelet_port()].contains(&port)
             || KUBE_PROXY_PORTS.contains(&port)
             || (cx.settings.health_check.enabled && port == cx.settings.health_check.port)
             || (CONTROL_PLANE_PORTS.contains(&port) && node.known.record.is_control_plane())

@@ -11,6 +11,7 @@ use super::nodes::NodeTable;
 use crate::balancer::model::history::Failure;
 use crate::balancer::model::retry::Retry;
 use crate::balancer::model::step::{Operation, Step, Subject};
+use crate::base::clock::Moment;
 use crate::cluster::events::Reason;
 use crate::inventory::{Address, Attachment, Instance, InstanceState};
 use crate::rack::{Fault, RackError};
@@ -188,7 +189,7 @@ pub fn add_restarts(cx: &Context, nodes: &NodeTable, frontend: &Frontend, next: 
     let owed = frontend.service.claim.restart.iter().filter_map(|&id| cx.inventory.instances.get(id));
     for instance in owed.filter(|instance| matches!(instance.state, InstanceState::Stopped | InstanceState::Failed)) {
         // A new leader must have its turn at moving the addresses.
-        let stopped_at = instance.state_change_seen.unwrap_or(cx.started());
+        let stopped_at = instance.state_change_seen.into_iter().fold(cx.started(), Moment::max);
         let is_evacuating = nodes.is_holder(instance.id) && cx.wait_until(stopped_at.plus(EVACUATION));
         // A start fails while an address is in transition.
         let is_busy = nodes.is_busy(instance.id) || next.involves(instance.id);

@@ -1,7 +1,7 @@
 //! The search for a new holder: which nodes will do, and which is best.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use uuid::Uuid;
@@ -14,7 +14,6 @@ use crate::balancer::model::health::{Answer, Results};
 use crate::balancer::model::node_problem::{Impact, NodeProblem};
 use crate::base::clock::Moment;
 use crate::base::net::Family;
-use crate::base::text;
 
 /// How long a node that has been down is the last choice.
 const TROUBLE_LASTS: Duration = Duration::from_secs(300);
@@ -22,11 +21,9 @@ const TROUBLE_LASTS: Duration = Duration::from_secs(300);
 const NEW_NODES_SPAN: i64 = 600;
 /// How many nodes are probed in case a holder fails.
 const LIKELY_NEXT: usize = 2;
-/// How many users of a port a message names.
-const MAX_NAMED: usize = 5;
 
 pub struct Search<'a, 'p> {
-    required: &'p Requirements<'a, 'p>,
+    pub required: &'p Requirements<'a, 'p>,
     /// Why the addresses leave their holder, if they have one.
     leaving: Option<NodeProblem>,
     pub last_holder: Option<NodeState<'a>>,
@@ -48,7 +45,7 @@ pub struct Search<'a, 'p> {
 /// Against a node that is eligible. An earlier field outweighs all later ones, and the name settles a tie.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Drawbacks {
-    /// Its health check fails now, which may not yet count against it.
+    /// Its health check fails now, which may not yet count against it. That is no reason to move an address off it.
     is_failing: bool,
     is_not_preferred: bool,
     is_cordoned: bool,
@@ -181,7 +178,7 @@ impl<'a, 'p> Search<'a, 'p> {
     }
 
     /// Beyond being eligible, the node must be free of what the addresses are leaving.
-    fn why_not(&self, node: NodeState) -> Option<NodeProblem> {
+    pub fn why_not(&self, node: NodeState) -> Option<NodeProblem> {
         let (cx, known) = (self.required.cx, node.known);
         // When the control plane returns, the first Node to report must not collect every address.
         let is_settling =
@@ -227,7 +224,8 @@ impl<'a, 'p> Search<'a, 'p> {
         });
         Drawbacks {
             is_not_preferred: self.preferred.is_some_and(|id| id != node.id),
-            is_failing: self.required.probes(node).filter_map(|probe| cx.health(probe)).any(is_failing),
+            is_failing: self.gone_ahead_to != Some(node.id)
+                && self.required.probes(node).filter_map(|probe| cx.health(probe)).any(is_failing),
             is_cordoned: record.is_cordoned(),
             is_apart: self.gone_ahead_to.is_some_and(|id| id != node.id),
             last_trouble: last_trouble.filter(|&at| !self.is_new && at.plus(TROUBLE_LASTS) > cx.now),
@@ -245,51 +243,5 @@ impl<'a, 'p> Search<'a, 'p> {
 
     pub fn is_detached(&self) -> bool {
         self.required.addresses.iter().all(|held| held.address.instance.is_none())
-    }
-
-    pub fn count_by_problem(&self) -> String {
-        let nodes = self.required.nodes;
-        match nodes.all.len() + nodes.foreign_nodes {
-            0 => "the cluster has no nodes".to_owned(),
-            total => format!("0 of {total} nodes can take the address: {}", self.problems(|_| true)),
-        }
-    }
-
-    pub fn count_others(&self, holder: NodeState) -> String {
-        match self.required.nodes.all.len() + self.required.nodes.foreign_nodes {
-            1 => "it is the only node; add another".to_owned(),
-            _ => self.problems(|node| node.id != holder.id),
-        }
-    }
-
-    fn problems(&self, counts: impl Fn(NodeState) -> bool) -> String {
-        let nodes = self.required.nodes;
-
-        let mut groups: BTreeMap<NodeProblem, (usize, BTreeSet<String>)> = BTreeMap::new();
-        if nodes.foreign_nodes > 0 {
-            groups.entry(NodeProblem::NotOxide).or_default().0 = nodes.foreign_nodes;
-        }
-        for &node in nodes.all.iter().filter(|&&node| counts(node)) {
-            let Some(problem) = self.why_not(node) else { continue };
-            let (count, details) = groups.entry(problem).or_default();
-            *count += 1;
-            if details.len() < MAX_NAMED {
-                details.extend(match problem {
-                    NodeProblem::PortInUse => {
-                        self.required.port_clash(node).map(|(port, user)| format!("{port} by {user}"))
-                    }
-                    NodeProblem::ReservedPort => self.required.reserved_port(node).map(|port| port.to_string()),
-                    NodeProblem::AttachRefused => {
-                        self.required.wait_after_refusal(node).map(|failure| failure.error.message.clone())
-                    }
-                    _ => None,
-                });
-            }
-        }
-        let groups = groups.iter().map(|(problem, (count, details))| match details.is_empty() {
-            true => format!("{count} {}", problem.phrase()),
-            false => format!("{count} {} ({})", problem.phrase(), text::join(details, ", ")),
-        });
-        format!("{}; add a node or lift one of these", text::join(groups, "; "))
     }
 }

@@ -8,6 +8,7 @@ use super::ownership::AddressOwners;
 use super::requested;
 use super::search::Search;
 use super::service::{Membership, ServiceState};
+use super::shortage;
 use crate::base::net::Family;
 use crate::cluster::annotations::{self, Choice};
 use crate::cluster::events::Reason;
@@ -121,7 +122,7 @@ pub fn suited_services<'a>(alone: &Requirements<'a, '_>) -> (Vec<&'a ServiceStat
         if has_a_node(&required) || (member.is_served_in_group() && !has_a_node(&alone.for_services(&services))) {
             services.push(member);
         } else {
-            let (first, nodes) = (&frontend.service.key, Search::new(&required, None).count_by_problem());
+            let (first, nodes) = (&frontend.service.key, shortage::explain(&Search::new(&required, None)));
             let message = format!("no node suits both this Service and {first}, whose address it shares: {nodes}");
             left_out.push((member.rank, Problem::new(Reason::SharingConflict, message)));
         }

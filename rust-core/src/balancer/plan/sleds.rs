@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::context::Context;
 use super::frontend::Frontend;
 use super::nodes::NodeTable;
-use crate::balancer::model::output::Read;
+use crate::balancer::model::read::Read;
 
 /// Members change only while they are stopped, or when they are made.
 const RESYNC_PERIODS: u32 = 4;

@@ -10,6 +10,7 @@ mod health;
 mod cut_offs;
 mod by_hand;
 mod routed;
+mod costs;
 mod counts;
 mod sharing;
 mod classes;

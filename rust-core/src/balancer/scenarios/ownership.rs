@@ -177,5 +177,9 @@ fn a_borrowed_address_that_its_owner_deletes_is_not_made_again() {
     let mut s = Scenario::new();
     s.add_address("one", "203.0.113.50", "", None).add_service("app", with("floating-ip-name=one")).plan();
     s.address("203.0.113.50", |_| None).plan();
-    assert_snapshot!(s.service("app", with("floating-ip-name=")).plan(), @"");
+    assert_snapshot!(s.service("app", with("floating-ip-name=")).plan(), @r"
+    app: allocate 203.0.113.1 as k8s-web-app
+    app: attach 203.0.113.1 to a
+    app: publish [203.0.113.1, a] Served by node a
+    ");
 }

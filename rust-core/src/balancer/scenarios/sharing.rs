@@ -249,5 +249,21 @@ fn a_borrowed_address_does_not_pass_to_a_former_member_beyond_the_quota() {
     s.add_service("udp", member(Protocol::Udp)).plan();
     s.service("udp", with("share-address= floating-ip-name=one")).service("tcp", with("floating-ip-name=two"));
     assert!(!s.plan().contains("203.0.113.51"));
-    assert_snapshot!(s.delete_service("udp").plan(), @"");
+    assert_snapshot!(s.delete_service("udp").plan(), @r"
+    tcp: record the claim
+    tcp: attach 203.0.113.51 to a
+    udp: publish []
+    tcp: publish [203.0.113.51, a] Served by node a
+    tcp: detach 203.0.113.50 from a
+    tcp: record the claim
+    ");
+}
+
+#[test]
+fn a_former_member_does_not_take_the_borrowed_address_that_its_user_still_asks_for() {
+    let mut s = Scenario::new();
+    s.add_address("one", "203.0.113.50", "", None).add_service("udp", member(Protocol::Udp));
+    s.add_service("tcp", member(Protocol::Tcp)).service("tcp", with("floating-ip-name=one")).plan();
+    s.service("udp", with("share-address= floating-ip-name=one")).plan();
+    assert!(!s.service("tcp", with("share-address=")).plan().contains("tcp: Warning"));
 }

@@ -7,7 +7,8 @@ use uuid::Uuid;
 
 use super::builder::{POOLS, Scenario, Trouble, id};
 use crate::balancer::model::health::Answer;
-use crate::balancer::model::output::{Plan, Read};
+use crate::balancer::model::output::Plan;
+use crate::balancer::model::read::Read;
 use crate::balancer::model::step::{Operation, PlannedStep, Step};
 use crate::balancer::plan::{self, Input};
 use crate::base::clock::Moment;
@@ -39,7 +40,8 @@ impl Scenario {
                     transcript += &risk;
                 }
             }
-            let has_read = plan.reads.iter().filter(|read| self.read(read)).count() > 0;
+            let (watched, _) = plan.watch.due(&self.inventory.instances, Moment::now());
+            let has_read = plan.reads.iter().chain(&watched).filter(|read| self.read(read)).count() > 0;
             if plan.steps.is_empty() && !has_read {
                 assert!(self.plan_once().steps.is_empty(), "planning again gave more steps after:\n{transcript}");
                 return if transcript.is_empty() { "nothing".to_owned() } else { transcript };
@@ -71,7 +73,7 @@ impl Scenario {
         if lines.is_empty() { "nothing".to_owned() } else { lines.join("\n") }
     }
 
-    fn plan_once(&mut self) -> Plan {
+    pub fn plan_once(&mut self) -> Plan {
         self.inventory.confirm(&self.view);
         let now = Moment::now();
         let mut plan = plan::plan(&Input {
@@ -285,7 +287,7 @@ impl Scenario {
 }
 
 /// Returns whether the failure is news.
-fn fail<T>(table: &mut Table<T>, fault: Fault) -> bool {
+fn fail<T: Clone + PartialEq>(table: &mut Table<T>, fault: Fault) -> bool {
     let is_news = table.error.is_none();
     table.fail(RackError::new(fault, "no answer"));
     is_news

@@ -104,8 +104,14 @@ pub fn takes_ports(world: &World, service: &ServiceRecord) -> bool {
 
 pub fn is_port_taken(world: &World, service: &ServiceRecord, node: &Node) -> bool {
     rivals(world, service).any(|Service { record: other, .. }| {
+        // A restored Service's clients still come to its earlier address, even before it has taken that back.
+        let is_earlier = |address: &Address| {
+            addresses_of(world, other).next().is_none()
+                && address.mark().is_some_and(|mark| mark.service == format!("web/{}", other.name))
+        };
         other.status.ips().any(|ip| world.private_ips[&node.instance].contains(&ip))
             || addresses_of(world, other)
+                .chain(world.addresses().filter(is_earlier))
                 .any(|address| address.instance_id == Some(node.instance) && !is_routed(address.ip))
     })
 }

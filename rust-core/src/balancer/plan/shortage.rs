@@ -1,0 +1,107 @@
+//! Says why no node can take an address.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::nodes::NodeState;
+use super::search::Search;
+use crate::balancer::model::node_problem::{Impact, NodeProblem};
+use crate::base::text;
+
+/// Among more nodes the counts change so often that each waiting Service would keep getting a new status.
+const MAX_COUNTED: usize = 10;
+/// How many users of a port a message names.
+const MAX_NAMED: usize = 5;
+const REMEDY: &str = "add a node or lift one of these";
+
+/// How near a node comes to being eligible.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Nearness {
+    Foreign,
+    Excluded,
+    Down,
+    WithoutPod,
+    Working,
+}
+
+fn nearness(problem: NodeProblem) -> Nearness {
+    match (problem, problem.impact()) {
+        (NodeProblem::NotOxide, _) => Nearness::Foreign,
+        (NodeProblem::NodeDeleting | NodeProblem::NodeExcluded | NodeProblem::NodeNotSelected, _) => Nearness::Excluded,
+        (NodeProblem::ReservedPort | NodeProblem::PortInUse, _) => Nearness::Working,
+        (_, Impact::Down) => Nearness::Down,
+        (_, Impact::NoEndpoint) => Nearness::WithoutPod,
+        (_, Impact::Preference | Impact::NoRoomForMore) => Nearness::Working,
+    }
+}
+
+/// The nodes that have one problem.
+#[derive(Default)]
+struct Group<'a> {
+    count: usize,
+    first_few: Vec<NodeState<'a>>,
+}
+
+pub fn explain(search: &Search) -> String {
+    let (cx, nodes) = (search.required.cx, search.required.nodes);
+    let groups = group(search, |_| true);
+    match nodes.all.len() + nodes.foreign_nodes {
+        0 => "the cluster has no nodes".to_owned(),
+        total if total <= MAX_COUNTED || cx.is_dry_run => {
+            format!("0 of {total} nodes can take the address: {}", counted(search, &groups))
+        }
+        _ => {
+            let nearest = groups.keys().copied().map(nearness).max();
+            let groups = groups.iter().filter(|&(&problem, _)| Some(nearness(problem)) == nearest);
+            let causes = groups.map(|(&problem, group)| describe(search, problem, group, group.count <= MAX_NAMED));
+            let causes = text::join(causes, "; ");
+            format!("no node can take the address: {causes}; {REMEDY}; the plan subcommand counts every node by reason")
+        }
+    }
+}
+
+/// Why none but the holder can.
+pub fn explain_others(search: &Search, holder: NodeState) -> String {
+    match search.required.nodes.all.len() + search.required.nodes.foreign_nodes {
+        1 => "it is the only node; add another".to_owned(),
+        _ => counted(search, &group(search, |node| node.id != holder.id)),
+    }
+}
+
+fn group<'a>(search: &Search<'a, '_>, includes: impl Fn(NodeState) -> bool) -> BTreeMap<NodeProblem, Group<'a>> {
+    let nodes = search.required.nodes;
+    let mut groups: BTreeMap<_, Group> = BTreeMap::new();
+    if nodes.foreign_nodes > 0 {
+        groups.entry(NodeProblem::NotOxide).or_default().count = nodes.foreign_nodes;
+    }
+    for &node in nodes.all.iter().filter(|&&node| includes(node)) {
+        let Some(problem) = search.why_not(node) else { continue };
+        let group = groups.entry(problem).or_default();
+        group.count += 1;
+        group.first_few.extend((group.count <= MAX_NAMED).then_some(node));
+    }
+    groups
+}
+
+fn counted(search: &Search, groups: &BTreeMap<NodeProblem, Group>) -> String {
+    let causes =
+        groups.iter().map(|(&problem, group)| format!("{} {}", group.count, describe(search, problem, group, true)));
+    format!("{}; {REMEDY}", text::join(causes, "; "))
+}
+
+fn describe(search: &Search, problem: NodeProblem, group: &Group, names_users: bool) -> String {
+    let required = search.required;
+    let detail = |&node: &NodeState| match problem {
+        NodeProblem::PortInUse if names_users => {
+            required.port_clash(node).map(|(port, user)| format!("{port} by {user}"))
+        }
+        NodeProblem::PortInUse => required.port_clash(node).map(|(port, _)| port.to_string()),
+        NodeProblem::ReservedPort => required.reserved_port(node).map(|port| port.to_string()),
+        NodeProblem::AttachRefused => required.wait_after_refusal(node).map(|failure| failure.error.message.clone()),
+        _ => None,
+    };
+    let details: BTreeSet<_> = group.first_few.iter().filter_map(detail).collect();
+    match details.is_empty() {
+        true => problem.phrase().to_owned(),
+        false => format!("{} ({})", problem.phrase(), text::join(details, ", ")),
+    }
+}
