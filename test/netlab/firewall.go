@@ -11,6 +11,14 @@ import (
 	"oxide-ccm/test/simctl"
 )
 
+// Inbound returns an operator's rule for the whole VPC, at the priority of Oxide's defaults.
+func Inbound(name, action string, filters simctl.FirewallFilters) simctl.FirewallRule {
+	return simctl.FirewallRule{
+		Name: name, Status: "enabled", Direction: "inbound", Action: action, Priority: 65534,
+		Targets: []simctl.Target{{Type: "vpc", Value: simctl.DefaultVPC}}, Filters: filters,
+	}
+}
+
 // firewallRules renders the simulator's firewall rules for nft(8), by direction.
 func firewallRules(state simctl.State) (map[string][]string, error) {
 	byDirection := map[string][]string{}

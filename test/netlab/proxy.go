@@ -56,6 +56,15 @@ func (n *Node) AwaitHealthy(port int32) {
 	}, func(status int) bool { return status == http.StatusOK })
 }
 
+// AwaitWatched waits until a controller has seen the node healthy, since until then its silence means nothing.
+func (n *Node) AwaitWatched(ports ...int32) {
+	n.lab.T.Helper()
+	for _, port := range ports {
+		n.AwaitHealthy(port)
+	}
+	n.AwaitHealthChecks(2, ports...)
+}
+
 // AwaitHealthChecks waits until the node has answered or refused that many more checks on each port.
 func (n *Node) AwaitHealthChecks(count int, ports ...int32) {
 	n.lab.T.Helper()

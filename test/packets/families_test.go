@@ -19,9 +19,9 @@ func bothFamilies(mode addressMode) func(*scene) {
 		s.start(managedFirewall)
 
 		dualStack := testbed.Families(corev1.IPFamilyPolicyRequireDualStack)
-		s.create(app, []*netlab.Pod{s.w2.AddPod("app")}, mode.choose, dualStack,
+		s.CreateForPods(app, []*netlab.Pod{s.w2.AddPod("app")}, mode.choose, dualStack,
 			testbed.Ports(testbed.TCP(443), testbed.UDP(53)), testbed.SourceRanges(clientRange, clientRangeV6))
-		s.create(direct, []*netlab.Pod{s.w2.AddPod("direct")}, mode.choose, dualStack,
+		s.CreateForPods(direct, []*netlab.Pod{s.w2.AddPod("direct")}, mode.choose, dualStack,
 			testbed.Ports(testbed.TCP(8443), testbed.UDP(8443)), local)
 
 		s.T.Log("with Local, a pod sees the client's address")

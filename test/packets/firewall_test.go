@@ -41,7 +41,7 @@ func sourceRangesKeepStrangerOut(s *scene) {
 	stranger.AwaitFirewalled(nodePort)
 
 	// kube-proxy does not apply the ranges to a node port, so only the VPC was in the way.
-	byHand := inbound("node-port", "allow", simctl.FirewallFilters{
+	byHand := netlab.Inbound("node-port", "allow", simctl.FirewallFilters{
 		Ports: []string{fmt.Sprint(nodePort.Port)}, Protocols: []simctl.Protocol{{Type: "tcp"}},
 	})
 	s.OK(s.Sim.AddFirewallRules("", byHand))
@@ -66,7 +66,7 @@ func openAfterFailover(s *scene) {
 
 func operatorsDenyWins(s *scene) {
 	stranger := s.AddClient(strangerIP)
-	ban := inbound("ban", "deny", simctl.FirewallFilters{Hosts: []simctl.Target{{Type: "ip", Value: strangerIP}}})
+	ban := netlab.Inbound("ban", "deny", simctl.FirewallFilters{Hosts: []simctl.Target{{Type: "ip", Value: strangerIP}}})
 	s.OK(s.Sim.AddFirewallRules("", ban))
 	s.start(managedFirewall)
 

@@ -36,10 +36,10 @@ func restartThenCutLink(s *scene, mode addressMode) {
 	const direct, dnsTCP, dnsUDP = "web/direct", "web/dns-tcp", "web/dns-udp"
 	share := testbed.Annotation("share-address", "dns")
 	first := s.w1.AddPod("first")
-	s.create(app, []*netlab.Pod{s.w3.AddPod("app")}, mode.choose)
-	s.create(direct, []*netlab.Pod{first}, mode.choose, local, testbed.Ports(testbed.TCP(8443)))
-	s.create(dnsTCP, []*netlab.Pod{s.w3.AddPod("tcp")}, mode.choose, share, testbed.Ports(testbed.TCP(53)))
-	s.create(dnsUDP, []*netlab.Pod{s.w3.AddPod("udp")}, mode.choose, share, testbed.Ports(testbed.UDP(53)))
+	s.CreateForPods(app, []*netlab.Pod{s.w3.AddPod("app")}, mode.choose)
+	s.CreateForPods(direct, []*netlab.Pod{first}, mode.choose, local, testbed.Ports(testbed.TCP(8443)))
+	s.CreateForPods(dnsTCP, []*netlab.Pod{s.w3.AddPod("tcp")}, mode.choose, share, testbed.Ports(testbed.TCP(53)))
+	s.CreateForPods(dnsUDP, []*netlab.Pod{s.w3.AddPod("udp")}, mode.choose, share, testbed.Ports(testbed.UDP(53)))
 	anywhere := netlab.TCP(s.awaitAddresses(app, 1)[0], 443)
 	nearPod := netlab.TCP(s.awaitAddresses(direct, 1)[0], 8443)
 	shared := s.awaitAddresses(dnsTCP, 1)[0]
@@ -57,14 +57,14 @@ func restartThenCutLink(s *scene, mode addressMode) {
 	s.T.Log("restarting kube-proxy moves nothing")
 	localPort := s.Service(direct).Spec.HealthCheckNodePort
 	s.w2.AwaitHealthy(localPort)
-	s.awaitWatched(s.w1, netlab.HealthPort, localPort)
+	s.w1.AwaitWatched(netlab.HealthPort, localPort)
 	open := s.client.Connect(anywhere)
 	s.requireAlive(open, "app")
 	s.ResetCounts()
 	s.w1.StopProxy()
 	s.w1.AwaitHealthChecks(moreThanEnoughChecks, netlab.HealthPort, localPort)
 	s.w1.StartProxy(s.proxyMode)
-	s.awaitWatched(s.w1, netlab.HealthPort, localPort)
+	s.w1.AwaitWatched(netlab.HealthPort, localPort)
 	require.Empty(s.T, s.OxideWrites())
 	s.requireAlive(open, "app")
 
@@ -82,7 +82,7 @@ func restartThenCutLink(s *scene, mode addressMode) {
 }
 
 func deadSledSparesTheOtherAddress(s *scene, mode addressMode) {
-	s.create(app, []*netlab.Pod{s.w3.AddPod("app")}, mode.choose, testbed.Annotation("address-count", "2"))
+	s.CreateForPods(app, []*netlab.Pod{s.w3.AddPod("app")}, mode.choose, testbed.Annotation("address-count", "2"))
 	ips := s.awaitAddresses(app, 2)
 	connections := map[string]*netlab.Connection{}
 	for _, ip := range ips {
@@ -96,7 +96,7 @@ func deadSledSparesTheOtherAddress(s *scene, mode addressMode) {
 	}
 	s.requireHolder(s.w1, doomed)
 	s.requireHolder(s.w2, spared)
-	s.awaitWatched(s.w1, netlab.HealthPort)
+	s.w1.AwaitWatched(netlab.HealthPort)
 
 	s.T.Log("the dead address leaves the status")
 	outage := s.beginOutage()
@@ -104,8 +104,8 @@ func deadSledSparesTheOtherAddress(s *scene, mode addressMode) {
 	s.w1.Unplug()
 	fixture.Must(s.Cluster.AwaitService(outage.ctx, app, "to list only "+spared, func(service *corev1.Service) bool {
 		s.requireAlive(connections[spared], "app")
-		require.Contains(s.T, s.published(service), spared)
-		return !slices.Contains(s.published(service), doomed)
+		require.Contains(s.T, s.Published(service), spared)
+		return !slices.Contains(s.Published(service), doomed)
 	}))(s.T)
 	outage.requireBrief("the dead address left the status", time.Now())
 	s.requireLooksWell(s.w1)
@@ -126,15 +126,6 @@ func deadSledSparesTheOtherAddress(s *scene, mode addressMode) {
 	require.ElementsMatch(s.T, ips, s.awaitAddresses(app, 2))
 	s.client.AwaitReply(netlab.TCP(doomed, 443), "app")
 	s.requireAlive(connections[spared], "app")
-}
-
-// awaitWatched waits until the controller has seen a node healthy, since until then its silence means nothing.
-func (s *scene) awaitWatched(node *netlab.Node, ports ...int32) {
-	s.T.Helper()
-	for _, port := range ports {
-		node.AwaitHealthy(port)
-	}
-	node.AwaitHealthChecks(2, ports...)
 }
 
 // cutAndAwait cuts the link of the targets' holder, and waits until each reaches its backend again.

@@ -15,11 +15,11 @@ func routedServicesShareANode(s *scene) {
 	s.start(managedFirewall)
 
 	onW1 := s.w1.AddPod("direct")
-	s.create("web/shop", []*netlab.Pod{s.w2.AddPod("shop")}, routed.choose)
-	s.create("web/blog", []*netlab.Pod{s.w2.AddPod("blog")}, routed.choose)
-	s.create("web/admin", []*netlab.Pod{s.w2.AddPod("admin")}, routed.choose,
+	s.CreateForPods("web/shop", []*netlab.Pod{s.w2.AddPod("shop")}, routed.choose)
+	s.CreateForPods("web/blog", []*netlab.Pod{s.w2.AddPod("blog")}, routed.choose)
+	s.CreateForPods("web/admin", []*netlab.Pod{s.w2.AddPod("admin")}, routed.choose,
 		testbed.Ports(testbed.TCP(443), testbed.TCP(8443)), testbed.SourceRanges(clientRange))
-	s.create("web/git", []*netlab.Pod{s.w2.AddPod("git")}, routed.choose, testbed.Ports(testbed.TCP(22)))
+	s.CreateForPods("web/git", []*netlab.Pod{s.w2.AddPod("git")}, routed.choose, testbed.Ports(testbed.TCP(22)))
 	targets := map[string]netlab.Target{}
 	locate := func(name string, port int32) {
 		ip := s.awaitAddresses("web/"+name, 1)[0]
@@ -30,7 +30,7 @@ func routedServicesShareANode(s *scene) {
 	for name, port := range map[string]int32{"shop": 443, "blog": 443, "admin": 443, "git": 22} {
 		locate(name, port)
 	}
-	s.create("web/direct", []*netlab.Pod{onW1}, routed.choose, local)
+	s.CreateForPods("web/direct", []*netlab.Pod{onW1}, routed.choose, local)
 	locate("direct", 443)
 	servedBy := func(holder *netlab.Node) {
 		for name, target := range targets {

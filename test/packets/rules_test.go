@@ -15,7 +15,7 @@ func labEnforcesRules(s *scene) {
 	)
 	named := func(kind, value string) []simctl.Target { return []simctl.Target{{Type: kind, Value: value}} }
 	with := func(action string, edit func(*rule)) rule {
-		r := inbound(action, action, simctl.FirewallFilters{})
+		r := netlab.Inbound(action, action, simctl.FirewallFilters{})
 		edit(&r)
 		return r
 	}
@@ -23,7 +23,7 @@ func labEnforcesRules(s *scene) {
 	tcp := func(ports ...string) rules {
 		return allow(func(r *rule) { r.Filters.Ports, r.Filters.Protocols = ports, []simctl.Protocol{{Type: "tcp"}} })
 	}
-	allowAll := inbound("all", "allow", simctl.FirewallFilters{})
+	allowAll := netlab.Inbound("all", "allow", simctl.FirewallFilters{})
 	defaults := fixture.Must(s.Sim.FirewallRules(""))(s.T)
 	s.w1, s.w2 = s.addNode(simctl.DualStack()...), s.addNode(simctl.DualStack()...)
 	pod := s.w1.AddPod("app")

@@ -109,16 +109,8 @@ func (s *scene) start(options ...fixture.ControllerOption) {
 
 // startOpen is start for a VPC whose operator has opened ports 53, 443 and 8443 by hand.
 func (s *scene) startOpen(options ...fixture.ControllerOption) {
-	s.OK(s.Sim.AddFirewallRules("", inbound("services", "allow", simctl.FirewallFilters{
+	s.OK(s.Sim.AddFirewallRules("", netlab.Inbound("services", "allow", simctl.FirewallFilters{
 		Ports: []string{"53", "443", "8443"}, Protocols: []simctl.Protocol{{Type: "tcp"}, {Type: "udp"}},
 	})))
 	s.start(options...)
-}
-
-// inbound returns an operator's rule for the whole VPC, at the priority of Oxide's defaults.
-func inbound(name, action string, filters simctl.FirewallFilters) simctl.FirewallRule {
-	return simctl.FirewallRule{
-		Name: name, Status: "enabled", Direction: "inbound", Action: action, Priority: 65534,
-		Targets: []simctl.Target{{Type: "vpc", Value: simctl.DefaultVPC}}, Filters: filters,
-	}
 }

@@ -2,15 +2,12 @@ package packets
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"oxide-ccm/test/netlab"
-	"oxide-ccm/test/netlab/echo"
 	"oxide-ccm/test/simctl"
 	"oxide-ccm/test/testbed"
 	"oxide-ccm/test/testbed/fixture"
@@ -40,17 +37,6 @@ var routed = addressMode{
 	},
 }
 
-// create makes a Service for some pods, by default on TCP 443.
-func (s *scene) create(key string, pods []*netlab.Pod, options ...testbed.ServiceOption) {
-	s.T.Helper()
-	s.CreateService(key, append(options, func(service *corev1.Service) {
-		for i := range service.Spec.Ports {
-			service.Spec.Ports[i].TargetPort = intstr.FromInt32(echo.Port)
-		}
-	})...)
-	s.setPods(key, pods...)
-}
-
 func (s *scene) setPods(key string, pods ...*netlab.Pod) {
 	s.T.Helper()
 	s.SetEndpoints(key, netlab.Endpoints(pods...)...)
@@ -59,26 +45,16 @@ func (s *scene) setPods(key string, pods ...*netlab.Pod) {
 // expose creates a Service for a pod, and returns its address once it is served.
 func (s *scene) expose(key string, pod *netlab.Pod, options ...testbed.ServiceOption) string {
 	s.T.Helper()
-	s.create(key, []*netlab.Pod{pod}, options...)
+	s.CreateForPods(key, []*netlab.Pod{pod}, options...)
 	return s.awaitAddresses(key, 1)[0]
 }
 
 // awaitAddresses waits until a Service is served, with that many addresses for clients in its status.
 func (s *scene) awaitAddresses(key string, count int) []string {
 	s.T.Helper()
-	return s.published(s.AwaitService(key, fmt.Sprintf("to be served on %d addresses", count), func(service *corev1.Service) bool {
-		return len(s.published(service)) == count && meta.IsStatusConditionTrue(service.Status.Conditions, testbed.AnnotationPrefix+"Served")
+	return s.Published(s.AwaitService(key, fmt.Sprintf("to be served on %d addresses", count), func(service *corev1.Service) bool {
+		return len(s.Published(service)) == count && meta.IsStatusConditionTrue(service.Status.Conditions, testbed.AnnotationPrefix+"Served")
 	}))
-}
-
-// published returns the addresses in a status, apart from the nodes' own.
-func (s *scene) published(service *corev1.Service) (ips []string) {
-	for _, ingress := range service.Status.LoadBalancer.Ingress {
-		if !slices.ContainsFunc(s.nodes, func(node *netlab.Node) bool { return slices.Contains(node.IPs, ingress.IP) }) {
-			ips = append(ips, ingress.IP)
-		}
-	}
-	return ips
 }
 
 // requireHolder fails unless the rack sends all of these addresses to the node.

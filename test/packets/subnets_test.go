@@ -18,7 +18,7 @@ import (
 func labRoutesSubnets(s *scene) {
 	routed.addIPv6Pool(s)
 	s.w1, s.w2 = s.addNode(simctl.DualStack()...), s.addNode(simctl.DualStack()...)
-	s.OK(s.Sim.AddFirewallRules("", inbound("all", "allow", simctl.FirewallFilters{})))
+	s.OK(s.Sim.AddFirewallRules("", netlab.Inbound("all", "allow", simctl.FirewallFilters{})))
 	for _, node := range s.nodes {
 		node.Listen(s.T, node.Instance.Name, echo.Port)
 	}
