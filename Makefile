@@ -68,7 +68,7 @@ test-release: ## A fresh clone makes a release, whose files work from elsewhere
 
 bench: $(if $(CCM),,build) ## Measure a controller (CCM=path, default ours; BENCH_FLAGS=-help)
 	cargo build --locked --release --package oxide-sim
-	hack/tools.sh $(CONTROL_PLANE)
+	hack/tools.sh $(CONTROL_PLANE) kube-proxy
 	go build -C test -o ../bin/dev/bench ./bench
 	CCM=$(abspath $(or $(CCM),bin/$(NAME))) OXIDE_SIM=$(CURDIR)/target/release/oxide-sim bin/dev/bench $(BENCH_FLAGS)
 

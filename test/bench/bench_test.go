@@ -2,6 +2,8 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,6 +12,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"oxide-ccm/test/simctl"
+	"oxide-ccm/test/testbed"
 )
 
 func TestMedian(t *testing.T) {
@@ -85,4 +92,59 @@ func TestBenchmarkOutput(t *testing.T) {
 
 	_, err = microseconds("PASS\n")
 	assert.Error(t, err)
+}
+
+func TestHealthChecksAreRefusedBeyondLoopback(t *testing.T) {
+	check := func(nic simctl.NIC, nodeIP string) error {
+		instances := []simctl.Instance{{Name: "w1", NICs: []simctl.NIC{{IPv4: "127.64.0.1"}, nic}}}
+		return allOnLoopback(instances, []corev1.Node{*newNode("w2", testbed.InternalIPs(nodeIP))})
+	}
+	assert.NoError(t, check(simctl.NIC{}, "127.64.0.2"))
+	assert.ErrorContains(t, check(simctl.NIC{IPv4: "192.0.2.1"}, "127.64.0.2"), "w1 has the address 192.0.2.1")
+	assert.ErrorContains(t, check(simctl.NIC{IPv6: "2001:db8::1"}, "127.64.0.2"), "w1 has the address 2001:db8::1")
+	assert.ErrorContains(t, check(simctl.NIC{}, "192.0.2.2"), "w2 has the address 192.0.2.2")
+}
+
+func TestAStandInAnswersUnlessSilent(t *testing.T) {
+	nodes, err := newStandIns()
+	require.NoError(t, err)
+	defer nodes.close()
+	ip, err := nodes.add("w1")
+	require.NoError(t, err)
+	probe := func(patience time.Duration) error {
+		client := http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
+		reply, err := client.Get(fmt.Sprintf("http://%s:%d/healthz", ip, nodes.port))
+		if err != nil {
+			return err
+		}
+		assert.Equal(t, http.StatusOK, reply.StatusCode)
+		return reply.Body.Close()
+	}
+	require.NoError(t, probe(time.Minute))
+	nodes.setSilent("w1", true)
+	assert.True(t, os.IsTimeout(probe(50*time.Millisecond)))
+	assert.EqualValues(t, 1, nodes.answered.Load())
+}
+
+func TestANewMessageIsNoNewCause(t *testing.T) {
+	service := func(reason, message, holderIP string) (s corev1.Service) {
+		s.Status.Conditions = []metav1.Condition{{Type: testbed.AnnotationPrefix + "Served", Reason: reason, Message: message}}
+		if holderIP != "" {
+			s.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: holderIP, IPMode: new(corev1.LoadBalancerIPModeVIP)}}
+		}
+		return s
+	}
+	const relabelled, other, third = "127.64.0.1", "127.64.0.2", "127.64.0.3"
+	for name, test := range map[string]struct {
+		before, after corev1.Service
+		want          int
+	}{
+		"other counts":           {service("NoEligibleNode", "3 in use", ""), service("NoEligibleNode", "2 in use", ""), 0},
+		"served elsewhere":       {service("Served", "", other), service("Served", "", other), 0},
+		"another reason":         {service("NoEligibleNode", "", ""), service("Paused", "", ""), 1},
+		"moved":                  {service("Served", "", other), service("Served", "", third), 1},
+		"on the relabelled node": {service("Served", "", relabelled), service("Served", "", relabelled), 1},
+	} {
+		assert.Equal(t, test.want, countNewCauses([]corev1.Service{test.before}, []corev1.Service{test.after}, relabelled), name)
+	}
 }

@@ -62,7 +62,7 @@ type burst func(ctx context.Context, who subject, count int) (sample, error)
 func (b *bench) joinOnce(ctx context.Context, who subject, count int) (s sample, err error) {
 	err = b.inScene(ctx, who, 1, 0, func(ctx context.Context, w *world) error {
 		nodes := names("node", count)
-		if _, err := w.sim.AddInstances(nodes...); err != nil {
+		if _, err := w.addInstances(nodes); err != nil {
 			return err
 		}
 		s, err = w.burstCost(ctx, fmt.Sprintf("%d Nodes, %s", count, who), func() (time.Duration, error) { return w.joinNodes(ctx, nodes) })
@@ -138,8 +138,8 @@ func timeRow(work string, samples []sample) row {
 	return measure(work, "s", medianOf(each(samples, sample.seconds)))
 }
 
-func floorRow(work string, samples map[subject][]sample) row {
-	return timeRow(work, samples[controllerSubject]).beside("floor", each(samples[floorSubject], sample.seconds)).within(floorFactor)
+func floorRow(work string, samples map[subject][]sample, factor float64) row {
+	return timeRow(work, samples[controllerSubject]).beside("floor", each(samples[floorSubject], sample.seconds)).within(factor)
 }
 
 // againstFloor reports a burst's time and calls, and returns the controller's samples.
@@ -149,7 +149,7 @@ func (b *bench) againstFloor(ctx context.Context, once burst, count int, work, i
 		return nil, err
 	}
 	calls := measure(work+": Oxide calls a "+item, "", medianOf(callsPer(count, samples[controllerSubject])))
-	b.report.add(floorRow(work, samples), calls.beside("floor", callsPer(count, samples[floorSubject])).atMost(callLimit))
+	b.report.add(floorRow(work, samples, floorFactor), calls.beside("floor", callsPer(count, samples[floorSubject])).atMost(callLimit))
 	return samples[controllerSubject], nil
 }
 
@@ -177,27 +177,36 @@ func (b *bench) fill(ctx context.Context, samples *[]sample, once burst, count i
 }
 
 func (b *bench) growth(ctx context.Context) error {
-	if err := b.growthOf(ctx, "Nodes", &b.joins, b.joinOnce, b.nodes); err != nil {
+	took, cpu, err := b.growthOf(ctx, "Nodes", &b.joins, b.joinOnce, b.nodes)
+	if err != nil {
 		return err
 	}
-	return b.growthOf(ctx, "Services", &b.bursts, b.serveOnce, b.services)
+	b.report.add(took, cpu)
+	if took, cpu, err = b.growthOf(ctx, "Services", &b.bursts, b.serveOnce, b.services); err == nil {
+		b.report.add(took, cpu)
+	}
+	return err
 }
 
-func (b *bench) growthOf(ctx context.Context, items string, large *[]sample, once burst, count int) error {
+func (b *bench) growthOf(ctx context.Context, items string, large *[]sample, once burst, count int) (took, cpu row, err error) {
 	var small []sample
 	few := count / growthFactor
 	if err := b.fill(ctx, large, once, count); err != nil {
-		return err
+		return took, cpu, err
 	}
 	if err := b.fill(ctx, &small, once, few); err != nil {
-		return err
+		return took, cpu, err
 	}
 	grown := func(what string, value func(sample) float64) row {
-		return measure(fmt.Sprintf("%d to %d %s: %s", few, count, items, what), "s", medianOf(each(*large, value))).
-			beside(fmt.Sprintf("%d %s", few, items), each(small, value)).within(float64(count) / float64(few))
+		return grownRow(items, what, few, count, each(small, value), each(*large, value))
 	}
-	b.report.add(grown("time", sample.seconds), grown("CPU", sample.cpuSeconds))
-	return nil
+	return grown("time", sample.seconds), grown("CPU", sample.cpuSeconds), nil
+}
+
+// grownRow allows seconds to grow as much as the number of items does.
+func grownRow(items, what string, few, many int, small, large []float64) row {
+	return measure(fmt.Sprintf("%d to %d %s: %s", few, many, items, what), "s", medianOf(large)).
+		beside(fmt.Sprintf("%d %s", few, items), small).within(float64(many) / float64(few))
 }
 
 // beginStock starts the stock runs in the background, so many at a time.

@@ -40,10 +40,10 @@ type churner struct {
 func (c *churner) replaceNode(ctx context.Context, tick int) error {
 	old, name := c.passing[0], fmt.Sprintf("%s%05d", replacementPrefix, tick)
 	c.passing = append(c.passing[1:], name)
-	if err := errors.Join(c.cluster.DeleteNode(ctx, old), c.sim.DeleteInstance(old)); err != nil {
+	if err := errors.Join(c.cluster.DeleteNode(ctx, old), c.sim.DeleteInstance(old), c.standIns.remove(old)); err != nil {
 		return err
 	}
-	if _, err := c.sim.AddInstance(name); err != nil {
+	if _, err := c.addInstances([]string{name}); err != nil {
 		return err
 	}
 	return c.createNode(ctx, name, withImages)

@@ -14,6 +14,9 @@ import (
 	"oxide-ccm/test/testbed"
 )
 
+// failoverFactor is the multiple of the floor that a failover may take in a quiet cluster.
+const failoverFactor = 1.25
+
 // stopSpread is longer than any polling period that could meet the target, so a stop can fall anywhere in one.
 const stopSpread = 3 * time.Second
 
@@ -62,7 +65,10 @@ func (w *world) setReady(ctx context.Context, status corev1.ConditionStatus) fun
 }
 
 func (w *world) setState(state simctl.RunState) func(string) error {
-	return func(instance string) error { return w.sim.SetState(instance, state) }
+	return func(instance string) error {
+		w.standIns.setSilent(instance, state != simctl.Running)
+		return w.sim.SetState(instance, state)
+	}
 }
 
 // failInTurn fails whichever node is the holder, again and again, and mends it in between.
@@ -107,14 +113,14 @@ func (b *bench) failover(ctx context.Context) error {
 			return err
 		}
 	}
-	b.report.add(floorRow(b.failoverTitle(), samples))
+	b.report.add(floorRow(b.failoverTitle(), samples, failoverFactor))
 	return nil
 }
 
 func (b *bench) failoverDuringJoin(ctx context.Context) error {
 	samples, err := b.repeat(ctx, b.failDuringJoinOnce, b.nodes, controllerSubject, floorSubject)
 	if err == nil {
-		b.report.add(floorRow(b.failoverTitle()+" during the join", samples))
+		b.report.add(floorRow(b.failoverTitle()+" during the join", samples, floorFactor))
 	}
 	return err
 }
@@ -123,7 +129,7 @@ func (b *bench) failoverDuringJoin(ctx context.Context) error {
 func (b *bench) failDuringJoinOnce(ctx context.Context, who subject, count int) (s sample, err error) {
 	err = b.inScene(ctx, who, b.serviceNodes, b.addresses, func(ctx context.Context, w *world) error {
 		nodes := names("node", count)
-		if _, err := w.sim.AddInstances(nodes...); err != nil {
+		if _, err := w.addInstances(nodes); err != nil {
 			return err
 		}
 		f, err := w.prepareFailure(ctx)

@@ -57,6 +57,7 @@ func startFloor(ctx context.Context, w *world) error {
 		abort:       w.abort,
 		nodeWorkers: make(slots, w.workers), serviceWorkers: make(slots, w.workers),
 	}
+	f.rack.subnet = w.subnet
 	return errors.Join(
 		follow(ctx, w, f.nodes, func(node *corev1.Node) {
 			if testbed.HasTaint(node, testbed.TaintUninitialized) {

@@ -53,7 +53,7 @@ func procField(path, key string) (string, error) {
 	return "", fmt.Errorf("%s has no %s", path, key)
 }
 
-// memoryMiB reads VmRSS or VmHWM.
+// memoryMiB reads a field such as VmRSS.
 func memoryMiB(pid int, key string) (float64, error) {
 	field, err := procField(fmt.Sprintf("/proc/%d/status", pid), key)
 	if err != nil {

@@ -1,6 +1,6 @@
 // Command bench measures a cloud controller manager for Oxide from outside, on
-// a real API server and the simulator. $CCM names the binary, which gets only
-// flags and variables that Oxide's own controller has too.
+// a real API server and the simulator. $CCM names the binary. Unless that is this
+// project's, it gets only flags and variables that Oxide's own controller has too.
 package main
 
 import (
@@ -35,11 +35,16 @@ var scenarios = []struct {
 	{"join", (*bench).join},
 	{"services", (*bench).serviceBurst},
 	{"growth", (*bench).growth},
+	{"many-services", (*bench).manyServicesGrowth},
+	{"routes", (*bench).routeGrowth},
 	{"failover", (*bench).failover},
 	{"failover-join", (*bench).failoverDuringJoin},
 	{"stop", (*bench).instanceStop},
+	{"outage", (*bench).outage},
 	{"core", (*bench).coreCall},
 	{"rest", (*bench).rest},
+	{"many-at-rest", (*bench).manyAtRest},
+	{"waiting", (*bench).waiting},
 	{"churn", (*bench).churn},
 	{"stock", (*bench).stock},
 }
@@ -49,7 +54,10 @@ type config struct {
 	only                          []string
 	runs, stops                   int
 	nodes, services, serviceNodes int
+	manyServices, manyNodes       int
+	waitingServices, routes       int
 	addresses, workers, requests  int
+	healthChecks                  bool
 	latency, patience             time.Duration
 	restWindow, churnTime         time.Duration
 	stockMode, coreTags, jsonPath string
@@ -64,6 +72,7 @@ type bench struct {
 	report report
 
 	joins, bursts []sample
+	manyRests     []restSample
 	// stockJoins is set once the stock runs have begun, and waits for them.
 	stockJoins func() ([]sample, error)
 }
@@ -87,18 +96,24 @@ func parseFlags() (config, error) {
 	flag.IntVar(&c.nodes, "nodes", 1000, "Nodes that join, and at rest, where a fifth are NotReady; growth starts from a tenth")
 	flag.IntVar(&c.services, "services", 200, "Services created at once, and at rest; growth starts from a tenth")
 	flag.IntVar(&c.serviceNodes, "service-nodes", 50, "Nodes in the services, failover and stop scenarios")
+	flag.IntVar(&c.manyServices, "many-services", 2000, "Services in many-services, which starts from a tenth, and in many-at-rest")
+	flag.IntVar(&c.manyNodes, "many-nodes", 100, "Nodes in the many-services, many-at-rest and waiting scenarios")
+	flag.IntVar(&c.waitingServices, "waiting", 900, "Services that wait for a port, beside one on each node")
+	flag.IntVar(&c.routes, "routes", 1000, "routes, beside as many foreign ones; the scenario starts from a tenth")
+	flag.BoolVar(&c.healthChecks, "health-checks", true, "turn health checks on, if the binary is this project's")
 	flag.IntVar(&c.addresses, "addresses", addressesPerInstance, "addresses on the holder that fails")
 	flag.IntVar(&c.workers, "workers", 32, "the floor's workers, for Nodes and for Services each")
 	flag.IntVar(&c.requests, "requests", 40, "the floor's Oxide requests in flight; external-IP lists and creates may use three quarters")
 	flag.DurationVar(&c.latency, "latency", 20*time.Millisecond, "added to each Oxide call")
 	flag.DurationVar(&c.patience, "patience", 30*time.Second, "give up on a controller that makes no progress for this long")
 	flag.DurationVar(&c.restWindow, "rest", 30*time.Second, "length of each run at rest")
-	flag.DurationVar(&c.churnTime, "churn", 10*time.Minute, "length of the churn")
+	flag.DurationVar(&c.churnTime, "churn", 30*time.Minute, "length of the churn")
 	flag.StringVar(&c.stockMode, "stock", stockOverlap,
 		"overlap: in turn during the churn, or without churn side by side; alone: in turn, with nothing else running; skip")
 	flag.StringVar(&c.coreTags, "core-tags", "release", "build tags for the core scenario; empty links the dev build")
 	flag.StringVar(&c.jsonPath, "json", "", "write the JSON to this file instead of after the table")
 	extra := flag.String("controller-flags", "", "more flags for the controller, with spaces between")
+	outageFlags.register()
 	flag.Parse()
 
 	c.only, c.controllerFlags = strings.Split(*only, ","), strings.Fields(*extra)
@@ -113,10 +128,14 @@ func parseFlags() (config, error) {
 	switch {
 	case !slices.Contains([]string{stockOverlap, stockAlone, stockSkip}, c.stockMode):
 		return c, errors.New("-stock is overlap, alone or skip")
-	case min(c.runs, c.stops, c.workers, c.requests, c.addresses) < 1 || c.addresses > addressesPerInstance:
+	case min(c.runs, c.stops, c.workers, c.requests, c.addresses, c.waitingServices) < 1 || c.addresses > addressesPerInstance:
 		return c, fmt.Errorf("counts must be positive, and -addresses at most %d", addressesPerInstance)
 	case min(c.nodes, c.services) < growthFactor || c.serviceNodes < 2:
 		return c, fmt.Errorf("-nodes and -services must be at least %d, and -service-nodes 2", growthFactor)
+	case c.manyServices < growthFactor || c.manyServices >= c.manyNodes*addressesPerInstance:
+		return c, fmt.Errorf("-many-services must be at least %d, and under %d for each of -many-nodes", growthFactor, addressesPerInstance)
+	case c.routes < growthFactor || c.routes > maxRoutes:
+		return c, fmt.Errorf("-routes is from %d to %d", growthFactor, maxRoutes)
 	case c.restWindow < time.Second || c.restWindow > 3*time.Minute:
 		return c, errors.New("-rest is from 1s to 3m, so that it ends before the 5-minute address refresh")
 	case c.churnTime < 6*churnTick:
@@ -137,6 +156,9 @@ func run() error {
 	info, err := buildinfo.ReadFile(b.binary)
 	b.ours = err == nil && info.Main.Path == "oxide-ccm/go-shim"
 	b.report = newReport(b.binary)
+	if b.probes() {
+		b.report.note("Health checks are on.")
+	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()

@@ -17,7 +17,8 @@ const (
 	addressesPerInstance = 32
 	// imagesPerNode is the most that a kubelet reports by default.
 	imagesPerNode = 50
-	firstPort     = 20000
+	// firstPort is above the node ports and the stand-ins' port, which no Service may take.
+	firstPort = 33000
 )
 
 func names(prefix string, count int) []string {

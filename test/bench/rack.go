@@ -22,7 +22,9 @@ func (s slots) take() (release func()) {
 
 // rackClient makes the floor's Oxide calls.
 type rackClient struct {
-	url       string
+	url string
+	// subnet is the one whose NICs are listed.
+	subnet    string
 	client    *http.Client
 	all, bulk slots
 }
@@ -38,6 +40,7 @@ type floatingIP struct{ ID, IP string }
 func newRackClient(url string, requests int) *rackClient {
 	return &rackClient{
 		url:    url,
+		subnet: simctl.DefaultSubnet,
 		client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: requests}},
 		all:    make(slots, requests),
 		bulk:   make(slots, max(1, requests*3/4)),
@@ -80,7 +83,7 @@ func (r *rackClient) instances(ctx context.Context) (map[string]instance, error)
 	}
 	listed := make(chan error)
 	go func() { listed <- r.call(ctx, http.MethodGet, "instances"+query, "", &instances) }()
-	err := r.call(ctx, http.MethodGet, "vpc-subnets/"+simctl.DefaultSubnet+"/network-interfaces"+query+"&vpc="+simctl.DefaultVPC, "", &nics)
+	err := r.call(ctx, http.MethodGet, "vpc-subnets/"+r.subnet+"/network-interfaces"+query+"&vpc="+simctl.DefaultVPC, "", &nics)
 	if err = errors.Join(err, <-listed); err != nil {
 		return nil, err
 	}

@@ -24,7 +24,7 @@ func (b *bench) readyNodes() int { return b.nodes - b.nodes/5 }
 // inLargeCluster calls do once a controller serves Services among Nodes that have long been in use.
 func (b *bench) inLargeCluster(ctx context.Context, do func(context.Context, *world) error) error {
 	return b.inWorld(ctx, true, func(ctx context.Context, w *world) error {
-		instances, err := w.sim.AddInstances(names("node", b.nodes)...)
+		instances, err := w.addInstances(names("node", b.nodes))
 		if err != nil {
 			return err
 		}
@@ -75,53 +75,71 @@ func (w *world) settle(ctx context.Context) error {
 
 type restSample struct {
 	sample
-	kubernetesWrites int
-	resident, peak   float64
+	kubernetesWrites          int
+	probes                    int64
+	resident, anonymous, peak float64
 }
 
 // restOnce measures a new process, so that runs are independent and none meets the address refresh.
 func (w *world) restOnce(ctx context.Context) (s restSample, err error) {
 	w.killController()
-	if err := errors.Join(w.sim.ResetCounters(), w.start(ctx, controllerSubject)); err != nil {
+	if err := errors.Join(w.sim.ResetCounters(), w.cluster.ResetRequests(), w.start(ctx, controllerSubject)); err != nil {
 		return s, err
 	}
 	if err := errors.Join(w.settle(ctx), w.cluster.ResetRequests()); err != nil {
 		return s, err
 	}
+	answered := w.standIns.answered.Load()
 	if s.sample, err = w.cost(func() (time.Duration, error) { return w.restWindow, pause(ctx, w.restWindow) }); err != nil {
 		return s, err
 	}
+	s.probes = w.standIns.answered.Load() - answered
 	writes, err := w.cluster.Writes()
 	s.kubernetesWrites = len(writes)
-	var residentErr, peakErr error
+	var residentErr, anonymousErr, peakErr error
 	s.resident, residentErr = memoryMiB(w.controller.PID(), "VmRSS")
+	s.anonymous, anonymousErr = memoryMiB(w.controller.PID(), "RssAnon")
 	s.peak, peakErr = memoryMiB(w.controller.PID(), "VmHWM")
 	log.Printf("at rest: %.0f MiB, %.2f s of CPU, calls: %v, first writes: %v",
 		s.resident, s.cpuSeconds(), callsByOperation(s.oxide), writes[:min(3, len(writes))])
-	return s, errors.Join(err, residentErr, peakErr)
+	return s, errors.Join(err, residentErr, anonymousErr, peakErr)
+}
+
+func (w *world) restRuns(ctx context.Context) (samples []restSample, err error) {
+	samples = make([]restSample, w.runs)
+	for i := range samples {
+		if samples[i], err = w.restOnce(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return samples, nil
+}
+
+func restRows(work string, samples []restSample) []row {
+	of := func(value func(restSample) float64) []float64 { return each(samples, value) }
+	rate := func(value func(restSample) float64) *figure {
+		return medianOf(of(func(s restSample) float64 { return value(s) / s.seconds() }))
+	}
+	return []row{
+		measure(work+": Oxide calls", "/s", rate(func(s restSample) float64 { return float64(s.oxide.Calls) })).atMost(2),
+		measure(work+": items listed", "/s", rate(func(s restSample) float64 { return float64(s.oxide.ItemsListed) })),
+		measure(work+": health checks", "/s", rate(func(s restSample) float64 { return float64(s.probes) })),
+		measure(work+": Oxide writes, worst", "", worstOf(of(func(s restSample) float64 { return float64(s.oxide.Writes) }))).atMost(0),
+		measure(work+": Kubernetes writes, worst", "", worstOf(of(func(s restSample) float64 { return float64(s.kubernetesWrites) }))).atMost(0),
+		measure(work+": share of a core", "%", rate(func(s restSample) float64 { return 100 * s.cpuSeconds() })).under(2),
+		measure(work+": resident memory", "MiB", medianOf(of(func(s restSample) float64 { return s.resident }))).atMost(memoryLimitMiB),
+		measure(work+": the same without the executable's pages", "MiB", medianOf(of(func(s restSample) float64 { return s.anonymous }))),
+		measure(work+": peak memory since the start", "MiB", medianOf(of(func(s restSample) float64 { return s.peak }))),
+	}
 }
 
 func (b *bench) rest(ctx context.Context) error {
-	return b.inLargeCluster(ctx, func(ctx context.Context, w *world) (err error) {
-		samples := make([]restSample, b.runs)
-		for i := range samples {
-			if samples[i], err = w.restOnce(ctx); err != nil {
-				return err
-			}
+	return b.inLargeCluster(ctx, func(ctx context.Context, w *world) error {
+		samples, err := w.restRuns(ctx)
+		if err != nil {
+			return err
 		}
-		of := func(value func(restSample) float64) []float64 { return each(samples, value) }
-		rate := func(value func(restSample) float64) *figure {
-			return medianOf(of(func(s restSample) float64 { return value(s) / s.seconds() }))
-		}
-		b.report.add(
-			measure("At rest: Oxide calls", "/s", rate(func(s restSample) float64 { return float64(s.oxide.Calls) })).atMost(2),
-			measure("At rest: items listed", "/s", rate(func(s restSample) float64 { return float64(s.oxide.ItemsListed) })),
-			measure("At rest: Oxide writes, worst", "", worstOf(of(func(s restSample) float64 { return float64(s.oxide.Writes) }))).atMost(0),
-			measure("At rest: Kubernetes writes, worst", "", worstOf(of(func(s restSample) float64 { return float64(s.kubernetesWrites) }))).atMost(0),
-			measure("At rest: share of a core", "%", rate(func(s restSample) float64 { return 100 * s.cpuSeconds() })).under(2),
-			measure("At rest: resident memory", "MiB", medianOf(of(func(s restSample) float64 { return s.resident }))).atMost(memoryLimitMiB),
-			measure("At rest: peak memory since the start", "MiB", medianOf(of(func(s restSample) float64 { return s.peak }))),
-		)
+		b.report.add(restRows("At rest", samples)...)
 		b.report.note("At rest: %d Nodes (%d NotReady) with %d images each, and %d Services. Each run is a new process, without leader election, watched for %s.",
 			b.nodes, b.nodes-b.readyNodes(), imagesPerNode, b.services, b.restWindow)
 		return nil

@@ -15,6 +15,8 @@ import (
 // watchSeconds outlasts any run.
 const watchSeconds = 7 * 24 * 60 * 60
 
+const pollPeriod = 20 * time.Millisecond
+
 // errUnable marks work that the controller did not do, as opposed to a fault of the benchmark.
 var errUnable = errors.New("the controller did not do this")
 
@@ -102,10 +104,23 @@ func (p *progress) await(ctx context.Context, count int) (time.Time, error) {
 		if time.Since(latest) > p.patience {
 			return time.Time{}, fmt.Errorf("%w: %d of %d %s, then nothing for %s", errUnable, len(times), count, p.what, p.patience)
 		}
-		if err := pause(ctx, 20*time.Millisecond); err != nil {
+		if err := pause(ctx, pollPeriod); err != nil {
 			return time.Time{}, err
 		}
 	}
+}
+
+// until polls for as long as the driver's patience lasts.
+func (w *world) until(ctx context.Context, what string, done func() (bool, error)) error {
+	for deadline := time.Now().Add(w.patience); time.Now().Before(deadline); {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		if err := pause(ctx, pollPeriod); err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("%w: waited %s for %s", errUnable, w.patience, what)
 }
 
 func pause(ctx context.Context, period time.Duration) error {

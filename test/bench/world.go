@@ -23,6 +23,8 @@ const (
 	creators = 32
 	// calm separates a measurement from the work that set it up.
 	calm = 2 * time.Second
+	// basePrefix names the Nodes of a scene.
+	basePrefix = "base"
 )
 
 // subject is what does the controller's work in a world.
@@ -45,6 +47,12 @@ type world struct {
 	account       testbed.Account
 	nodeClient    typedcorev1.NodeInterface
 	serviceClient typedcorev1.ServiceInterface
+	standIns      *standIns
+	// subnet has every instance, and is on loopback.
+	subnet string
+	// settings and flags are what a scenario adds for the controller.
+	settings string
+	flags    []string
 	// controller is nil where the floor does the work.
 	controller *testbed.Controller
 	// abort ends the world's context with an error from the background.
@@ -70,6 +78,15 @@ func (b *bench) inWorld(ctx context.Context, audit bool, do func(context.Context
 		return err
 	}
 	defer func() { _ = w.sim.Stop() }()
+	subnet, err := w.sim.AddLoopbackSubnet()
+	if err != nil {
+		return err
+	}
+	w.subnet = subnet.Name
+	if w.standIns, err = newStandIns(); err != nil {
+		return err
+	}
+	defer w.standIns.close()
 	defer w.killController()
 	ctx, w.abort = context.WithCancelCause(ctx)
 	defer w.abort(nil)
@@ -86,26 +103,30 @@ func (b *bench) inWorld(ctx context.Context, audit bool, do func(context.Context
 // inScene calls do once the subject is running, has initialised some Nodes and serves some Services.
 func (b *bench) inScene(ctx context.Context, who subject, nodes, services int, do func(context.Context, *world) error) error {
 	return b.inWorld(ctx, false, func(ctx context.Context, w *world) error {
-		base := names("base", nodes)
-		if _, err := w.sim.AddInstances(base...); err != nil {
-			return err
-		}
-		if err := w.start(ctx, who); err != nil {
-			return err
-		}
-		if _, err := w.joinNodes(ctx, base); err != nil {
-			return err
-		}
-		if services > 0 {
-			if _, err := w.serve(ctx, services); err != nil {
-				return err
-			}
-		}
-		if err := pause(ctx, calm); err != nil {
+		if err := w.setScene(ctx, who, nodes, services); err != nil {
 			return err
 		}
 		return do(ctx, w)
 	})
+}
+
+func (w *world) setScene(ctx context.Context, who subject, nodes, services int) error {
+	base := names(basePrefix, nodes)
+	if _, err := w.addInstances(base); err != nil {
+		return err
+	}
+	if err := w.start(ctx, who); err != nil {
+		return err
+	}
+	if _, err := w.joinNodes(ctx, base); err != nil {
+		return err
+	}
+	if services > 0 {
+		if _, err := w.serve(ctx, services); err != nil {
+			return err
+		}
+	}
+	return pause(ctx, calm)
 }
 
 // start replaces any controller that is running.
@@ -114,12 +135,18 @@ func (w *world) start(ctx context.Context, who subject) error {
 		return startFloor(ctx, w)
 	}
 	w.killController()
-	flags := w.controllerFlags
+	flags, settings := slices.Concat(w.flags, w.controllerFlags), w.settings
 	if who == stockSubject {
 		flags = slices.Concat(flags, stockFlags)
 	}
+	if w.probes() {
+		if err := w.checkProbeTargets(ctx); err != nil {
+			return err
+		}
+		settings += fmt.Sprintf("loadBalancers: {healthCheck: {enabled: true, port: %d}}\n", w.standIns.port)
+	}
 	controller, err := w.cluster.StartController(testbed.ControllerOptions{
-		Binary: w.binary, Kubeconfig: w.account.Kubeconfig, Oxide: testbed.SimulatorCredentials(w.sim), Flags: flags,
+		Binary: w.binary, Kubeconfig: w.account.Kubeconfig, Oxide: testbed.SimulatorCredentials(w.sim), Settings: settings, Flags: flags,
 	})
 	if err != nil {
 		return err
@@ -146,7 +173,9 @@ func (w *world) atOnce(ctx context.Context, count int, create func(int) error) {
 }
 
 func (w *world) createNode(ctx context.Context, name string, options ...testbed.NodeOption) error {
-	_, err := w.nodeClient.Create(ctx, newNode(name, options...), metav1.CreateOptions{})
+	node := newNode(name, options...)
+	testbed.KubeletPort(w.standIns.port)(node)
+	_, err := w.nodeClient.Create(ctx, node, metav1.CreateOptions{})
 	return err
 }
 
@@ -198,19 +227,30 @@ func (w *world) serve(ctx context.Context, count int) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	return ended.Sub(began), w.checkPublished(ctx)
+	return ended.Sub(began), errors.Join(w.checkPublished(ctx), w.awaitProbe(ctx))
 }
 
 // checkPublished keeps a status that the rack does not bear out from counting as work done.
 func (w *world) checkPublished(ctx context.Context) error {
-	addresses, rackErr := w.sim.FloatingIPs()
 	services, err := w.serviceClient.List(ctx, metav1.ListOptions{})
-	if err = errors.Join(rackErr, err); err != nil {
+	if err != nil {
 		return err
 	}
-	for _, service := range services.Items {
-		borneOut := slices.ContainsFunc(addresses, func(address simctl.FloatingIP) bool {
-			return slices.Contains(testbed.FloatingIPs(&service), address.IP) && slices.Contains(testbed.HolderIPs(&service), address.HolderIP)
+	return w.checkBorneOut(services.Items)
+}
+
+func (w *world) checkBorneOut(services []corev1.Service) error {
+	addresses, err := w.sim.FloatingIPs()
+	if err != nil {
+		return err
+	}
+	holders := map[string]string{}
+	for _, address := range addresses {
+		holders[address.IP] = address.HolderIP
+	}
+	for _, service := range services {
+		borneOut := slices.ContainsFunc(testbed.FloatingIPs(&service), func(ip string) bool {
+			return slices.Contains(testbed.HolderIPs(&service), holders[ip])
 		})
 		if service.Spec.Type == corev1.ServiceTypeLoadBalancer && !borneOut {
 			return fmt.Errorf("%w: the rack disagrees with the status of Service %s", errUnable, service.Name)

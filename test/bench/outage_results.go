@@ -1,0 +1,64 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"oxide-ccm/test/netlab"
+)
+
+// trial is what came of one fault.
+type trial struct {
+	// gap is the longest on any address, and over runs from the fault until the last was dealt with.
+	gap, over time.Duration
+	// lost counts datagrams to an address that the fault should have spared.
+	lost int
+	lags []time.Duration
+}
+
+// trialOfMove reads a stream whose targets have all left the holder with this IP.
+func trialOfMove(recording netlab.Recording, holderIP string, struck time.Time) trial {
+	tried := trial{lags: recording.Lags}
+	for _, trace := range recording.Traces {
+		tried.gap = max(tried.gap, trace.LongestGap())
+		tried.over = max(tried.over, trace.FirstReplyAvoiding(holderIP).Sub(struck))
+	}
+	return tried
+}
+
+// outageResult is the runs of one fault at one site.
+type outageResult struct {
+	controller, floor []trial
+	lags              []time.Duration
+	// unable is the controller's doing, and err the benchmark's.
+	unable, err error
+}
+
+func (r outageResult) gap() row {
+	return r.timeRow("longest gap", func(t trial) float64 { return t.gap.Seconds() })
+}
+
+func (r outageResult) until(what string) row {
+	return r.timeRow("until "+what, func(t trial) float64 { return t.over.Seconds() })
+}
+
+// timeRow names the worst run too, since the moment of a fault decides much of its time.
+func (r outageResult) timeRow(what string, seconds func(trial) float64) row {
+	runs := each(r.controller, seconds)
+	line := measure(fmt.Sprintf("%s, worst %s s", what, number(slices.Max(runs))), "s", medianOf(runs))
+	if len(r.floor) > 0 {
+		line = line.beside(string(floorSubject), each(r.floor, seconds))
+	}
+	return line
+}
+
+// lostOnSibling counts datagrams, because a stall of the machine would pass for a gap.
+func (r outageResult) lostOnSibling() row {
+	return measure("lost on the other, worst", "datagrams", worstOf(each(r.controller, func(t trial) float64 { return float64(t.lost) })))
+}
+
+// aboveFloorBy allows the baseline and a margin.
+func (r row) aboveFloorBy(margin float64) row {
+	return r.judge(r.Measured.Value <= r.Baseline.Value+margin, fmt.Sprintf("at most floor + %g %s", margin, r.Unit))
+}
