@@ -47,19 +47,19 @@ func (c *outageConfig) allFaults() []fault {
 			l.OK(l.Sim.SetState(holder.Instance.ID, simctl.Running))
 			mendLink(l, holder)
 		},
-		rows: func(r outageResult) []row { return []row{r.gap().aboveFloorBy(1.5)} },
+		rows: func(r outageResult) []row { return []row{r.gap().atWorst().aboveFloorBy(1.5)} },
 	}, {
 		name: "link-cut", title: "Holder's link is cut", hasFloor: true,
 		strike: func(_ *outageLab, holder *netlab.Node) { holder.Unplug() },
 		mend:   mendLink,
-		rows:   func(r outageResult) []row { return []row{r.gap().aboveFloorBy(3)} },
+		rows:   func(r outageResult) []row { return []row{r.gap().atWorst().aboveFloorBy(3)} },
 	}, {
 		name: "proxy-gone", title: "Holder's kube-proxy is gone",
 		note:       fmt.Sprintf("settleTime is %s. The proxy's rules go on forwarding until the move.", c.settleTime),
 		settleTime: c.settleTime,
 		strike:     func(_ *outageLab, holder *netlab.Node) { holder.StopProxy() },
 		mend:       func(_ *outageLab, holder *netlab.Node) { startProxy(holder) },
-		rows:       func(r outageResult) []row { return []row{r.until("moved").atMost(c.settleTime.Seconds() + 3)} },
+		rows:       func(r outageResult) []row { return []row{r.until("moved").atWorst().atMost(c.settleTime.Seconds() + 3)} },
 	}, {
 		name: "dead-sled", title: "Sled of one of two addresses dies", sibling: true,
 		strike: func(l *outageLab, holder *netlab.Node) {
@@ -71,7 +71,7 @@ func (c *outageConfig) allFaults() []fault {
 			mendLink(l, holder)
 		},
 		rows: func(r outageResult) []row {
-			return []row{r.until("out of the status").atMost(3), r.lostOnSibling().atMost(0)}
+			return []row{r.until("out of the status").atWorst().atMost(3), r.lostOnSibling().atMost(0)}
 		},
 	}, {
 		name: "leader-dies", title: "Leader dies with the holder", twoReplicas: true,
@@ -80,7 +80,7 @@ func (c *outageConfig) allFaults() []fault {
 			holder.Unplug()
 		},
 		mend: mendLink,
-		rows: func(r outageResult) []row { return []row{r.gap().atMost(10)} },
+		rows: func(r outageResult) []row { return []row{r.gap().atWorst().atMost(10)} },
 	}, {
 		name: "leader-exits", title: "Leader exits, then the holder fails", twoReplicas: true,
 		strike: func(l *outageLab, holder *netlab.Node) {
@@ -88,7 +88,7 @@ func (c *outageConfig) allFaults() []fault {
 			holder.Unplug()
 		},
 		mend: mendLink,
-		rows: func(r outageResult) []row { return []row{r.gap().atMost(3)} },
+		rows: func(r outageResult) []row { return []row{r.gap().atWorst().atMost(3)} },
 	}}
 }
 

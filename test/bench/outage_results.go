@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"oxide-ccm/test/netlab"
@@ -43,10 +42,8 @@ func (r outageResult) until(what string) row {
 	return r.timeRow("until "+what, func(t trial) float64 { return t.over.Seconds() })
 }
 
-// timeRow names the worst run too, since the moment of a fault decides much of its time.
 func (r outageResult) timeRow(what string, seconds func(trial) float64) row {
-	runs := each(r.controller, seconds)
-	line := measure(fmt.Sprintf("%s, worst %s s", what, number(slices.Max(runs))), "s", medianOf(runs))
+	line := measure(what, "s", medianOf(each(r.controller, seconds)))
 	if len(r.floor) > 0 {
 		line = line.beside(string(floorSubject), each(r.floor, seconds))
 	}
@@ -56,6 +53,13 @@ func (r outageResult) timeRow(what string, seconds func(trial) float64) row {
 // lostOnSibling counts datagrams, because a stall of the machine would pass for a gap.
 func (r outageResult) lostOnSibling() row {
 	return measure("lost on the other, worst", "datagrams", worstOf(each(r.controller, func(t trial) float64 { return float64(t.lost) })))
+}
+
+// atWorst is for a target that is a bound, since the moment of a fault decides much of its time.
+func (r row) atWorst() row {
+	r.Work += fmt.Sprintf(", worst (median %s %s)", number(r.Measured.Value), r.Unit)
+	r.Measured = worstOf(r.Measured.Runs)
+	return r
 }
 
 // aboveFloorBy allows the baseline and a margin.

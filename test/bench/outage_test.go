@@ -26,9 +26,9 @@ func TestOutageVerdicts(t *testing.T) {
 		controller: []trial{{gap: 3 * time.Second}, {gap: 9 * time.Second, lost: 1}, {gap: time.Second}},
 		floor:      []trial{{gap: time.Second}},
 	}
-	assert.Equal(t, "longest gap, worst 9 s", result.gap().Work)
-	assert.Equal(t, met, result.gap().aboveFloorBy(2).Verdict)
-	assert.Equal(t, missed, result.gap().aboveFloorBy(1.9).Verdict)
+	assert.Equal(t, "longest gap, worst (median 3 s)", result.gap().atWorst().Work)
+	assert.Equal(t, met, result.gap().atWorst().aboveFloorBy(8).Verdict)
+	assert.Equal(t, missed, result.gap().atWorst().aboveFloorBy(7.9).Verdict)
 	assert.Equal(t, missed, result.lostOnSibling().atMost(0).Verdict)
 }
 

@@ -82,6 +82,8 @@ func (l *outageLab) try(who subject, react func([]frontend)) (trial, error) {
 		tried, err = l.awaitWithdrawal(ctx, stream, frontends[0], struck)
 	} else {
 		err = stream.AwaitRepliesAvoiding(ctx, holder.IP)
+		// A second move or status write could bring another gap.
+		l.OK(pause(l.Context(), proxyCatchUp))
 		tried = trialOfMove(stream.Stop(), holder.IP, struck)
 	}
 	if err != nil {

@@ -29,7 +29,7 @@ async fn repeat(shared: Arc<Shared>, balancer: Arc<Balancer>, probe: Probe) {
         balancer.memory.lock().health.own_node = Some(probe.instance);
     }
     let mut kept = None;
-    for round in 1_usize.. {
+    loop {
         let known = {
             let health = &balancer.memory.lock().health;
             if !health.is_wanted(probe) {
@@ -38,12 +38,14 @@ async fn repeat(shared: Arc<Shared>, balancer: Arc<Balancer>, probe: Probe) {
             }
             health.latest(probe)
         };
-        let (began, next_round) = (Moment::now(), next_round(balancer.started, period));
-        let has_proxy = known.is_some_and(|known| known.has_proxy);
-        let answer = ask(&*balancer.prober, probe, has_proxy, &mut kept, period).await;
-        if round.is_multiple_of(balancer.probing.lock().len().div_ceil(CONNECTIONS_A_ROUND)) {
+        // Waking up costs more than a probe, so all keep in step. One that is out of step joins the nearest round.
+        let (began, round) = (Moment::now(), balancer.started.elapsed().div_duration_f64(period).round());
+        // All connect anew together, so all fail together if it is the controller that cannot connect.
+        if (round as usize).is_multiple_of(balancer.probing.lock().len().div_ceil(CONNECTIONS_A_ROUND)) {
             kept = None;
         }
+        let has_proxy = known.is_some_and(|known| known.has_proxy);
+        let answer = ask(&*balancer.prober, probe, has_proxy, &mut kept, period).await;
         if balancer.memory.lock().health.record(probe, answer, began, settings) {
             tracing::debug!(ip = %probe.ip, port = probe.port, ?answer, "Health check");
             // A first answer is urgent only to a failover that waits for it.
@@ -52,14 +54,8 @@ async fn repeat(shared: Arc<Shared>, balancer: Arc<Balancer>, probe: Probe) {
                 false => shared.note_routine_change(),
             }
         }
-        next_round.arrive().await;
+        balancer.started.plus(period.mul_f64(round + 1.0)).arrive().await;
     }
-}
-
-/// Waking up costs more than a probe, so all keep in step. One that is out of step joins the nearest round.
-fn next_round(started: Moment, period: Duration) -> Moment {
-    let rounds = started.elapsed().div_duration_f64(period).round() + 1.0;
-    started.plus(period.mul_f64(rounds))
 }
 
 async fn ask(

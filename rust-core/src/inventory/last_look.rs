@@ -37,9 +37,13 @@ impl Session {
 
     /// A read of one address is a round trip old when it arrives. A list that is no older, give or take a tenth, does as well.
     fn has_just_been_listed(&self, known: &Address) -> bool {
-        let span = self.rack.round_trip() * 11 / 10;
         let table = &self.inventory.lock().addresses[known.kind];
-        table.listed.is_some_and(|began| began.elapsed() < span) && table.known_as_of(known.id) == table.listed
+        let Some((began, ended)) = table.listed.zip(table.tried).filter(|_| table.error.is_none()) else {
+            return false;
+        };
+        // The rack may have become quicker since the last single read, which the list itself then shows.
+        let round_trip = self.rack.round_trip().min(began.elapsed().saturating_sub(ended.elapsed()));
+        began.elapsed() < round_trip * 11 / 10 && table.known_as_of(known.id) == table.listed
     }
 
     fn was_read_lately(&self, instance: Uuid) -> bool {

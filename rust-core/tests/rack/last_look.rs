@@ -41,8 +41,10 @@ async fn a_list_replaces_the_read_before_a_move_only_while_it_is_as_fresh() {
         assert!(fresh.is_some() && is_running);
         server.sim().counters().calls(Operation::FloatingIpView) > before
     };
-    assert!(is_read(Moment::now(), Moment::ago(ROUND_TRIP * 60), false).await, "the node has to be read anyway");
-    assert!(!is_read(Moment::now(), Moment::now(), false).await);
-    assert!(is_read(Moment::ago(ROUND_TRIP * 5), Moment::now(), false).await, "the list is old");
-    assert!(is_read(Moment::now(), Moment::now(), true).await, "a write has come since");
+    let just_now = || Moment::ago(ROUND_TRIP);
+    assert!(is_read(just_now(), Moment::ago(ROUND_TRIP * 60), false).await, "the node has to be read anyway");
+    assert!(is_read(Moment::ago(ROUND_TRIP * 5), Moment::now(), false).await, "the list was slow");
+    assert!(is_read(just_now(), Moment::now(), true).await, "a write has come since");
+    tokio::time::pause();
+    assert!(!is_read(just_now(), Moment::now(), false).await);
 }

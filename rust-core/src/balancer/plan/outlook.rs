@@ -46,7 +46,10 @@ fn read_ahead(required: &Requirements, probe: Probe) {
             cx.read(Read::Addresses(kind));
         } else if results.misses > 1 && results.misses + 1 == check.threshold {
             // On a slow rack, this list arrives about when the last probe fails.
-            cx.require_addresses_after(kind, results.at.plus(check.period / 2));
+            let due = results.at.plus(check.period / 2);
+            if !cx.wait_until(due) {
+                cx.require_addresses_after(kind, due);
+            }
         }
     }
 }

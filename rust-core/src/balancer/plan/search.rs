@@ -45,7 +45,7 @@ pub struct Search<'a, 'p> {
 /// Against a node that is eligible. An earlier field outweighs all later ones, and the name settles a tie.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Drawbacks {
-    /// Its health check fails now, which may not yet count against it. That is no reason to move an address off it.
+    /// Its health check fails now, which may not yet count against it.
     is_failing: bool,
     is_not_preferred: bool,
     is_cordoned: bool,
@@ -214,6 +214,8 @@ impl<'a, 'p> Search<'a, 'p> {
         let is_failing = |results: Results| match results.answer {
             Answer::Healthy => false,
             Answer::KubeletOnly => self.best_answer == Some(Answer::Healthy),
+            // An address that is there already leaves only once the failure counts.
+            _ if results.has_answered && self.gone_ahead_to == Some(node.id) => false,
             _ => results.has_answered || self.best_answer.is_some(),
         };
         let needed_by = self.locals_on(node).flat_map(|local| &local.endpoints);
@@ -224,8 +226,7 @@ impl<'a, 'p> Search<'a, 'p> {
         });
         Drawbacks {
             is_not_preferred: self.preferred.is_some_and(|id| id != node.id),
-            is_failing: self.gone_ahead_to != Some(node.id)
-                && self.required.probes(node).filter_map(|probe| cx.health(probe)).any(is_failing),
+            is_failing: self.required.probes(node).filter_map(|probe| cx.health(probe)).any(is_failing),
             is_cordoned: record.is_cordoned(),
             is_apart: self.gone_ahead_to.is_some_and(|id| id != node.id),
             last_trouble: last_trouble.filter(|&at| !self.is_new && at.plus(TROUBLE_LASTS) > cx.now),
