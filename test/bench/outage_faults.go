@@ -59,7 +59,9 @@ func (c *outageConfig) allFaults() []fault {
 		settleTime: c.settleTime,
 		strike:     func(_ *outageLab, holder *netlab.Node) { holder.StopProxy() },
 		mend:       func(_ *outageLab, holder *netlab.Node) { startProxy(holder) },
-		rows:       func(r outageResult) []row { return []row{r.until("moved").atWorst().atMost(c.settleTime.Seconds() + 3)} },
+		rows: func(r outageResult) []row {
+			return []row{r.until("moved").atWorst().atMost(c.settleTime.Seconds() + 3)}
+		},
 	}, {
 		name: "dead-sled", title: "Sled of one of two addresses dies", sibling: true,
 		strike: func(l *outageLab, holder *netlab.Node) {
