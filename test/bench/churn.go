@@ -84,9 +84,9 @@ func (c *churner) step(ctx context.Context, tick int) error {
 	return errors.Join(errs...)
 }
 
-// run returns the resident memory after each tick.
-func (c *churner) run(ctx context.Context, ticks int) ([]float64, error) {
-	series := make([]float64, ticks)
+// run returns the resident memory after each tick, with the executable's pages and without.
+func (c *churner) run(ctx context.Context, ticks int) (series, anonymous []float64, err error) {
+	series, anonymous = make([]float64, ticks), make([]float64, ticks)
 	began := time.Now()
 	for tick := range series {
 		err := c.step(ctx, tick)
@@ -96,14 +96,17 @@ func (c *churner) run(ctx context.Context, ticks int) ([]float64, error) {
 		if err == nil {
 			series[tick], err = memoryMiB(c.controller.PID(), "VmRSS")
 		}
+		if err == nil {
+			anonymous[tick], err = memoryMiB(c.controller.PID(), "RssAnon")
+		}
 		if err != nil {
-			return nil, errors.Join(context.Cause(ctx), err)
+			return nil, nil, errors.Join(context.Cause(ctx), err)
 		}
 		if tick%30 == 0 {
-			log.Printf("churn, step %d of %d: %.1f MiB", tick+1, ticks, series[tick])
+			log.Printf("churn, step %d of %d: %.1f MiB, %.1f without the executable", tick+1, ticks, series[tick], anonymous[tick])
 		}
 	}
-	return series, nil
+	return series, anonymous, nil
 }
 
 func (b *bench) churn(outer context.Context) error {
@@ -122,14 +125,16 @@ func (b *bench) churn(outer context.Context) error {
 		}
 		ready, ticks := names("node", b.readyNodes()), int(b.churnTime/churnTick)
 		c := churner{world: w, steady: slices.Clone(ready[:len(ready)/2]), passing: ready[len(ready)/2:]}
-		series, err := c.run(ctx, ticks)
+		series, anonymous, err := c.run(ctx, ticks)
 		if err != nil {
 			return err
 		}
 		work := fmt.Sprintf("Churn for %s, one run: ", b.churnTime)
 		b.report.add(
 			measure(work+"highest resident memory", "MiB", worstOf(series)).atMost(memoryLimitMiB),
-			measure(work+"memory drift", "%", &figure{Value: drift(series)}).atMost(flatPercent))
+			measure(work+"the same without the executable's pages", "MiB", worstOf(anonymous)),
+			// The system may take those pages back at any time, which would hide a leak.
+			measure(work+"drift of that", "%", &figure{Value: drift(anonymous)}).atMost(flatPercent))
 		b.report.note("Churn: each second a Node and a Service are replaced and %d Nodes report; every %d s a holder goes NotReady. "+
 			"Drift compares the medians of the last and the middle third.", heartbeatsPerTick, outageCycle)
 
