@@ -52,7 +52,7 @@ test-shim: dev ## The Go shim, and the boundary under the race detector and cgoc
 
 test-e2e: dev ## The real binary and the chart on a real API server (KUBERNETES_VERSION=1.30 for the oldest)
 	hack/tools.sh $(CONTROL_PLANE)
-	cd test && $(GO_TEST) -p 1 -parallel 4 ./simctl/... ./testbed/... ./chart/... ./e2e/... ./bench/...
+	cd test && $(GO_TEST) -p 2 -parallel 4 ./simctl/... ./testbed/... ./chart/... ./e2e/... ./bench/...
 
 test-packets: dev ## Real traffic through kube-proxy in network namespaces (needs root)
 	hack/tools.sh $(CONTROL_PLANE) kube-proxy
