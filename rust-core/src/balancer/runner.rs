@@ -27,6 +27,8 @@ const REST_FACTOR: u32 = 19;
 const LONGEST_REST: Duration = Duration::from_secs(1);
 /// When a change may call for a failover.
 const URGENT_REST: Duration = Duration::from_millis(25);
+/// With no more than this, plans are cheap, and a longer rest would only slow a burst down.
+const FEW_SERVICES: usize = 500;
 const LEASE_RECHECK: Duration = Duration::from_secs(1);
 
 pub async fn run(shared: Arc<Shared>, balancer: Arc<Balancer>, firewall: Arc<Firewall>) {
@@ -44,7 +46,9 @@ pub async fn run(shared: Arc<Shared>, balancer: Arc<Balancer>, firewall: Arc<Fir
         match rest >= Duration::from_millis(1) {
             true => {
                 let urgent = async { tokio::join!(tokio::time::sleep(URGENT_REST), shared.changed_urgently()) };
-                let _ = tokio::time::timeout(rest.min(LONGEST_REST), urgent).await;
+                let is_small = balancer.verdicts.borrow().services.len() <= FEW_SERVICES;
+                let longest = if is_small { URGENT_REST } else { LONGEST_REST };
+                let _ = tokio::time::timeout(rest.min(longest), urgent).await;
             }
             false => tokio::task::yield_now().await,
         }
