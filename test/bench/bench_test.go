@@ -17,6 +17,7 @@ import (
 
 	"oxide-ccm/test/simctl"
 	"oxide-ccm/test/testbed"
+	"oxide-ccm/test/testbed/fixture"
 )
 
 func TestMedian(t *testing.T) {
@@ -97,7 +98,7 @@ func TestBenchmarkOutput(t *testing.T) {
 func TestHealthChecksAreRefusedBeyondLoopback(t *testing.T) {
 	check := func(nic simctl.NIC, nodeIP string) error {
 		instances := []simctl.Instance{{Name: "w1", NICs: []simctl.NIC{{IPv4: "127.64.0.1"}, nic}}}
-		return allOnLoopback(instances, []corev1.Node{*newNode("w2", testbed.InternalIPs(nodeIP))})
+		return fixture.AllOnLoopback(instances, []corev1.Node{*newNode("w2", testbed.InternalIPs(nodeIP))})
 	}
 	assert.NoError(t, check(simctl.NIC{}, "127.64.0.2"))
 	assert.ErrorContains(t, check(simctl.NIC{IPv4: "192.0.2.1"}, "127.64.0.2"), "w1 has the address 192.0.2.1")

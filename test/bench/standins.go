@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
@@ -11,11 +10,11 @@ import (
 	"sync"
 	"sync/atomic"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"oxide-ccm/test/simctl"
 	"oxide-ccm/test/testbed"
+	"oxide-ccm/test/testbed/fixture"
 )
 
 // standIns answer health checks in the nodes' place, each on a loopback address of its own.
@@ -111,27 +110,7 @@ func (w *world) checkProbeTargets(ctx context.Context) error {
 	if err = errors.Join(rackErr, err); err != nil {
 		return err
 	}
-	return allOnLoopback(instances, nodes.Items)
-}
-
-func allOnLoopback(instances []simctl.Instance, nodes []corev1.Node) error {
-	addresses := map[string][]string{}
-	for _, instance := range instances {
-		for _, nic := range instance.NICs {
-			addresses[instance.Name] = append(addresses[instance.Name], nic.IPv4, nic.IPv6)
-		}
-	}
-	for _, node := range nodes {
-		addresses[node.Name] = append(addresses[node.Name], testbed.NodeAddresses(&node, corev1.NodeInternalIP)...)
-	}
-	for name, ips := range addresses {
-		for _, ip := range ips {
-			if parsed, _ := netip.ParseAddr(ip); ip != "" && !parsed.IsLoopback() {
-				return fmt.Errorf("refusing to turn health checks on: node %s has the address %s, which is not on loopback", name, ip)
-			}
-		}
-	}
-	return nil
+	return fixture.AllOnLoopback(instances, nodes.Items)
 }
 
 // awaitProbe keeps a run without health checks from counting as one with them, as it would under another --cloud-config.
