@@ -69,6 +69,11 @@ impl Results {
         matches!(self.answer, Answer::Healthy | Answer::KubeletOnly)
     }
 
+    /// It has answered before, and does not pass now.
+    pub fn is_failing(&self) -> bool {
+        self.has_answered && !self.passes()
+    }
+
     fn is_current(&self, settings: &Settings, now: Moment) -> bool {
         self.at.plus(settings.health_check.period * 2 + Duration::from_secs(1)) > now
     }
@@ -126,7 +131,7 @@ impl Health {
         if let Some(previous) = previous.filter(|previous| previous.passes() == results.passes()) {
             results.since = previous.since;
         }
-        let is_failing = results.has_answered && !results.passes();
+        let is_failing = results.is_failing();
         if is_failing {
             results.last_failed = Some(began);
         }
@@ -148,13 +153,13 @@ impl Health {
     }
 
     pub fn is_any_failing(&self, settings: &Settings, now: Moment) -> bool {
-        self.all_current(settings, now).any(|(_, results)| results.has_answered && !results.passes())
+        self.all_current(settings, now).any(|(_, results)| results.is_failing())
     }
 
     /// Failures count only against a node that has answered before, and only while another node answers.
     /// So nothing counts when it is the controller that is cut off, nor in the moments after that ends.
     pub fn trouble(&self, probe: Probe, settings: &Settings, now: Moment) -> Option<NodeProblem> {
-        let own = self.current(probe, settings, now).filter(|own| own.has_answered && !own.passes())?;
+        let own = self.current(probe, settings, now).filter(Results::is_failing)?;
         let check = settings.health_check;
         // Our own node answers without the network.
         let fell_silent_too = |(other, results): (Probe, Results)| {

@@ -118,7 +118,7 @@ fn loss(cx: &Context, node: NodeState) -> Option<(Sign, Moment)> {
 
 fn is_back(cx: &Context, node: NodeState) -> bool {
     let mut own = cx.memory.health.all_current(cx.settings, cx.now).filter(|(probe, _)| probe.instance == node.id);
-    node.known.record.ready == Readiness::True && own.all(|(_, results)| results.passes() || !results.has_answered)
+    node.known.record.ready == Readiness::True && own.all(|(_, results)| !results.is_failing())
 }
 
 pub fn problem(holder: NodeState) -> Problem {

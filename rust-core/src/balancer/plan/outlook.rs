@@ -68,7 +68,7 @@ pub fn probe_failing_nodes(cx: &Context, nodes: &NodeTable) {
         let is_about_node = results.answer == Answer::Silent || probe.port == cx.settings.health_check.port;
         let is_ready =
             nodes.get(probe.instance).is_some_and(|node| node.is_up() && node.known.record.ready == Readiness::True);
-        if results.has_answered && !results.passes() && is_about_node && is_ready {
+        if results.is_failing() && is_about_node && is_ready {
             cx.probe(probe);
         }
     }
