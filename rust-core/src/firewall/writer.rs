@@ -23,6 +23,8 @@ const FIRST_LOOK: Duration = Duration::from_millis(100);
 const SLOWEST_LOOK: Duration = Duration::from_secs(1);
 /// A write that is not stored by then may have gone to a dead Nexus.
 const LOST_AFTER: Duration = Duration::from_secs(2);
+/// On a slow rack, or with many rules, a write gets as long as this many reads take.
+const LOST_AFTER_READS: u32 = 3;
 const MAX_HANGING: usize = 8;
 
 type Reply = BoxFuture<'static, RackResult<()>>;
@@ -68,7 +70,9 @@ impl Writer {
             let rules = rack.firewall_rules(vpc).await?;
             Ok((merge(rules.clone(), &desired, vpc)?, rules))
         };
+        let read_at = Moment::now();
         let first: RackResult<(Merged, _)> = read().await;
+        let patience = LOST_AFTER.max(read_at.elapsed() * LOST_AFTER_READS);
         let (planned, before) = first.inspect_err(|_| report.unmet.extend(desired.services.keys().cloned()))?;
         report.overflow.extend(planned.overflow);
         let uids: Vec<_> = planned.changes.into_keys().collect();
@@ -90,15 +94,17 @@ impl Writer {
             merged.changes.is_empty() && (!uids.is_empty() || ids(&now) != ids(&before))
         };
         let look = async {
-            let (lost_at, mut looks) = (began.plus(LOST_AFTER), 0);
+            let (lost_at, mut looked_at, mut looks) = (began.plus(patience), began, 0);
             loop {
                 looks += 1;
                 let next = Moment::now().plus(backoff(looks, FIRST_LOOK, SLOWEST_LOOK));
-                let next = if Moment::now() < lost_at { next.min(lost_at) } else { next };
+                let next = if looked_at < lost_at { next.min(lost_at) } else { next };
                 next.arrive().await;
+                // A slow read may show the rules as they were when it began.
+                looked_at = Moment::now();
                 match read().await.map(is_stored) {
                     Ok(true) => return Ok(()),
-                    Ok(false) if Moment::now() >= lost_at => return Err(lost()),
+                    Ok(false) if looked_at >= lost_at => return Err(lost()),
                     _ => {}
                 }
             }

@@ -3,6 +3,7 @@ package networking
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -80,6 +81,22 @@ func TestAWriteThatHangsUnstoredIsSentAgainBeforeItTimesOut(t *testing.T) {
 			awaitOpenings(env, appOnW2)
 		})
 	}
+}
+
+func TestOnASlowRackASlowWriteIsNotTakenForLost(t *testing.T) {
+	t.Parallel()
+	env := opened(t)
+	env.OK(env.Sim.Inject(simctl.Fault{Operation: simctl.FirewallRulesView, AfterEffect: true, Delay: 3 * time.Second}))
+	// Lets a read end that began before the fault.
+	env.AwaitFaults(1)
+	env.OK(env.Sim.Inject(simctl.Fault{Operation: simctl.FirewallRulesUpdate, Delay: 4 * time.Second}))
+	wanted := openPort(env, 80)
+	awaitOpenings(env, wanted)
+
+	env.OK(env.Sim.ClearFaults())
+	requireRulesAtRest(env, wanted)
+	require.Equal(t, 1, ruleUpdateCalls(env))
+	requireNoWriteGivenUp(env)
 }
 
 func TestARefusedWriteIsRetriedOnlyAfterAFreshRead(t *testing.T) {

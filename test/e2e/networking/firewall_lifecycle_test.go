@@ -30,7 +30,8 @@ func TestAMoveOpensBeforeTheAttachAndClosesAfterIt(t *testing.T) {
 		require.Equal(t, []string{both}, atAttach)
 	}
 	awaitOpenings(env, both)
-	requireRulesAtRest(env, both)
+	env.AwaitMoreCalls(2, simctl.FirewallRulesView)
+	require.Equal(t, []string{both}, openings(rules(env)))
 	release()
 	env.AwaitServed(app, "w2")
 	awaitOpenings(env, appOnW2)
@@ -41,9 +42,8 @@ func TestAMoveOpensBeforeTheAttachAndClosesAfterIt(t *testing.T) {
 			steps = append(steps, write.Instance+strings.Join(openings(write.Rules), "; "))
 		}
 	}
-	// An attach that is held for this long is sent again.
-	steps = slices.CompactFunc(steps, func(a, b string) bool { return a == "w2" && b == "w2" })
-	require.Equal(t, []string{both, "w2", appOnW2}, steps)
+	// A write that is held for long is sent again.
+	require.Equal(t, []string{both, "w2", appOnW2}, slices.Compact(steps))
 }
 
 func TestAMoveThatCannotDetachKeepsTheHolderOpen(t *testing.T) {

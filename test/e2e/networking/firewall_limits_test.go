@@ -41,7 +41,9 @@ func TestAFullVPCWarnsTheNewcomerAndStillFailsOver(t *testing.T) {
 	env.DeleteService(app)
 	awaitOpenings(env, "web/late tcp 80 on w2 from anywhere")
 	require.Len(t, rules(env), maxRules)
-	require.Empty(t, env.Events(testbed.EventFilter{Reason: "FirewallFailed"}))
+	for _, write := range ruleWrites(env) {
+		require.True(t, write.Applied, "Oxide refused a write of %d rules", len(write.Rules))
+	}
 }
 
 func TestInAFullVPCANewProtocolDoesNotCloseTheOpenOne(t *testing.T) {

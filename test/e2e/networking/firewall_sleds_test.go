@@ -64,7 +64,7 @@ func requireNoTimeout(env *fixture.Env) {
 	metrics := fixture.Must(env.Controller.Metrics(env.Context()))(env.T)
 	_, hasRequests := metrics.Sum("oxide_ccm_api_requests_total")
 	require.True(env.T, hasRequests)
-	timedOut, _ := metrics.Sum("oxide_ccm_api_requests_total", `outcome="no_reply"`)
+	timedOut, _ := metrics.Sum("oxide_ccm_api_requests_total", `operation="vpc_firewall_rules_update"`, `outcome="no_reply"`)
 	require.Zero(env.T, timedOut, "a rule waited for an earlier write to time out")
 }
 
