@@ -25,7 +25,7 @@ pub async fn follow(api: AddressApi<'_>, id: Uuid, goal: Option<Uuid>, error: Ra
     loop {
         let holder = api.read(id).await?.instance;
         let is_settled = match holder {
-            Some(instance) => api.attached(instance).await?.contains(&id),
+            Some(instance) => api.attached_ids(instance).await?.contains(&id),
             None => true,
         };
         if is_settled && holder == goal {
@@ -76,7 +76,7 @@ async fn detach(api: AddressApi<'_>, id: Uuid, instance: Uuid) -> RackResult<()>
     let Err(error) = api.detach(id).await else { return Ok(()) };
     // Oxide refuses a detach during an attach, and only a second attach ends one whose Nexus has died.
     if error.fault == Fault::Unavailable
-        && !api.attached(instance).await?.contains(&id)
+        && !api.attached_ids(instance).await?.contains(&id)
         && api.read(id).await?.instance == Some(instance)
     {
         let _ = api.attach(id, instance).await;

@@ -31,11 +31,17 @@ impl AddressApi<'_> {
     }
 
     /// Those whose attach to this instance has finished.
-    pub async fn attached(self, instance: Uuid) -> RackResult<Vec<Uuid>> {
+    pub async fn attached(self, instance: Uuid) -> RackResult<Vec<Address>> {
         match self.kind {
-            FloatingIp => self.rack.attached_floating_ips(instance).await,
-            ExternalSubnet => self.rack.attached_external_subnets(instance).await,
+            FloatingIp => Ok(self.rack.attached_floating_ips(instance).await?.into_iter().map(Address::from).collect()),
+            ExternalSubnet => {
+                self.rack.attached_external_subnets(instance).await?.into_iter().map(Address::try_from).collect()
+            }
         }
+    }
+
+    pub async fn attached_ids(self, instance: Uuid) -> RackResult<Vec<Uuid>> {
+        Ok(self.attached(instance).await?.iter().map(|address| address.id).collect())
     }
 
     pub async fn pool(self, name_or_id: &str) -> RackResult<Pool> {

@@ -65,6 +65,27 @@ impl<T: Clone> Refresh<T> {
             let ongoing = burst.filter(|(previous, _)| previous.elapsed() < CALM);
             *burst = Some((began, ongoing.map_or(FIRST_GAP, |(_, gap)| (gap * 2).min(LONGEST_GAP))));
         }
+        self.run(began, read).await
+    }
+
+    /// The result of the read that is under way, or else of a new one. Either is as fresh when it arrives.
+    pub async fn current<F>(&self, read: impl FnOnce(Moment) -> F) -> RackResult<T>
+    where
+        F: Future<Output = RackResult<T>>,
+    {
+        let ended = self.latest.lock().as_ref().map(|(began, _)| *began);
+        let _reading = self.reading.lock().await;
+        if let Some((_, result)) = self.latest.lock().as_ref().filter(|(began, _)| Some(*began) > ended) {
+            return result.clone();
+        }
+        self.run(Moment::now(), read).await
+    }
+
+    async fn run<F: Future<Output = RackResult<T>>>(
+        &self,
+        began: Moment,
+        read: impl FnOnce(Moment) -> F,
+    ) -> RackResult<T> {
         let result = read(began).await;
         *self.latest.lock() = Some((began, result.clone()));
         result
@@ -89,13 +110,18 @@ impl<T: Clone> Refresh<T> {
 }
 
 /// One for each instance that is being read, or was a moment ago.
-#[derive(Default)]
-pub struct RefreshByInstance(Mutex<HashMap<Uuid, Arc<Refresh<()>>>>);
+pub struct RefreshByInstance<T = ()>(Mutex<HashMap<Uuid, Arc<Refresh<T>>>>);
 
-impl RefreshByInstance {
-    pub fn of(&self, instance: Uuid) -> Arc<Refresh<()>> {
+impl<T> Default for RefreshByInstance<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T> RefreshByInstance<T> {
+    pub fn of(&self, instance: Uuid) -> Arc<Refresh<T>> {
         let is_recent =
-            |refresh: &Refresh<()>| refresh.latest.lock().as_ref().is_some_and(|(began, _)| began.elapsed() < CALM);
+            |refresh: &Refresh<T>| refresh.latest.lock().as_ref().is_some_and(|(began, _)| began.elapsed() < CALM);
         let mut all = self.0.lock();
         all.retain(|_, refresh| Arc::strong_count(refresh) > 1 || is_recent(refresh));
         all.entry(instance).or_default().clone()

@@ -32,13 +32,15 @@ type InstancesByIp = Arc<HashMap<IpAddr, Vec<Uuid>>>;
 pub struct Session {
     pub rack: Arc<dyn Rack>,
     pub inventory: Mutex<Inventory>,
-    instances: Refresh<()>,
+    pub(super) instances: Refresh<()>,
     /// By kind, like `attachments`.
     pub(super) addresses: [Refresh<()>; 2],
     subnets: Refresh<Subnets>,
     all_nics: Refresh<()>,
     instances_by_ip: Refresh<InstancesByIp>,
     pub(super) instance_looks: RefreshByInstance,
+    /// By kind. Each has when it began.
+    pub(super) holder_looks: [RefreshByInstance<(Moment, Arc<Vec<Address>>)>; 2],
     attachments: [RefreshByInstance; 2],
     instances_by_ip_error: Mutex<Option<RackError>>,
     single_nic_reads: Mutex<VecDeque<Moment>>,
@@ -55,6 +57,7 @@ impl Session {
             all_nics: Refresh::default(),
             instances_by_ip: Refresh::default(),
             instance_looks: RefreshByInstance::default(),
+            holder_looks: Default::default(),
             attachments: Default::default(),
             instances_by_ip_error: Mutex::default(),
             single_nic_reads: Mutex::default(),
@@ -137,7 +140,7 @@ impl Session {
     pub async fn read_attachments(&self, kind: AddressKind, instance: Uuid, since: Moment) -> RackResult<()> {
         let read = async |began| {
             // A deleted instance has none.
-            let result = found(self.api(kind).attached(instance).await).map(Option::unwrap_or_default);
+            let result = found(self.api(kind).attached_ids(instance).await).map(Option::unwrap_or_default);
             self.inventory.lock().addresses.set_attachments(kind, instance, result.as_deref().ok(), began);
             result.map(drop)
         };

@@ -43,7 +43,7 @@ pub trait Rack: Send + Sync {
     async fn start_instance(&self, id: Uuid) -> RackResult<sdk::Instance>;
     async fn external_ips(&self, instance: Uuid) -> RackResult<Vec<sdk::ExternalIp>>;
     /// The floating IPs whose attach has finished. The same call as `external_ips`, for when traffic waits on it.
-    async fn attached_floating_ips(&self, instance: Uuid) -> RackResult<Vec<Uuid>>;
+    async fn attached_floating_ips(&self, instance: Uuid) -> RackResult<Vec<sdk::FloatingIp>>;
     async fn instance_nics(&self, instance: Uuid) -> RackResult<Vec<sdk::InstanceNetworkInterface>>;
 
     async fn floating_ips(&self) -> RackResult<Vec<sdk::FloatingIp>>;
@@ -60,7 +60,7 @@ pub trait Rack: Send + Sync {
     async fn external_subnets(&self) -> RackResult<Vec<sdk::ExternalSubnet>>;
     async fn external_subnet(&self, id: Uuid) -> RackResult<sdk::ExternalSubnet>;
     /// Those whose attach has finished.
-    async fn attached_external_subnets(&self, instance: Uuid) -> RackResult<Vec<Uuid>>;
+    async fn attached_external_subnets(&self, instance: Uuid) -> RackResult<Vec<sdk::ExternalSubnet>>;
     async fn create_external_subnet(&self, body: sdk::ExternalSubnetCreate) -> RackResult<sdk::ExternalSubnet>;
     async fn update_external_subnet(
         &self,
@@ -98,8 +98,31 @@ pub fn found<T>(result: RackResult<T>) -> RackResult<Option<T>> {
     }
 }
 
-pub fn floating_ids(external: Vec<sdk::ExternalIp>) -> Vec<Uuid> {
-    let floating = |ip| if let sdk::ExternalIp::Floating { id, .. } = ip { Some(id) } else { None };
+pub fn floating_only(external: Vec<sdk::ExternalIp>) -> Vec<sdk::FloatingIp> {
+    let floating = |external| match external {
+        sdk::ExternalIp::Floating {
+            description,
+            id,
+            instance_id,
+            ip,
+            ip_pool_id,
+            name,
+            project_id,
+            time_created,
+            time_modified,
+        } => Some(sdk::FloatingIp {
+            description,
+            id,
+            instance_id,
+            ip,
+            ip_pool_id,
+            name,
+            project_id,
+            time_created,
+            time_modified,
+        }),
+        _ => None,
+    };
     external.into_iter().filter_map(floating).collect()
 }
 

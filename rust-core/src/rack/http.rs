@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use uuid::Uuid;
 
-use super::api::{Rack, SAGA_PATIENCE, checked, floating_ids};
+use super::api::{Rack, SAGA_PATIENCE, checked, floating_only};
 use super::decode::{self, Listed};
 use super::error::RackResult;
 use super::gate::Gate;
@@ -135,8 +135,8 @@ impl Rack for HttpRack {
         self.list_external_ips(instance, Request::bulk).await
     }
 
-    async fn attached_floating_ips(&self, instance: Uuid) -> RackResult<Vec<Uuid>> {
-        self.list_external_ips(instance, |urgent| urgent).await.map(floating_ids)
+    async fn attached_floating_ips(&self, instance: Uuid) -> RackResult<Vec<sdk::FloatingIp>> {
+        self.list_external_ips(instance, |urgent| urgent).await.map(floating_only)
     }
 
     async fn instance_nics(&self, instance: Uuid) -> RackResult<Vec<sdk::InstanceNetworkInterface>> {
@@ -195,10 +195,9 @@ impl Rack for HttpRack {
         self.item(Request::read("external_subnet_view", format!("external-subnets/{id}"))).await
     }
 
-    async fn attached_external_subnets(&self, instance: Uuid) -> RackResult<Vec<Uuid>> {
+    async fn attached_external_subnets(&self, instance: Uuid) -> RackResult<Vec<sdk::ExternalSubnet>> {
         let request = Request::read("instance_external_subnet_list", format!("instances/{instance}/external-subnets"));
-        let page = self.transport.send(&request, decode::page::<sdk::ExternalSubnet>).await?;
-        Ok(page.items.iter().map(|subnet| subnet.id).collect())
+        Ok(self.transport.send(&request, decode::page::<sdk::ExternalSubnet>).await?.items)
     }
 
     async fn create_external_subnet(&self, body: sdk::ExternalSubnetCreate) -> RackResult<sdk::ExternalSubnet> {

@@ -9,33 +9,45 @@ const LEAST_PATIENCE: Duration = Duration::from_secs(1);
 
 /// These read one object, and are made regularly.
 const SINGLE_READS: [&str; 2] = ["project_view", "instance_view"];
-const ANY_SINGLE_READ: &str = "";
 
-/// What the latest two replies to each operation took.
+/// What the latest two replies took.
+#[derive(Clone, Copy, Default)]
+struct Latest([Duration; 2]);
+
+impl Latest {
+    fn record(&mut self, took: Duration) {
+        self.0 = [self.0[1], took];
+    }
+
+    /// Zero until there have been two.
+    fn usual(self) -> Duration {
+        self.0[0].min(self.0[1])
+    }
+}
+
 #[derive(Default)]
-pub struct Latencies(Mutex<HashMap<&'static str, [Duration; 2]>>);
+pub struct Latencies {
+    by_operation: Mutex<HashMap<&'static str, Latest>>,
+    single_reads: Mutex<Latest>,
+}
 
 impl Latencies {
     pub fn record(&self, operation: &'static str, took: Duration) {
-        let mut all = self.0.lock();
-        for key in std::iter::once(operation).chain(SINGLE_READS.contains(&operation).then_some(ANY_SINGLE_READ)) {
-            let latest = all.entry(key).or_default();
-            *latest = [latest[1], took];
+        self.by_operation.lock().entry(operation).or_default().record(took);
+        if SINGLE_READS.contains(&operation) {
+            self.single_reads.lock().record(took);
         }
     }
 
     /// Zero until there have been two.
     pub fn of_single_read(&self) -> Duration {
-        self.usual(ANY_SINGLE_READ)
-    }
-
-    fn usual(&self, operation: &str) -> Duration {
-        self.0.lock().get(operation).map_or(Duration::ZERO, |&[earlier, later]| earlier.min(later))
+        self.single_reads.lock().usual()
     }
 
     /// Longer for an operation that is always slow, so that a busy rack does not get every read twice.
     pub fn patience(&self, operation: &str) -> Duration {
-        LEAST_PATIENCE.max(self.usual(operation) * 3 / 2)
+        let latest = self.by_operation.lock().get(operation).copied().unwrap_or_default();
+        LEAST_PATIENCE.max(latest.usual() * 3 / 2)
     }
 }
 

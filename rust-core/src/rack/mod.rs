@@ -13,7 +13,7 @@ mod gate;
 mod api;
 mod error;
 
-pub use api::{Rack, SAGA_PATIENCE, checked, floating_ids, found};
+pub use api::{Rack, SAGA_PATIENCE, checked, floating_only, found};
 pub use error::{Fault, RackError, RackResult};
 pub use gate::Gate;
 pub use http::HttpRack;

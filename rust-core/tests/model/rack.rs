@@ -186,8 +186,8 @@ impl Rack for FaultyRack {
     async fn external_ips(&self, id: Uuid) -> RackResult<Vec<sdk::ExternalIp>> {
         self.read(|api| api.instance_external_ip_list(id)).await
     }
-    async fn attached_floating_ips(&self, id: Uuid) -> RackResult<Vec<Uuid>> {
-        self.external_ips(id).await.map(oxide_ccm::rack::floating_ids)
+    async fn attached_floating_ips(&self, id: Uuid) -> RackResult<Vec<sdk::FloatingIp>> {
+        self.external_ips(id).await.map(oxide_ccm::rack::floating_only)
     }
     async fn instance_nics(&self, id: Uuid) -> RackResult<Vec<sdk::InstanceNetworkInterface>> {
         self.read(|api| api.instance_network_interface_list(id, Page::ALL)).await
@@ -232,8 +232,8 @@ impl Rack for FaultyRack {
     async fn external_subnet(&self, id: Uuid) -> RackResult<sdk::ExternalSubnet> {
         self.read_about(Some(id), |api| api.external_subnet_view(id)).await
     }
-    async fn attached_external_subnets(&self, id: Uuid) -> RackResult<Vec<Uuid>> {
-        self.read(|api| Ok(api.instance_external_subnet_list(id)?.iter().map(|subnet| subnet.id).collect())).await
+    async fn attached_external_subnets(&self, id: Uuid) -> RackResult<Vec<sdk::ExternalSubnet>> {
+        self.read(|api| api.instance_external_subnet_list(id)).await
     }
     async fn create_external_subnet(&self, body: sdk::ExternalSubnetCreate) -> RackResult<sdk::ExternalSubnet> {
         self.write(Write::Create(body.name.to_string()), |api| api.external_subnet_create(DEFAULT_PROJECT, body)).await

@@ -21,8 +21,8 @@ func TestABurstOfNodesCostsOneCallEachAndSharedLists(t *testing.T) {
 		firstLists, listsPerSecond = 30, 6
 		// Nodes read their own NICs until it is clear that there are many, and again after a lull.
 		firstNICReads, nicReadsPerSecond = 64, 2
-		// An informer resync can repeat the Nodes that the workers have in hand.
-		workers, resyncSeconds = 32, 30
+		// An informer resync, or a stall of the machine, repeats the reads that the workers have in hand.
+		workers, repeats = 32, 4
 	)
 	env := fixture.Standard(t)
 	meter := startMeter(env)
@@ -31,7 +31,7 @@ func TestABurstOfNodesCostsOneCallEachAndSharedLists(t *testing.T) {
 	counters, seconds := meter.read()
 	own := counters.ByOperation[simctl.InstanceExternalIPList].Calls
 	assert.GreaterOrEqual(t, own, nodes, "each Node's external IPs are read")
-	assert.LessOrEqual(t, own, nodes+workers*(1+seconds/resyncSeconds), "external-IP calls")
+	assert.LessOrEqual(t, own, nodes+workers*repeats, "external-IP calls")
 	single := counters.ByOperation[simctl.InstanceNICList].Calls + counters.ByOperation[simctl.InstanceView].Calls
 	assert.LessOrEqual(t, single, firstNICReads+nicReadsPerSecond*seconds, "other calls about one instance")
 	assert.LessOrEqual(t, counters.Calls-own-single, firstLists+listsPerSecond*seconds, "shared lists")
@@ -53,7 +53,7 @@ func TestAServiceCostsAtMostThreeCalls(t *testing.T) {
 	assert.LessOrEqual(t, counters.Calls, 3*services+idleCallsPerSecond*seconds)
 }
 
-func TestAFailoverCostsThreeCallsAndAStatusWriteAnAddress(t *testing.T) {
+func TestAFailoverCostsTwoCallsAndAStatusWriteAnAddress(t *testing.T) {
 	t.Parallel()
 	const services = 32
 	env := fixture.Standard(t)
@@ -67,7 +67,9 @@ func TestAFailoverCostsThreeCallsAndAStatusWriteAnAddress(t *testing.T) {
 
 	counters, seconds := meter.read()
 	assert.Equal(t, 2*services, counters.Writes)
-	assert.LessOrEqual(t, counters.Calls, 3*services+1+idleCallsPerSecond*seconds)
+	// A step that starts after the shared read has ended begins another.
+	assert.LessOrEqual(t, counters.Calls, 2*services+services/4+idleCallsPerSecond*seconds)
+	awaitLastWrite(env)
 	if seconds < 5 {
 		// A move that takes longer is reported in a write of its own.
 		assert.Len(t, env.KubernetesWrites("services/status"), services)
@@ -109,7 +111,8 @@ func TestNodesThatComeAndGoCostServicesNothing(t *testing.T) {
 // awaitLastWrite waits for Events too, which trail the work that they describe.
 func awaitLastWrite(env *fixture.Env) {
 	env.T.Helper()
-	const quiet = 2 * time.Second
+	// Longer than an Event is held back.
+	const quiet = 6 * time.Second
 	writes, changed := -1, time.Now()
 	fixture.Await(env, "the writes to end", func() (time.Duration, error) {
 		if now := len(env.KubernetesWrites()); now != writes {

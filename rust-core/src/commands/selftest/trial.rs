@@ -110,7 +110,7 @@ impl Trial<'_> {
     /// The controller takes a reply to mean that the work is done.
     async fn look(&mut self, check: &'static str, host: &Host, is_attached: bool) -> Option<()> {
         let (api, id, instance) = (self.api, self.address.id, host.instance.id);
-        let both = async { tokio::try_join!(api.read(id), api.attached(instance)) };
+        let both = async { tokio::try_join!(api.read(id), api.attached_ids(instance)) };
         let agree = |(address, attached): &(Address, Vec<Uuid>)| {
             address.instance == is_attached.then_some(instance) && attached.contains(&id) == is_attached
         };
