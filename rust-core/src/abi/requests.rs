@@ -110,6 +110,10 @@ pub fn answer_now(app: &App, request: Request) -> std::result::Result<Value, Req
             shared.observe(change);
             Ok(Value::Null)
         }
+        Request::ObserveAsStandby(change) => {
+            app.standby.observe(change);
+            Ok(Value::Null)
+        }
         Request::FinishWork { id, outcome } => {
             shared.outbox.finish(id, outcome);
             Ok(Value::Null)
@@ -135,9 +139,11 @@ pub fn answer_now(app: &App, request: Request) -> std::result::Result<Value, Req
 pub async fn answer(app: &App, request: Request) -> Result<Value> {
     let shared = &*app.shared;
     Ok(match request {
-        Request::Observe(_) | Request::FinishWork { .. } | Request::Now {} | Request::AllowWrites { .. } => {
-            answer_now(app, request).unwrap_or_default()
-        }
+        Request::Observe(_)
+        | Request::ObserveAsStandby(_)
+        | Request::FinishWork { .. }
+        | Request::Now {}
+        | Request::AllowWrites { .. } => answer_now(app, request).unwrap_or_default(),
         Request::Permissions {} => json!(access::permissions()),
         Request::Synced { cluster_uid, follows_endpoints } => {
             shared.set_synced(cluster_uid, follows_endpoints);
@@ -149,7 +155,6 @@ pub async fn answer(app: &App, request: Request) -> Result<Value> {
             Value::Null
         }
         Request::StandBy {} => json!(app.stand_by()),
-        Request::ObserveAsStandby(change) => json!(app.standby.observe(change)),
         Request::TakeOver {} => json!(app.standby.take_over(shared)),
         Request::StartLoadBalancers {} => {
             app.start_load_balancers();

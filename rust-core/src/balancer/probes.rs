@@ -28,25 +28,25 @@ async fn repeat(shared: Arc<Shared>, balancer: Arc<Balancer>, probe: Probe) {
     if balancer.prober.is_local((probe.ip, probe.port).into()) {
         balancer.memory.lock().health.own_node = Some(probe.instance);
     }
-    let mut kept = None;
+    let (mut kept, mut connected) = (None, Moment::now());
     loop {
-        let known = {
+        let (known, needs_new_connection) = {
             let health = &balancer.memory.lock().health;
             if !health.is_wanted(probe) {
                 balancer.probing.lock().remove(&probe);
                 return;
             }
-            health.latest(probe)
+            (health.latest(probe), health.needs_new_connection(connected, settings))
         };
         // Waking up costs more than a probe, so all keep in step. One that is out of step joins the nearest round.
         let (began, round) = (Moment::now(), balancer.started.elapsed().div_duration_f64(period).round());
-        // All connect anew together, so all fail together if it is the controller that cannot connect.
-        if (round as usize).is_multiple_of(balancer.probing.lock().len().div_ceil(CONNECTIONS_A_ROUND)) {
-            kept = None;
+        let rounds_kept = balancer.probing.lock().len().div_ceil(CONNECTIONS_A_ROUND);
+        if kept.is_none() || needs_new_connection || (round as usize).is_multiple_of(rounds_kept) {
+            (kept, connected) = (None, began);
         }
         let has_proxy = known.is_some_and(|known| known.has_proxy);
         let answer = ask(&*balancer.prober, probe, has_proxy, &mut kept, period).await;
-        if balancer.memory.lock().health.record(probe, answer, began, settings) {
+        if balancer.memory.lock().health.record(probe, answer, began, connected, settings) {
             tracing::debug!(ip = %probe.ip, port = probe.port, ?answer, "Health check");
             // A first answer is urgent only to a failover that waits for it.
             match balancer.memory.lock().health.is_any_failing(settings, began) {

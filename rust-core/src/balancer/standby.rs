@@ -2,26 +2,20 @@
 //!
 //! A health check counts only against a node that has answered before, so a standby probes the holders too.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
+use futures::future::try_join_all;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::model::health::{Health, Probe};
 use super::probes;
 use super::state::Balancer;
 use crate::base::clock::Moment;
 use crate::base::net::AddressKind;
-use crate::cluster::{Change, Holders, Readiness, View};
-use crate::config::Settings;
+use crate::cluster::{Change, View};
 use crate::inventory::{Pace, Session};
 use crate::rack::RackResult;
 use crate::shared::Shared;
-
-/// How soon a standby probes a new holder.
-const FOLLOW_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Standby {
@@ -56,17 +50,17 @@ impl Standby {
         loop {
             {
                 let (view, mut memory) = (self.view.lock(), balancer.memory.lock());
-                let probes = wanted_probes(&view, &memory.health, &shared.config.settings);
+                let probes = memory.health.for_published_holders(&view, &shared.config.settings);
                 memory.health.want(probes, Moment::now());
             }
             probes::start_wanted(shared, balancer);
-            tokio::time::sleep(FOLLOW_PERIOD).await;
+            tokio::time::sleep(shared.config.settings.health_check.period).await;
         }
     }
 
     async fn follow_rack(&self, shared: &Shared) {
         loop {
-            tokio::time::sleep(FOLLOW_PERIOD).await;
+            tokio::time::sleep(shared.config.settings.health_check.period).await;
             let has_addresses = self.view.lock().services().any(|service| !service.published.is_empty());
             if let Some(session) = shared.session().ok().filter(|_| has_addresses) {
                 if let Err(error) = self.read(&session).await {
@@ -78,30 +72,17 @@ impl Standby {
     }
 
     async fn read(&self, session: &Session) -> RackResult<()> {
-        session.list_instances(Moment::now(), Pace::Now).await?;
-        session.load_outdated_nics(&self.view).await?;
-        for kind in AddressKind::ALL {
-            let is_in_use =
-                self.view.lock().services().flat_map(|service| &service.published).any(|own| own.kind == kind);
-            // The leader is changing them, so the result is dropped. The client learns how long a page is,
-            // which saves the new leader's first list a second request.
-            if is_in_use {
-                session.api(kind).list().await?;
-            }
-        }
-        Ok(())
+        let nics = async {
+            session.list_instances(Moment::now(), Pace::Now).await?;
+            session.load_outdated_nics(&self.view).await
+        };
+        // Only the client keeps anything of these. It learns how long a page is, which saves the new leader's
+        // first list a second request, and how long a read takes, which lets that list serve as a move's last look.
+        let is_in_use = |kind: &AddressKind| {
+            self.view.lock().services().flat_map(|service| &service.published).any(|own| own.kind == *kind)
+        };
+        let lists = try_join_all(AddressKind::ALL.into_iter().filter(is_in_use).map(|kind| session.api(kind).list()));
+        let (nics, lists, project) = tokio::join!(nics, lists, session.rack.project());
+        nics.and(lists).and(project).map(drop)
     }
-}
-
-/// Each holder, and enough other nodes to judge its failure.
-fn wanted_probes(view: &View, health: &Health, settings: &Settings) -> BTreeSet<Probe> {
-    let holders = Holders::new(view);
-    let mut probes = BTreeSet::new();
-    for service in view.services().filter(|service| service.is_ours(settings)) {
-        let nodes = holders.of(service).into_iter().filter_map(|(_, node)| node);
-        probes.extend(nodes.filter_map(|node| Probe::of(settings, node, None, service.record.health_check_node_port)));
-    }
-    let ready = view.nodes().filter(|node| node.record.ready == Readiness::True);
-    probes.extend(health.witnesses(&probes, ready.filter_map(|node| Probe::of(settings, node, None, 0))));
-    probes
 }

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::node_problem::NodeProblem;
 use crate::base::clock::Moment;
-use crate::cluster::Node;
+use crate::cluster::{Holders, Node, Readiness, View};
 use crate::config::Settings;
 use crate::inventory::Nic;
 
@@ -54,6 +54,8 @@ pub struct Results {
     pub answer: Answer,
     /// When the latest probe began.
     pub at: Moment,
+    /// When the probe began that opened the latest one's connection.
+    connected: Moment,
     /// When the first began of those that have passed, or failed, like the latest.
     pub since: Moment,
     /// Probes in a row without an answer.
@@ -84,6 +86,8 @@ pub struct Health {
     results: HashMap<Probe, Results>,
     /// When a plan last asked for each.
     wanted: BTreeMap<Probe, Moment>,
+    /// The latest time at which a probe began to fail.
+    newest_failure: Option<Moment>,
     /// The instance that this process runs on, once that has been probed.
     pub own_node: Option<Uuid>,
 }
@@ -114,14 +118,42 @@ impl Health {
         candidates.filter(may_answer).filter(|probe| probed.insert(probe.instance)).take(lacking).collect()
     }
 
+    /// The holders that the statuses show, and enough other nodes to judge their failure. It needs nothing from Oxide.
+    pub fn for_published_holders(&self, view: &View, settings: &Settings) -> BTreeSet<Probe> {
+        let holders = Holders::new(view);
+        let mut probes = BTreeSet::new();
+        for service in view.services().filter(|service| service.is_ours(settings)) {
+            let nodes = holders.of(service).into_iter().filter_map(|(_, node)| node);
+            probes.extend(
+                nodes.filter_map(|node| Probe::of(settings, node, None, service.record.health_check_node_port)),
+            );
+        }
+        let ready = view.nodes().filter(|node| node.record.ready == Readiness::True);
+        probes.extend(self.witnesses(&probes, ready.filter_map(|node| Probe::of(settings, node, None, 0))));
+        probes
+    }
+
+    /// Whether an answer on a connection of this age is too old to count against a failing node.
+    pub fn needs_new_connection(&self, connected: Moment, settings: &Settings) -> bool {
+        self.newest_failure.is_some_and(|since| connected < since.plus(settings.health_check.period / 2))
+    }
+
     /// Returns whether a plan may come out differently for it.
-    pub fn record(&mut self, probe: Probe, answer: Answer, began: Moment, settings: &Settings) -> bool {
+    pub fn record(
+        &mut self,
+        probe: Probe,
+        answer: Answer,
+        began: Moment,
+        connected: Moment,
+        settings: &Settings,
+    ) -> bool {
         let known = self.latest(probe);
         let previous = known.filter(|known| known.is_current(settings, began));
         let has_proxy = matches!(answer, Answer::Healthy | Answer::Unhealthy) || known.is_some_and(|k| k.has_proxy);
         let mut results = Results {
             answer,
             at: began,
+            connected,
             since: began,
             misses: if answer == Answer::Silent { previous.map_or(0, |previous| previous.misses) + 1 } else { 0 },
             has_answered: has_proxy || answer == Answer::KubeletOnly || known.is_some_and(|known| known.has_answered),
@@ -134,9 +166,13 @@ impl Health {
         let is_failing = results.is_failing();
         if is_failing {
             results.last_failed = Some(began);
+            self.newest_failure = self.newest_failure.max(Some(results.since));
         }
         self.results.insert(probe, results);
-        is_failing || previous.is_none_or(|previous| previous.answer != answer)
+        let is_old = |connected| self.needs_new_connection(connected, settings);
+        let is_news =
+            |previous: Results| previous.answer != answer || (is_old(previous.connected) && !is_old(connected));
+        is_failing || previous.is_none_or(is_news)
     }
 
     /// However old.
@@ -174,7 +210,8 @@ impl Health {
             let is_proof = |(other, results): &(Probe, Results)| {
                 let is_good = results.answer == Answer::Healthy || (results.passes() && !needs_a_proxy);
                 let is_other = other.instance != probe.instance && Some(other.instance) != doubted;
-                is_other && is_good && results.at >= own.since.plus(check.period / 2)
+                // An older connection may still work for a controller that can open no new one.
+                is_other && is_good && results.connected >= own.since.plus(check.period / 2)
             };
             self.all_current(settings, now).filter(is_proof).map(|(_, results)| results.since).min()
         };

@@ -98,6 +98,9 @@ pub fn plan(input: &Input) -> Plan {
     match offline::cause(&cx, &services).map_or_else(|| OtherClusters::of(&cx).map_err(Offline::Because), Err) {
         Ok(clusters) => plan_with_inventory(&cx, clusters, &services, &mut plan),
         Err(offline) => {
+            if matches!(offline, Offline::Loading) {
+                outlook::probe_published_holders(&cx);
+            }
             offline.decide_all(&cx, &services, |service, decision| add(&cx, &mut plan, service, decision));
             if let Offline::Because(problem) = offline {
                 plan.addresses = Err(problem.message);
@@ -194,6 +197,9 @@ fn plan_with_inventory<'a>(
     }
     plan.firewall = rules.filter(|_| cx.inventory.confirmed);
     plan.warnings.extend(mixed_pools::warnings(cx, &nodes, &owners));
+    if nodes.is_incomplete {
+        outlook::probe_published_holders(cx);
+    }
     outlook::probe_failing_nodes(cx, &nodes);
     outlook::probe_enough_nodes(cx, &nodes);
     orphans::review(cx, &nodes, &owners, &frontends, plan);

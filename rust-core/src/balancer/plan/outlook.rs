@@ -35,6 +35,11 @@ pub fn probe_holders(required: &Requirements, families: &[Family], searched: &mu
     }
 }
 
+/// For while no Service is planned, so that a new leader's probes go on from the standby's.
+pub fn probe_published_holders(cx: &Context) {
+    cx.memory.health.for_published_holders(cx.view, cx.settings).into_iter().for_each(|probe| cx.probe(probe));
+}
+
 /// Reads while a holder's failure is still being noticed, so that the move need not.
 fn read_ahead(required: &Requirements, probe: Probe) {
     let (cx, check) = (required.cx, required.cx.settings.health_check);
@@ -42,7 +47,9 @@ fn read_ahead(required: &Requirements, probe: Probe) {
     for kind in required.addresses.iter().map(|held| held.address.kind) {
         if results.misses == 1 && cx.inventory.addresses[kind].tried < Some(results.at.minus(READ_AHEAD_GAP)) {
             // It may be a stop, which Oxide can confirm before the next probes do.
-            cx.read(Read::Instances);
+            if !cx.inventory.instances.listed_after(results.at) {
+                cx.read(Read::Instances);
+            }
             cx.read(Read::Addresses(kind));
         } else if results.misses > 1 && results.misses + 1 == check.threshold {
             // On a slow rack, this list arrives about when the last probe fails.

@@ -6,6 +6,7 @@ use insta::assert_snapshot;
 
 use super::builder::*;
 use crate::balancer::model::health::Answer;
+use crate::balancer::model::read::Read;
 use crate::base::clock::Moment;
 use crate::base::net::AddressKind;
 use crate::cluster::Readiness;
@@ -64,6 +65,15 @@ fn a_holders_first_miss_lists_the_addresses_once() {
     assert!(after > before && s.inventory.instances.listed > before);
     s.run_for(5);
     assert_eq!(listed(&s), after);
+}
+
+#[test]
+fn a_first_miss_lists_the_instances_once_while_the_addresses_are_awaited() {
+    let mut s = Scenario::new();
+    s.settings("loadBalancers: {healthCheck: {enabled: true, period: 1s}}").add_service("app", plain).plan();
+    s.run_for(5);
+    s.hang("read Addresses").answer("a", Answer::Silent).run_for(1);
+    assert_eq!(Vec::from_iter(s.plan_once().reads), [Read::Addresses(AddressKind::FloatingIp)]);
 }
 
 #[test]

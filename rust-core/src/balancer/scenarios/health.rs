@@ -4,8 +4,10 @@ use insta::assert_snapshot;
 
 use super::builder::*;
 use crate::balancer::model::health::Answer::*;
+use crate::base::clock::Moment;
 use crate::base::net::Family;
 use crate::cluster::ServiceRecord;
+use crate::rack::Fault;
 
 const ON: &str = "loadBalancers: {healthCheck: {enabled: true, period: 500ms}}";
 
@@ -147,4 +149,53 @@ fn a_preferred_node_that_never_answers_gets_a_warning() {
     let mut s = checked(plain);
     s.add_node("d", &[Family::V4]).answer("d", Silent).service("app", with("preferred-node=d"));
     assert!(s.run_for(5).contains("the address cannot go to d (no good answer to a health check)"));
+}
+
+#[test]
+fn only_a_new_connection_to_another_node_counts_against_a_holder() {
+    let mut s = checked(plain);
+    let (opened, period) = (Moment::now(), s.config.settings.health_check.period);
+    assert!(!s.memory.health.needs_new_connection(opened, &s.config.settings));
+    for _ in 0..10 {
+        for probe in s.probes.clone() {
+            let answer = if probe.instance == id("a") { Silent } else { Healthy };
+            s.memory.health.record(probe, answer, Moment::now(), opened, &s.config.settings);
+        }
+        assert_eq!(s.advance(period).plan(), "nothing");
+        assert!(s.memory.health.needs_new_connection(opened, &s.config.settings));
+    }
+    let witness = *s.probes.iter().find(|probe| probe.instance == id("b")).unwrap();
+    let mut is_news = || s.memory.health.record(witness, Healthy, Moment::now(), Moment::now(), &s.config.settings);
+    assert_eq!([is_news(), is_news()], [true, false]);
+    assert!(s.answer("a", Silent).run_for(1).contains("to b (NodeNotAnswering)"));
+}
+
+#[test]
+fn probes_go_on_while_a_new_leader_reads_the_rack() {
+    let mut s = checked(plain);
+    s.inventory.instances.require_new_list();
+    s.inventory.opened = Moment::now();
+    s.hang("read Instances").run_for(2);
+    assert_eq!(s.probes.len(), 3);
+}
+
+#[test]
+fn a_working_address_does_not_follow_its_sibling_to_a_failing_node() {
+    let mut s = checked(dual_stack("RequireDualStack"));
+    assert!(s.fail("detach 203.0.113.1", Fault::Unavailable).cordon("a").run_for(2).contains("to b (NodeCordoned)"));
+    s.answer("b", Unhealthy).run_for(1);
+    assert_snapshot!(s.end_troubles().run_for(30), @"
+    14.5 s: app: detach 203.0.113.1 from a
+    14.5 s: app: attach 203.0.113.1 to c (NodeCordoned)
+    14.5 s: app: detach 2001:db8::1 from b
+    14.5 s: app: attach 2001:db8::1 to c (ProxyUnhealthy)
+    14.5 s: app: publish [203.0.113.1, 2001:db8::1, c, c/v6] Served by node c
+    ");
+}
+
+#[test]
+fn addresses_that_wait_out_a_failing_node_get_no_warning() {
+    let mut s = checked(dual_stack("PreferDualStack"));
+    s.cordon("c").answer("b", Unhealthy).run_for(1);
+    assert_eq!(s.cordon("a").run_for(2), "nothing");
 }

@@ -61,7 +61,8 @@ impl Scenario {
         for round in 0..seconds * 1000 / period.as_millis() as u64 {
             for probe in self.memory.health.wanted().collect::<Vec<_>>() {
                 let answer = self.answers.get(&self.name(probe.instance)).copied().unwrap_or(Answer::Healthy);
-                self.memory.health.record(probe, answer, Moment::now(), &self.config.settings);
+                let now = Moment::now();
+                self.memory.health.record(probe, answer, now, now, &self.config.settings);
             }
             let time = (period * (round as u32 + 1)).as_secs_f32();
             for line in self.advance(period).plan().lines().filter(|&line| line != "nothing") {
