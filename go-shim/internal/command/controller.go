@@ -139,9 +139,12 @@ func changeDefaults(flags *options.CloudControllerManagerOptions) {
 
 func controllers() map[string]app.ControllerInitFuncConstructor {
 	all := maps.Clone(app.DefaultInitFuncConstructors)
-	services := all[names.ServiceLBController]
-	services.Constructor = provider.ServiceController
-	all[names.ServiceLBController] = services
+	for name, ours := range map[string]app.InitFuncConstructor{
+		names.ServiceLBController: provider.ServiceController,
+		names.NodeRouteController: provider.RouteController,
+	} {
+		all[name] = app.ControllerInitFuncConstructor{InitContext: all[name].InitContext, Constructor: ours}
+	}
 	return all
 }
 
