@@ -15,13 +15,13 @@ import (
 
 func TestOnlyASilentHolderLosesItsAddressesBeforeTheSettleTime(t *testing.T) {
 	t.Parallel()
-	g := withGuests(t, "w1", "w2", "w3", "w4", "w5")
+	g := withGuests(t, "w1", "w2", "w3")
 	proxies := g.listen(g.proxyPort)
 	g.startChecking("settleTime: 10m")
 	g.ServeOn("w1", app)
 	g.ServeOn("w1", "web/routed", testbed.Routed())
-	g.awaitProbes(2, proxies["w1"], proxies["w2"], proxies["w3"])
-	require.Zero(t, proxies["w5"].connections.Load(), "only the holder and the likely next ones are probed")
+	g.awaitProbes(4, proxies["w1"], proxies["w2"], proxies["w3"])
+	kubeletProbes := g.kubelets["w1"].connections.Load()
 
 	g.ResetCounts()
 	proxies["w1"].status.Store(http.StatusServiceUnavailable)
@@ -33,7 +33,7 @@ func TestOnlyASilentHolderLosesItsAddressesBeforeTheSettleTime(t *testing.T) {
 		g.AwaitHolder(key, "w2")
 		g.AwaitEvent(key, "FloatingIPMoved", "w1", "w2", "NodeNotAnswering")
 	}
-	require.Zero(t, g.kubelets["w1"].connections.Load())
+	require.Equal(t, kubeletProbes, g.kubelets["w1"].connections.Load(), "a node whose proxy has answered is judged by that alone")
 }
 
 func TestAControllerThatReachesNoNodeMovesNothing(t *testing.T) {

@@ -72,6 +72,10 @@ func (r *rack) run(exitCode int, args ...string) testbed.Result {
 func (r *rack) startUntil(fault simctl.Fault, args ...string) *testbed.Process {
 	r.t.Helper()
 	fault.Hang, fault.Times = true, 1
+	// A read that is held for a second is sent again.
+	if fault.Operation == simctl.RouteList || fault.Operation == simctl.FloatingIPView {
+		fault.Times = 0
+	}
 	r.ok(r.ResetCounters())
 	r.ok(r.Inject(fault))
 	process := fixture.Must(r.command(args...).Start(filepath.Join(r.t.TempDir(), "output")))(r.t)

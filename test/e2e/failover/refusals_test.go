@@ -139,7 +139,8 @@ func TestAMoveUnderWayFinishesBeforeTheControllerExits(t *testing.T) {
 	s.EditNode("w1", cordoned)
 	s.AwaitFaults(1)
 	s.Controller.Stop()
-	s.awaitMove("w1", "w2", "NodeCordoned")
+	s.AwaitHolder(app, "w2")
+	require.Contains(t, s.Controller.Output(), "from w1 to w2 (NodeCordoned)")
 }
 
 func TestAHangingLookAtTheNextNodeDoesNotHoldUpAFailover(t *testing.T) {
