@@ -74,9 +74,10 @@ func (b *bench) newOutageLab(t testing.TB, s site, f fault, chart chartOutput) *
 	for i := range l.services {
 		l.CreateForPods(serviceName(i), []*netlab.Pod{pod}, append(options, testbed.Ports(testbed.UDP(outagePort(i))))...)
 	}
+	// Set from the start, because the controller goes by how long its reads have been taking.
+	l.OK(l.Sim.SetLatency(s.latency))
 	l.leader = l.startReplica()
 	l.awaitFrontends()
-	l.OK(l.Sim.SetLatency(s.latency))
 	return l
 }
 
