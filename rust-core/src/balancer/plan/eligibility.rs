@@ -12,7 +12,7 @@ use super::service::ServiceState;
 use super::trouble::{holder_trouble, instance_trouble, node_trouble};
 use crate::balancer::model::health::Probe;
 use crate::balancer::model::history::Failure;
-use crate::balancer::model::node_problem::NodeProblem;
+use crate::balancer::model::node_problem::{Impact, NodeProblem};
 use crate::balancer::model::retry::Retry;
 use crate::balancer::model::step::Operation;
 
@@ -171,6 +171,20 @@ impl<'a, 'p> Requirements<'a, 'p> {
         let (cx, health) = (self.cx, &self.cx.memory.health);
         self.probes(node).any(|probe| !health.latest(probe).is_some_and(|results| results.passes()))
             && health.all_current(cx.settings, cx.now).any(|(_, results)| results.passes())
+    }
+
+    /// Whether the node's health check has begun to fail, and that may yet come to count against it.
+    pub fn wait_for_failure_to_count(&self, node: NodeState) -> bool {
+        let (cx, check) = (self.cx, self.cx.settings.health_check);
+        let longest = cx.settings.settle_time.max(check.period * check.threshold) + check.period * 2;
+        let mut results = self.probes(node).filter_map(|probe| cx.health(probe));
+        results.any(|results| results.is_failing() && cx.wait_until(results.since.plus(longest)))
+    }
+
+    /// Whether nothing but a preference would take the addresses from this holder.
+    pub fn works_as_holder(&self, node: NodeState) -> bool {
+        self.why_not_keep(node).is_none_or(|problem| problem.impact() == Impact::Preference)
+            && self.probes(node).filter_map(|probe| self.cx.health(probe)).all(|results| results.passes())
     }
 
     fn why_not_working(&self, node: NodeState) -> Option<NodeProblem> {

@@ -187,6 +187,9 @@ impl<'a, 'p> Search<'a, 'p> {
         let answers_now =
             || self.required.probes(node).all(|probe| cx.health(probe).is_some_and(|results| self.is_good(results)));
         self.required.why_not_take(node).or_else(|| match self.leaving {
+            Some(problem) if problem.impact() == Impact::Preference && self.is_worse_than_holder(node) => {
+                Some(NodeProblem::NotProbed)
+            }
             Some(problem) if problem.is_from_health_check() && !answers_now() => Some(NodeProblem::NotProbed),
             Some(NodeProblem::NotPreferred) if self.preferred != Some(node.id) => Some(NodeProblem::NotPreferred),
             Some(NodeProblem::MakingWay) if self.required.is_awaited(node) => Some(NodeProblem::MakingWay),
@@ -197,6 +200,15 @@ impl<'a, 'p> Search<'a, 'p> {
             Some(NodeProblem::NodeCordoned) if known.record.is_cordoned() => Some(NodeProblem::NodeCordoned),
             _ => None,
         })
+    }
+
+    /// An address that has gone ahead to the node leaves only once the failure counts, so the others wait for that.
+    fn is_worse_than_holder(&self, node: NodeState) -> bool {
+        let required = self.required;
+        let mut holders = required.frontend.held.iter().filter_map(|&held| required.finished_holder(held));
+        self.gone_ahead_to != Some(node.id)
+            && required.wait_for_failure_to_count(node)
+            && holders.any(|holder| required.works_as_holder(holder))
     }
 
     /// The `Local` rivals that have a ready pod on the node.

@@ -8,7 +8,6 @@ use super::eligibility::Requirements;
 use super::held::Held;
 use super::nodes::NodeState;
 use super::placement::{self, Placement};
-use crate::balancer::model::node_problem::Impact;
 
 #[derive(Default)]
 pub struct Targets<'a> {
@@ -93,17 +92,13 @@ fn is_on(requirements: &Requirements, held: Held, node: Option<NodeState>) -> bo
     requirements.finished_holder(held).zip(node).is_some_and(|(holder, node)| holder.id == node.id)
 }
 
-/// A failing health check takes a while to count. Meanwhile an address that works does not move to that node.
+/// A failing health check takes a while to count. Meanwhile an address that works does not follow another to that node.
 fn safer_holder<'a>(
     requirements: &Requirements<'a, '_>,
     held: Held<'a>,
     target: NodeState<'a>,
 ) -> Option<NodeState<'a>> {
-    let results = |node| requirements.probes(node).filter_map(|probe| requirements.cx.health(probe));
-    let works = |holder| {
-        let problem = requirements.for_addresses([held]).why_not_keep(holder);
-        problem.is_none_or(|problem| problem.impact() == Impact::Preference) && results(holder).all(|r| r.passes())
-    };
-    let is_failing = results(target).any(|results| results.is_failing());
-    requirements.finished_holder(held).filter(|&holder| is_failing && works(holder))
+    requirements.finished_holder(held).filter(|&holder| {
+        requirements.wait_for_failure_to_count(target) && requirements.for_addresses([held]).works_as_holder(holder)
+    })
 }

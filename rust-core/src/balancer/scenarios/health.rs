@@ -199,3 +199,21 @@ fn addresses_that_wait_out_a_failing_node_get_no_warning() {
     s.cordon("c").answer("b", Unhealthy).run_for(1);
     assert_eq!(s.cordon("a").run_for(2), "nothing");
 }
+
+#[test]
+fn a_replacement_does_not_go_to_a_failing_node_while_the_holder_works() {
+    let mut s = checked(plain);
+    s.cordon("c").answer("b", Unhealthy).run_for(1);
+    s.cordon("a").service("app", with("address-mode=routed"));
+    let steps = s.run_for(2);
+    assert!(steps.contains(" to a") && !steps.contains(" to b"), "{steps}");
+}
+
+#[test]
+fn a_failure_that_never_counts_delays_a_planned_move_only_for_the_settle_time() {
+    let mut s = checked(plain);
+    s.memory.health.own_node = Some(id("a"));
+    s.answer("b", Silent).answer("c", Silent).run_for(1);
+    assert_eq!(s.cordon("a").run_for(10), "nothing");
+    assert!(s.run_for(10).contains("(NodeCordoned)"));
+}
