@@ -142,7 +142,7 @@ impl Executor<'_> {
         if let Some(from) = address.instance.filter(|&from| from != to) {
             let look = self.session().look_before_move(address, to).await;
             let (fresh, is_running) = look.map_err(|error| (Operation::Detach(address.id), Box::new(error)))?;
-            if !(is_as_planned(fresh, address) && is_running) {
+            if !(fresh.is_some_and(|fresh| fresh.is_as_planned(address)) && is_running) {
                 return Ok(false);
             }
             let asked = Moment::now();
@@ -265,7 +265,7 @@ impl Executor<'_> {
 
     /// Oxide has no compare-and-swap, so this look comes as late as it can.
     async fn is_unchanged(&self, planned: &Address) -> RackResult<bool> {
-        Ok(is_as_planned(self.session().read_address(planned).await?, planned))
+        Ok(self.session().read_address(planned).await?.is_some_and(|fresh| fresh.is_as_planned(planned)))
     }
 
     async fn saga(&self, address: &Address, instance: Uuid, goal: Progress) -> RackResult<()> {
@@ -315,8 +315,4 @@ impl Executor<'_> {
             self.fail(operation, RackError::new(Fault::Internal, MESSAGE));
         }
     }
-}
-
-fn is_as_planned(fresh: Option<Address>, planned: &Address) -> bool {
-    fresh.is_some_and(|fresh| (fresh.instance, &fresh.description) == (planned.instance, &planned.description))
 }

@@ -21,31 +21,31 @@ const PATIENCE: Duration = Duration::from_secs(1);
 impl Session {
     /// The address as it is now, and whether the instance `to` still runs.
     pub async fn look_before_move(&self, known: &Address, to: Uuid) -> RackResult<(Option<Address>, bool)> {
-        tokio::select! {
+        let stored = || self.inventory.lock().addresses.get(known.id).cloned();
+        let read = tokio::select! {
             biased;
-            true = self.await_fresh_lists(known, to) => {}
-            (looked, ()) = join(self.look_at_address(known), self.look_at_instance(to)) => looked?,
-        }
-        // A list that began later may have overtaken the read.
-        let inventory = self.inventory.lock();
-        Ok((inventory.addresses.get(known.id).cloned(), inventory.instances.get(to).is_some_and(Instance::is_up)))
+            true = self.await_fresh_lists(known, to) => stored(),
+            (address, ()) = join(self.look_at_address(known), self.look_at_instance(to)) => address?,
+        };
+        // A list may have overtaken the read, or a repeated read the list. Whichever shows a change counts.
+        let address = read.and_then(|read| if read.is_as_planned(known) { stored() } else { Some(read) });
+        Ok((address, self.inventory.lock().instances.get(to).is_some_and(Instance::is_up)))
     }
 
-    async fn look_at_address(&self, known: &Address) -> RackResult<()> {
+    async fn look_at_address(&self, known: &Address) -> RackResult<Option<Address>> {
         let mut shared = pin!(self.look_at_holder(known));
-        let alone = async { self.read_address(known).await.map(drop) };
         match timeout(PATIENCE + self.rack.round_trip(), &mut shared).await {
-            Ok(Some(())) => Ok(()),
-            Ok(None) => alone.await,
+            Ok(Some(address)) => Ok(Some(address)),
+            Ok(None) => self.read_address(known).await,
             Err(_) => tokio::select! {
-                Some(()) = shared => Ok(()),
-                looked = alone => looked,
+                Some(address) = shared => Ok(Some(address)),
+                alone = self.read_address(known) => alone,
             },
         }
     }
 
     /// One read serves all the addresses that leave a holder. It shows only those that are completely attached.
-    async fn look_at_holder(&self, known: &Address) -> Option<()> {
+    async fn look_at_holder(&self, known: &Address) -> Option<Address> {
         let holder = known.instance.filter(|_| known.attachment.0 == Attachment::Finished)?;
         let is_neighbour = |other: &Address| other.instance == Some(holder) && other.id != known.id;
         if !self.inventory.lock().addresses[known.kind].values().any(is_neighbour) {
@@ -56,7 +56,7 @@ impl Session {
         let (began, attached) = look.current(read).await.ok()?;
         let address = attached.iter().find(|address| address.id == known.id)?;
         self.inventory.lock().addresses.put(address.clone(), began);
-        Some(())
+        Some(address.clone())
     }
 
     /// Waits only for lists that are under way already.

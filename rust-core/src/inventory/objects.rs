@@ -137,6 +137,11 @@ impl Address {
         Family::of(self.ip)
     }
 
+    /// Whether a step that was planned for `planned` still holds.
+    pub fn is_as_planned(&self, planned: &Self) -> bool {
+        (self.instance, &self.description) == (planned.instance, &planned.description)
+    }
+
     /// Whether it has upstream's description and nothing more.
     pub fn is_bare(&self) -> bool {
         self.description == mark::UPSTREAM && self.kind == AddressKind::FloatingIp

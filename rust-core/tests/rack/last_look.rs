@@ -96,3 +96,23 @@ async fn addresses_that_leave_one_holder_share_a_read() {
     api.detach(known[0].id).await.unwrap();
     assert_eq!(look().await[0], (None, false), "a read that has ended serves no later move");
 }
+
+#[tokio::test]
+async fn a_change_counts_whether_the_read_or_a_later_list_shows_it() {
+    let (server, rack) = scene::start(1, 8);
+    server.sim().rack().add_floating_ip(FloatingIpSpec::named("app")).unwrap();
+    let session = Session::new(Arc::new(rack));
+    let api = session.api(FloatingIp);
+    let known = api.list().await.unwrap().remove(0);
+    let looks_as_planned = async |listed| {
+        session.inventory.lock().addresses.put(listed, Moment::now().plus(Duration::from_secs(60)));
+        session.look_before_move(&known, uuid::Uuid::nil()).await.unwrap().0.unwrap().is_as_planned(&known)
+    };
+    assert!(looks_as_planned(known.clone()).await);
+    let mut edited = known.clone();
+    edited.description = "somebody's".into();
+    assert!(!looks_as_planned(edited).await);
+
+    api.update(known.id, None, "somebody's").await.unwrap();
+    assert!(!looks_as_planned(known.clone()).await);
+}
