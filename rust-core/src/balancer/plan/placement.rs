@@ -93,13 +93,13 @@ fn search<'a>(required: &Requirements<'a, '_>, families: &[Family], beside: Opti
         true => "the instances cannot be read from Oxide".to_owned(),
         false => shortage::explain(&search),
     };
+    let may_stay =
+        matches!(leaving, Some(NodeProblem::NodeCordoned | NodeProblem::MakingWay | NodeProblem::NotPreferred));
+    let is_undecided = |&node| is_preference && search.why_not(node) == Some(NodeProblem::NotProbed);
     Placement {
         target: target.filter(|&node| required.why_not_fit(node).is_none()),
-        shortage: (!matches!(
-            leaving,
-            Some(NodeProblem::NodeCordoned | NodeProblem::MakingWay | NodeProblem::NotPreferred)
-        ))
-        .then(|| explain(required, holder) + &shortage()),
+        shortage: (!may_stay && !required.nodes.all.iter().any(is_undecided))
+            .then(|| explain(required, holder) + &shortage()),
         is_waiting: false,
     }
 }

@@ -217,3 +217,14 @@ fn a_failure_that_never_counts_delays_a_planned_move_only_for_the_settle_time() 
     assert_eq!(s.cordon("a").run_for(10), "nothing");
     assert!(s.run_for(10).contains("(NodeCordoned)"));
 }
+
+#[test]
+fn an_excluded_holder_waits_for_a_failing_node_without_a_warning() {
+    let mut s = checked(plain);
+    s.answer("b", Unhealthy).answer("c", Unhealthy).run_for(1);
+    s.node("a", |node| {
+        _ = node.labels.insert("node.kubernetes.io/exclude-from-external-load-balancers".into(), "".into())
+    });
+    assert_eq!(s.run_for(2), "nothing");
+    assert!(s.answer("b", Healthy).run_for(2).contains("to b (NodeExcluded)"));
+}
