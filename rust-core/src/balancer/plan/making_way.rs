@@ -121,7 +121,6 @@ fn can_leave<'a>(
                 && !other.known.record.is_cordoned()
                 && !required.is_awaited(other)
                 && required.why_not_take(other).is_none()
-                && !required.wait_for_failure_to_count(other)
         };
         frontend.service.phase == Phase::Active
             && frontend.paused_by().is_none()
