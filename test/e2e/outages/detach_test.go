@@ -134,10 +134,16 @@ func TestEachFamilyIsPublishedWhereItIsWhileOneCannotBeDetached(t *testing.T) {
 			s.EditNode("w1", testbed.Cordoned(true))
 			s.AwaitFaults(3)
 			fixture.Await(s.Env, "both families to work", serving, bothWork)
+			var unserved []string
 			for _, status := range statuses() {
 				require.True(t, works(left, status), "%s stayed on w1, but the status was %s", left.IP, testbed.Describe(status))
-				require.NotEmpty(t, saidHolder(status), servedCondition(status).Message)
+				if served := servedCondition(status); saidHolder(status) == "" {
+					require.Equal(t, "Moving", served.Reason, served.Message)
+					unserved = append(unserved, served.Message)
+				}
 			}
+			// The write for the family that arrived can fall within one try of the other's detach.
+			require.LessOrEqual(t, len(unserved), 1, "the condition follows each try: %q", unserved)
 
 			s.OK(s.Sim.ClearFaults())
 			s.AwaitHolder(app, "w2")

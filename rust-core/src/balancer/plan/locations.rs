@@ -38,11 +38,12 @@ impl<'a> Location<'a> {
 
     /// The node through which its traffic flows, if it does.
     pub fn served_by(&self) -> Option<NodeState<'a>> {
-        self.node.filter(|node| {
-            self.is_finished
-                && node.ip(self.family()).is_some()
-                && !self.problem.is_some_and(NodeProblem::stops_traffic)
-        })
+        self.node.filter(|node| self.is_finished && node.ip(self.family()).is_some() && !self.is_down())
+    }
+
+    /// Whether something on its holder stops its traffic.
+    pub fn is_down(&self) -> bool {
+        self.problem.is_some_and(NodeProblem::stops_traffic)
     }
 }
 

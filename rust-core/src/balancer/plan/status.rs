@@ -11,7 +11,6 @@ use super::placement::describe;
 use super::served::{SERVED_BY, pause_note, unserved, with_condition};
 use super::service::ServiceState;
 use super::without_oxide;
-use crate::balancer::model::node_problem::NodeProblem;
 use crate::balancer::model::output::Verdict;
 use crate::base::net::{AddressKind, Family};
 use crate::base::text;
@@ -54,7 +53,7 @@ impl Located<'_> {
     }
 
     fn is_down(&self) -> bool {
-        self.locations.first().is_some_and(|main| main.problem.is_some_and(NodeProblem::stops_traffic))
+        self.locations.first().is_some_and(Location::is_down)
     }
 }
 
@@ -65,6 +64,7 @@ struct Entry<'a> {
     /// Out of the ingress, for being down while another of its family serves.
     is_withheld: bool,
     /// While one of a frontend's nodes serves, naming another that is down would only hold its ports.
+    /// One that works stays named during a detach, which may be slow or fail.
     names_node: bool,
 }
 
@@ -78,7 +78,8 @@ fn entries<'a>(service: &ServiceState, parts: &[Located<'a>]) -> Vec<Entry<'a>> 
             let has_stand_in =
                 others.clone().any(|other| other.family() == location.family() && other.served_by().is_some());
             let is_withheld = !is_served && has_stand_in;
-            entries.push(Entry { index: part.index, location, is_withheld, names_node: is_served || !is_any_served });
+            let names_node = !(location.is_down() && is_any_served);
+            entries.push(Entry { index: part.index, location, is_withheld, names_node });
         }
     }
     entries.sort_by_key(|entry| Some(&entry.location.family()) != service.record.ip_families.first());
@@ -153,7 +154,7 @@ pub fn decide(cx: &Context, nodes: &NodeTable, service: &ServiceState, mut parts
 fn does_traffic_wait(service: &ServiceState, entry: &Entry) -> bool {
     let location = entry.location;
     let is_in_ingress = |ip| service.status().ips().any(|listed| listed == ip);
-    let is_dead = entry.is_withheld && location.problem.is_some_and(NodeProblem::stops_traffic);
+    let is_dead = entry.is_withheld && location.is_down();
     let awaits_entry =
         || !is_in_ingress(location.ip) || node_entry(service, entry).is_some_and(|ip| !is_in_ingress(ip));
     (is_dead && is_in_ingress(location.ip))

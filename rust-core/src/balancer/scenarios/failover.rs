@@ -206,6 +206,28 @@ fn each_address_is_published_where_it_is_while_its_partner_is_stuck() {
 }
 
 #[test]
+fn an_address_keeps_its_working_holder_in_the_status_until_its_detach_has_finished() {
+    let mut s = Scenario::served_with(dual_stack("RequireDualStack"));
+    assert_snapshot!(s.hang("detach 2001:db8::1").cordon("a").plan(), @r"
+    app: detach 203.0.113.1 from a
+    app: attach 203.0.113.1 to b (NodeCordoned)
+    app: detach 2001:db8::1 from a - hangs
+    app: publish [203.0.113.1, 2001:db8::1, b, a/v6] Served by node b
+    ");
+}
+
+#[test]
+fn the_main_address_keeps_its_working_holder_in_the_status_when_the_other_arrives_first() {
+    let mut s = Scenario::served_with(dual_stack("RequireDualStack"));
+    assert_snapshot!(s.hang("detach 203.0.113.1").cordon("a").plan(), @r"
+    app: detach 203.0.113.1 from a - hangs
+    app: detach 2001:db8::1 from a
+    app: attach 2001:db8::1 to b (NodeCordoned)
+    app: publish [203.0.113.1, 2001:db8::1, a, b/v6] not served: Moving
+    ");
+}
+
+#[test]
 fn a_hanging_call_for_one_address_does_not_delay_the_other() {
     let mut s = Scenario::served_with(dual_stack("RequireDualStack"));
     assert_snapshot!(s.hang("detach 2001:db8::1").ready("a", Readiness::False).plan(), @r"
