@@ -133,7 +133,9 @@ func TestEachFamilyIsPublishedWhereItIsWhileOneCannotBeDetached(t *testing.T) {
 			s.OK(s.Sim.Inject(simctl.Fault{Operation: simctl.FloatingIPDetach, FloatingIP: left.ID, Status: http.StatusServiceUnavailable}))
 			s.EditNode("w1", testbed.Cordoned(true))
 			s.AwaitFaults(3)
-			fixture.Await(s.Env, "both families to work", serving, bothWork)
+			fixture.Await(s.Env, "both families to work on different nodes, and the condition to say so", serving, func(now testbed.Serving) bool {
+				return bothWork(now) && now.FloatingIPs[1-stuck].Holder == "w2" && saidHolder(now.Status) == now.FloatingIPs[0].Holder
+			})
 			var unserved []string
 			for _, status := range statuses() {
 				require.True(t, works(left, status), "%s stayed on w1, but the status was %s", left.IP, testbed.Describe(status))

@@ -64,7 +64,7 @@ struct Entry<'a> {
     /// Out of the ingress, for being down while another of its family serves.
     is_withheld: bool,
     /// While one of a frontend's nodes serves, naming another that is down would only hold its ports.
-    /// One that works stays named during a detach, which may be slow or fail.
+    /// One that works is named during a move too, since a detach may be slow or fail.
     names_node: bool,
 }
 
@@ -113,7 +113,9 @@ pub fn decide(cx: &Context, nodes: &NodeTable, service: &ServiceState, mut parts
     let is_served = serving(&parts).next().is_some();
     let has_gone_down =
         !is_served && service.is_served() && parts.iter().any(|part| part.is_down() && !part.is_main_changing);
-    let is_urgent = has_gone_down || entries.iter().any(|entry| does_traffic_wait(service, entry));
+    let has_come_back =
+        is_served && !service.is_served() && entries.first().is_some_and(|main| service.lists(main.location.ip));
+    let is_urgent = has_gone_down || has_come_back || entries.iter().any(|entry| does_traffic_wait(service, entry));
     let is_published = status == *service.status();
     let status = if is_published { status } else { with_our_cluster(cx, status) };
     if !is_published && service.wait_after_overwrite(cx, &status) {
