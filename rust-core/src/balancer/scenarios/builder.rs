@@ -162,6 +162,16 @@ impl Scenario {
         self
     }
 
+    /// The steps that were hanging end in an error, which leaves open whether they took effect.
+    pub fn fail_calls(&mut self) -> &mut Self {
+        for service in self.view.services() {
+            let history = self.memory.history_mut(&service.record.uid);
+            let failed = history.running.drain(..).map(|(planned, _)| (planned.step.subject(), Moment::now()));
+            history.reread_after.extend(failed);
+        }
+        self
+    }
+
     pub fn end_troubles(&mut self) -> &mut Self {
         self.troubles.clear();
         self

@@ -225,8 +225,10 @@ fn the_main_address_keeps_its_working_holder_in_the_status_when_the_other_arrive
     app: attach 2001:db8::1 to b (NodeCordoned)
     app: publish [203.0.113.1, 2001:db8::1, a, b/v6] not served: Moving
     ");
-    // The next try follows at once, so the condition cannot wait for a plan with nothing under way.
-    assert_snapshot!(s.give_up_calls().plan(), @r"
+    // The detach may have taken effect, until a list shows otherwise.
+    assert_snapshot!(s.wait(1).fail_calls().hang("read Addresses").plan(), @"nothing");
+    // After a slow list the next try follows at once, so no plan has nothing under way.
+    assert_snapshot!(s.wait(3).end_troubles().hang("detach 203.0.113.1").plan(), @r"
     app: detach 203.0.113.1 from a - hangs
     app: publish [203.0.113.1, 2001:db8::1, a, b/v6] Served by node a (IPv4) and node b (IPv6)
     ");
