@@ -182,9 +182,7 @@ impl<'a> Frontend<'a> {
     /// Asks for the read that a failed write calls for, and for a plan when the wait becomes overdue.
     pub fn watch(&self, cx: &Context, subject: Subject) -> Activity {
         let running = self.running().find(|(planned, _)| planned.step.subject() == subject);
-        let unread =
-            || self.history.reread_after.get(&subject).filter(|&&failed| !self.require_addresses_after(cx, failed));
-        let since = match (running, unread()) {
+        let since = match (running, self.unread_failure(cx, subject)) {
             (Some((planned, began)), _) => self.left_while_served(&planned.step).unwrap_or(began),
             (None, Some(_)) if self.outage(cx).is_some() => return Activity::Overdue,
             (None, Some(failed)) => failed,
@@ -192,6 +190,11 @@ impl<'a> Frontend<'a> {
         };
 
         if cx.wait_until(since.plus(STEP_PATIENCE)) { Activity::Busy } else { Activity::Overdue }
+    }
+
+    /// When a write for it failed, if no list has begun since. Asks for that list.
+    pub fn unread_failure(&self, cx: &Context, subject: Subject) -> Option<&'a Moment> {
+        self.history.reread_after.get(&subject).filter(|&&failed| !self.require_addresses_after(cx, failed))
     }
 
     /// When the main address left its node, if this step resumes that move and the status has yet to tell of it.

@@ -46,6 +46,8 @@ pub fn for_own_service<'a>(pass: &mut ServePass<'a, '_>, halt: Option<Problem>) 
     let is_main = |held: &Held| locations.first().is_some_and(|main| main.ip == held.address.ip);
     let is_main_changing = pass.is_under_way(|subject| matches!(subject, Subject::Instance(_)))
         || pass.addresses.all().filter(is_main).any(|held| pass.is_under_way(|subject| subject == held.subject()));
+    let is_main_in_doubt =
+        pass.addresses.all().filter(is_main).any(|held| frontend.unread_failure(cx, held.subject()).is_some());
     let is_unsettled = is_under_way || is_unread || pass.targets.is_waiting || pass.addresses.is_waiting;
     let serves = locations.first().and_then(Location::served_by).is_some();
     let stuck =
@@ -62,7 +64,7 @@ pub fn for_own_service<'a>(pass: &mut ServePass<'a, '_>, halt: Option<Problem>) 
         (was.id != is.id && !location.is_anothers && !frontend.history.has_placed_on(is.id)).then(message)
     });
     let next = std::mem::take(&mut pass.next);
-    Located { next, locations, claim, hindrance, repair, is_unsettled, is_main_changing, ..located }
+    Located { next, locations, claim, hindrance, repair, is_unsettled, is_main_changing, is_main_in_doubt, ..located }
 }
 
 /// For a Service that shares the frontend's addresses. `left_out` is why no node suits it too.

@@ -12,7 +12,6 @@ use super::served::{SERVED_BY, pause_note, unserved, with_condition};
 use super::service::ServiceState;
 use super::without_oxide;
 use crate::balancer::model::output::Verdict;
-use crate::balancer::model::step::Step;
 use crate::base::net::{AddressKind, Family};
 use crate::base::text;
 use crate::cluster::events::Reason;
@@ -41,6 +40,8 @@ pub struct Located<'a> {
     pub is_unsettled: bool,
     /// One of them is a step for the main address, or for an instance.
     pub is_main_changing: bool,
+    /// A write for the main address failed, and no list has shown since whether it took effect.
+    pub is_main_in_doubt: bool,
 }
 
 impl Located<'_> {
@@ -114,11 +115,9 @@ pub fn decide(cx: &Context, nodes: &NodeTable, service: &ServiceState, mut parts
     let is_served = serving(&parts).next().is_some();
     let has_gone_down =
         !is_served && service.is_served() && parts.iter().any(|part| part.is_down() && !part.is_main_changing);
-    // A move is planned only from a current list, and tries of one may follow each other without a pause.
-    let is_about_to_move =
-        |ip| next.steps.iter().any(|planned| matches!(&planned.step, Step::Move { address, .. } if address.ip == ip));
-    let listed_main = entries.first().map(|main| main.location.ip).filter(|&ip| service.lists(ip));
-    let has_come_back = is_served && !service.is_served() && listed_main.is_some_and(is_about_to_move);
+    // Tries of a failing detach may follow each other without a pause, and then no plan is settled.
+    let has_come_back = !service.is_served()
+        && serving(&parts).any(|part| !part.is_main_in_doubt && service.lists(part.locations[0].ip));
     let is_urgent = has_gone_down || has_come_back || entries.iter().any(|entry| does_traffic_wait(service, entry));
     let is_published = status == *service.status();
     let status = if is_published { status } else { with_our_cluster(cx, status) };

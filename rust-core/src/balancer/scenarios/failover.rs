@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 use oxide::types::InstanceState;
 
 use super::builder::*;
-use crate::cluster::Readiness;
+use crate::cluster::{Readiness, ServiceRecord};
 use crate::rack::Fault;
 
 #[test]
@@ -228,10 +228,46 @@ fn the_main_address_keeps_its_working_holder_in_the_status_when_the_other_arrive
     // The detach may have taken effect, until a list shows otherwise.
     assert_snapshot!(s.wait(1).fail_calls().hang("read Addresses").plan(), @"nothing");
     // After a slow list the next try follows at once, so no plan has nothing under way.
-    assert_snapshot!(s.wait(3).end_troubles().hang("detach 203.0.113.1").plan(), @r"
+    assert_snapshot!(s.end_troubles().wait(1).hang("detach 203.0.113.1").plan(), @r"
     app: detach 203.0.113.1 from a - hangs
     app: publish [203.0.113.1, 2001:db8::1, a, b/v6] Served by node a (IPv4) and node b (IPv6)
     ");
+}
+
+#[test]
+fn a_routed_service_is_called_served_again_while_its_other_address_is_still_moving() {
+    let mut s = Scenario::served_with(with_both_families(routed));
+    s.ready("a", Readiness::False).ready("b", Readiness::False).ready("c", Readiness::False).plan();
+    assert_snapshot!(s.hang("detach 2001").ready("b", Readiness::True).plan(), @r"
+    app: detach 198.18.0.1 from a
+    app: attach 198.18.0.1 to b (NodeNotReady)
+    app: detach 2001:db8:1::1 from a - hangs
+    app: publish [198.18.0.1, 2001:db8:1::1] Served by node b
+    ");
+}
+
+#[test]
+fn services_that_share_addresses_are_all_called_served_again_between_tries_of_a_detach() {
+    let sharing = || with_both_families(annotated("share-address", "web"));
+    let mut s = Scenario::served_with(sharing());
+    s.add_service("other", |service| {
+        sharing()(service);
+        port(8443)(service);
+    })
+    .plan();
+    s.hang("detach 203.0.113.1").cordon("a").plan();
+    assert_snapshot!(s.wait(1).fail_calls().wait(1).plan(), @r"
+    app: detach 203.0.113.1 from a - hangs
+    app: publish [203.0.113.1, 2001:db8::1, a, b/v6] Served by node a (IPv4) and node b (IPv6)
+    other: publish [203.0.113.1, 2001:db8::1, a, b/v6] Served by node a (IPv4) and node b (IPv6)
+    ");
+}
+
+fn with_both_families(change: impl FnOnce(&mut ServiceRecord)) -> impl FnOnce(&mut ServiceRecord) {
+    |service| {
+        dual_stack("RequireDualStack")(service);
+        change(service);
+    }
 }
 
 #[test]
