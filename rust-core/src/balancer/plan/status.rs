@@ -117,7 +117,10 @@ pub fn decide(cx: &Context, nodes: &NodeTable, service: &ServiceState, mut parts
         !is_served && service.is_served() && parts.iter().any(|part| part.is_down() && !part.is_main_changing);
     // Tries of a failing detach may follow each other without a pause, and then no plan is settled.
     let has_come_back = !service.is_served()
-        && serving(&parts).any(|part| !part.is_main_in_doubt && service.lists(part.locations[0].ip));
+        && serving(&parts)
+            .filter(|part| !part.is_main_in_doubt)
+            .map(|part| part.locations[0])
+            .any(|main| !main.is_anothers && service.lists(main.ip));
     let is_urgent = has_gone_down || has_come_back || entries.iter().any(|entry| does_traffic_wait(service, entry));
     let is_published = status == *service.status();
     let status = if is_published { status } else { with_our_cluster(cx, status) };
