@@ -9,14 +9,16 @@ use super::context::Context;
 use super::eligibility::Requirements;
 use super::findings::Problem;
 use super::frontend::{Activity, Frontend, NextSteps};
-use super::held::Held;
+use super::held::{Held, Ownership};
+use super::inheritance::{Inheritance, Takeover};
 use super::nodes::NodeState;
+use super::ownership::AddressOwners;
 use super::recovery::{self, Detachable};
 use super::targets::Targets;
 use crate::balancer::model::node_problem::NodeProblem;
 use crate::balancer::model::step::{Departure, Operation, Step};
 use crate::cluster::events::Reason;
-use crate::inventory::{Attachment, InstanceState};
+use crate::inventory::{Address, Attachment, InstanceState};
 
 /// After this many nodes have refused within the window, the fault is hardly theirs.
 const MAX_QUICK_REFUSALS: usize = 3;
@@ -24,16 +26,15 @@ const QUICK_REFUSALS_WINDOW: Duration = Duration::from_secs(1);
 
 pub fn add_moves<'a>(
     requirements: &Requirements<'a, '_>,
+    owners: &AddressOwners<'a>,
     addresses: &AddressSet<'a>,
     targets: &Targets<'a>,
     next: &mut NextSteps,
 ) {
     let Requirements { cx, frontend, .. } = *requirements;
     for &(held, target) in &targets.each {
-        // Until it is marked, only the status shows that an address is ours, or the node that it is on.
-        let can_move = !held.needs_mark() || frontend.service.lists(held.address.ip);
         if requirements.finished_holder(held).is_some_and(|holder| holder.id == target.id)
-            || !can_move
+            || !stays_ours_when_detached(requirements, owners, held)
             || !target.is_up()
             || !next.may_change(cx, frontend, held.subject())
         {
@@ -49,6 +50,17 @@ pub fn add_moves<'a>(
     }
     let delayed = addresses.all().find_map(|held| delay(requirements, targets, held));
     next.stuck = next.stuck.take().or(delayed);
+}
+
+/// Until it is marked, only the status shows that an address is ours, or the node that it is on.
+fn stays_ours_when_detached<'a>(requirements: &Requirements<'a, '_>, owners: &AddressOwners<'a>, held: Held) -> bool {
+    let Requirements { cx, nodes, frontend, .. } = *requirements;
+    let is_listed = frontend.service.lists(held.address.ip);
+    if held.ownership != Ownership::Reclaimed {
+        return is_listed || !held.needs_mark();
+    }
+    let detached = Address { instance: None, ..held.address.clone() };
+    is_listed && matches!(Inheritance::of(cx, nodes, owners, frontend).takeover(&detached), Takeover::Take)
 }
 
 fn next_move<'a>(

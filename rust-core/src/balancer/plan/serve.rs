@@ -30,7 +30,7 @@ impl<'a> ServePass<'a, '_> {
         self.allocate();
         // A new frontend's addresses are all made before any is attached, so that they are placed together.
         if !(frontend.is_new() && self.is_under_way(|subject| matches!(subject, Subject::NewAddress(..)))) {
-            moves::add_moves(&self.requirements, &self.addresses, &self.targets, &mut self.next);
+            moves::add_moves(&self.requirements, self.owners, &self.addresses, &self.targets, &mut self.next);
         }
         self.release_surplus();
         recovery::add_restarts(cx, self.requirements.nodes, frontend, &mut self.next);

@@ -62,7 +62,33 @@ fn a_new_control_plane_takes_over_what_is_on_its_nodes() {
 }
 
 #[test]
-fn so_it_does_for_a_pinned_address() {
+fn an_address_stays_on_the_node_that_proves_it_ours_until_it_is_marked() {
+    let mut s = Scenario::new();
+    s.add_marked("203.0.113.9", "uid=old cluster=old", Some("b")).fail("mark", Fault::Unavailable);
+    s.add_service("app", plain).plan();
+    assert_snapshot!(s.cordon("b").plan(), @"nothing");
+    assert_snapshot!(s.end_troubles().wait(2).plan(), @r"
+    app: mark 203.0.113.9 uid=app service=web/app cluster=this-cluster
+    app: detach 203.0.113.9 from b
+    app: attach 203.0.113.9 to a (NodeCordoned)
+    app: publish [203.0.113.9, a] Served by node a
+    ");
+}
+
+#[test]
+fn one_that_its_mark_proves_ours_moves_while_the_new_mark_fails() {
+    let mut s = Scenario::new();
+    s.add_marked("203.0.113.9", "uid=old cluster=this-cluster", Some("b")).fail("mark", Fault::Unavailable);
+    s.add_service("app", plain).plan();
+    assert_snapshot!(s.cordon("b").plan(), @r"
+    app: detach 203.0.113.9 from b
+    app: attach 203.0.113.9 to a (NodeCordoned)
+    app: publish [203.0.113.9, a] Served by node a
+    ");
+}
+
+#[test]
+fn a_new_control_plane_takes_over_a_pinned_address_too() {
     let mut s = Scenario::new();
     s.add_marked("203.0.113.9", "uid=old cluster=old", Some("b"));
     assert_snapshot!(s.add_service("app", annotated("floating-ip", "203.0.113.9")).plan(), @r"
