@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::stream::{FuturesUnordered, StreamExt};
-use tokio::sync::watch;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
 use uuid::Uuid;
 
 use super::desired::{Desired, RuleIntent};
@@ -22,7 +23,9 @@ const OPENING_PATIENCE: Duration = Duration::from_secs(1);
 pub struct Firewall {
     /// With the time that it was first desired.
     desired: watch::Sender<Option<(Moment, Arc<Desired>)>>,
-    report: watch::Sender<Arc<Report>>,
+    report: Mutex<Arc<Report>>,
+    /// A `watch` would wake the attaches in a random order, and the model test could not replay a seed.
+    reported: Notify,
 }
 
 impl Firewall {
@@ -38,14 +41,22 @@ impl Firewall {
     }
 
     pub fn report(&self) -> Arc<Report> {
-        self.report.borrow().clone()
+        self.report.lock().clone()
     }
 
     /// Waits for what is desired now to be stored, but not for a firewall that is failing or slow.
     pub async fn opened(&self) {
         let Some(desired_at) = self.desired.borrow().as_ref().map(|(at, _)| *at) else { return };
-        let mut reports = self.report.subscribe();
-        let written = reports.wait_for(|report| report.began > Some(desired_at) || report.error.is_some());
+        let written = async {
+            loop {
+                // In this order, no report can pass unseen between the two.
+                let (next, report) = (self.reported.notified(), self.report());
+                if report.began > Some(desired_at) || report.error.is_some() {
+                    break;
+                }
+                next.await;
+            }
+        };
         let _ = tokio::time::timeout(OPENING_PATIENCE, written).await;
     }
 }
@@ -72,7 +83,8 @@ pub async fn run(shared: Arc<Shared>, firewall: Arc<Firewall>) {
             failures = if report.error.is_some() { failures + 1 } else { 0 };
             // After a failure the back-off decides, or a repeat that is overdue would leave no pause.
             look_at = writers.values().filter_map(|writer| writer.delivery.look_at()).min().filter(|_| failures == 0);
-            firewall.report.send_replace(Arc::new(report));
+            *firewall.report.lock() = Arc::new(report);
+            firewall.reported.notify_waiters();
             shared.note_change();
         }
         let pause = if failures > 0 { backoff(failures, Duration::from_millis(500), period) } else { period };

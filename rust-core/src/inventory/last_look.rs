@@ -38,6 +38,7 @@ impl Session {
             Ok(Some(address)) => Ok(Some(address)),
             Ok(None) => self.read_address(known).await,
             Err(_) => tokio::select! {
+                biased;
                 Some(address) = shared => Ok(Some(address)),
                 alone = self.read_address(known) => alone,
             },

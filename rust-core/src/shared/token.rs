@@ -17,6 +17,7 @@ pub async fn follow_expiry(shared: Arc<Shared>) {
         let session = sessions.borrow_and_update().clone();
         match session {
             Ok(session) => tokio::select! {
+                biased;
                 _ = sessions.changed() => {}
                 () = keep_reading(&shared, &*session.rack) => {}
             },
