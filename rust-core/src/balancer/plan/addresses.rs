@@ -52,7 +52,7 @@ impl<'a> AddressSet<'a> {
 
         rest.sort_by_key(|held| {
             (
-                held.stands_in_for_one_of(&frontend.held),
+                held.stands_in_for_one_of(frontend.held.iter().copied()),
                 !service.lists(held.address.ip),
                 held.address.instance.is_none(),
             )

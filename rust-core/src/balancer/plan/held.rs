@@ -61,9 +61,9 @@ impl Held<'_> {
         Subject::Address(self.address.id)
     }
 
-    pub fn stands_in_for_one_of(&self, others: &[Held]) -> bool {
+    pub fn stands_in_for_one_of<'o>(&self, mut others: impl Iterator<Item = Held<'o>>) -> bool {
         let earlier = self.address.mark.as_ref().and_then(|mark| mark.instead_of);
-        others.iter().any(|other| Some(other.address.id) == earlier)
+        others.any(|other| Some(other.address.id) == earlier)
     }
 
     pub fn is_among(&self, others: &[Held]) -> bool {

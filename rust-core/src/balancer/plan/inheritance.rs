@@ -194,7 +194,7 @@ impl<'a, 'p> Inheritance<'a, 'p> {
         let is_rebuild =
             self.nodes.holder_of(address).is_some() && held.address.created.plus(REBUILD_LASTS) > self.cx.now;
         if matches!(self.takeover(address), Takeover::Take)
-            && (is_rebuild || self.owners.clusters.former.contains(&mark.cluster))
+            && (is_rebuild || self.service.lists(address.ip) || self.owners.clusters.former.contains(&mark.cluster))
         {
             return Some(Held { address, ownership: Ownership::Reclaimed });
         }

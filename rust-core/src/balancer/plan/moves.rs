@@ -34,13 +34,14 @@ pub fn add_moves<'a>(
     let Requirements { cx, frontend, .. } = *requirements;
     for &(held, target) in &targets.each {
         if requirements.finished_holder(held).is_some_and(|holder| holder.id == target.id)
-            || !stays_ours_when_detached(requirements, owners, held)
             || !target.is_up()
             || !next.may_change(cx, frontend, held.subject())
         {
             continue;
         }
-        if held.address.instance == Some(target.id) {
+        if !stays_ours_when_detached(requirements, owners, held) {
+            next.stuck = next.stuck.take().or(failed_mark(frontend, held));
+        } else if held.address.instance == Some(target.id) {
             if held.address.attachment.0 != Attachment::Unread && require_record(frontend, held, None, next) {
                 recovery::finish_attach(cx, requirements.nodes, frontend, held.address, next);
             }
@@ -61,6 +62,13 @@ fn stays_ours_when_detached<'a>(requirements: &Requirements<'a, '_>, owners: &Ad
     }
     let detached = Address { instance: None, ..held.address.clone() };
     is_listed && matches!(Inheritance::of(cx, nodes, owners, frontend).takeover(&detached), Takeover::Take)
+}
+
+fn failed_mark(frontend: &Frontend, held: Held) -> Option<Problem> {
+    let (ip, error) = (held.address.ip, &frontend.failure(Operation::UpdateMark(held.address.id))?.error);
+    let message =
+        format!("{ip} cannot move until its description names this Service, and writing that failed: {error}");
+    Some(Problem::new(Reason::OxideWriteFailed, message))
 }
 
 fn next_move<'a>(

@@ -108,7 +108,7 @@ impl<'a> ServePass<'a, '_> {
             let is_spare = self.addresses.is_clear && held.address.instance.is_none();
             if !service.may_list(held.address.ip) && (is_spare || self.addresses.is_replaced(held, is_published)) {
                 // Its spec did not ask for the change, so `retain` holds for a stand-in.
-                let retain = service.request.retain && held.stands_in_for_one_of(&self.frontend.held);
+                let retain = service.request.retain && held.stands_in_for_one_of(self.addresses.all());
                 let given_up =
                     release::give_up(self.cx, nodes, self.owners, self.frontend, held, retain, &mut self.next);
                 self.next.findings.warnings.extend(given_up.err());

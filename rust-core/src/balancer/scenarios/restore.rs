@@ -6,7 +6,7 @@ use oxide::types::InstanceState;
 use super::builder::*;
 use crate::base::mark::UPSTREAM;
 use crate::base::net::Family;
-use crate::cluster::ServiceRecord;
+use crate::cluster::{Readiness, ServiceRecord};
 use crate::rack::Fault;
 
 #[test]
@@ -66,11 +66,14 @@ fn an_address_stays_on_the_node_that_proves_it_ours_until_it_is_marked() {
     let mut s = Scenario::new();
     s.add_marked("203.0.113.9", "uid=old cluster=old", Some("b")).fail("mark", Fault::Unavailable);
     s.add_service("app", plain).plan();
-    assert_snapshot!(s.cordon("b").plan(), @"nothing");
+    assert_snapshot!(s.ready("b", Readiness::False).plan(), @r"
+    app: Warning OxideWriteFailed: holder b: NotReady; 203.0.113.9 cannot move until its description names this Service, and writing that failed: refused
+    app: publish [203.0.113.9, b] not served: OxideWriteFailed
+    ");
     assert_snapshot!(s.end_troubles().wait(2).plan(), @r"
     app: mark 203.0.113.9 uid=app service=web/app cluster=this-cluster
     app: detach 203.0.113.9 from b
-    app: attach 203.0.113.9 to a (NodeCordoned)
+    app: attach 203.0.113.9 to a (NodeNotReady)
     app: publish [203.0.113.9, a] Served by node a
     ");
 }
@@ -187,6 +190,34 @@ fn a_rebuild_that_keeps_its_cluster_id_gets_the_address_from_a_late_node_too() {
     app: publish [203.0.113.9, d] Served by node d
     app: delete 203.0.113.1
     app: record the claim
+    ");
+}
+
+/// A late node has brought the earlier address back, and it is published though its new mark fails.
+fn back_but_unmarked(change: impl FnOnce(&mut ServiceRecord)) -> Scenario {
+    let mut s = Scenario::new();
+    s.add_instance("d", &[Family::V4]);
+    s.add_marked("203.0.113.9", "uid=old cluster=this-cluster", Some("d")).add_service("app", change).plan();
+    s.fail("mark 203.0.113.9", Fault::Unavailable).add_node("d", &[Family::V4]);
+    s
+}
+
+#[test]
+fn a_retained_stand_in_is_kept_while_the_earlier_address_is_still_unmarked() {
+    assert_snapshot!(back_but_unmarked(annotated("floating-ip-retain", "true")).plan(), @r"
+    app: mark 203.0.113.9 uid=app service=web/app cluster=this-cluster retain=true - fails
+    app: publish [203.0.113.9, d] Served by node d
+    app: detach 203.0.113.1 from a
+    ");
+}
+
+#[test]
+fn a_service_does_not_go_back_to_its_stand_in_while_the_earlier_address_is_between_nodes() {
+    let mut s = back_but_unmarked(plain);
+    s.fail("delete", Fault::Unavailable).plan();
+    assert_snapshot!(s.attach("203.0.113.9", None).plan(), @r"
+    app: attach 203.0.113.9 to d (Drift)
+    app: Warning ReleaseBlocked: refused. It will be tried again
     ");
 }
 
