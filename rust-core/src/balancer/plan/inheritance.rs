@@ -193,8 +193,10 @@ impl<'a, 'p> Inheritance<'a, 'p> {
         let mark = address.mark.as_ref().filter(|_| spec.accepts(address) && !spec.is_specific())?;
         let is_rebuild =
             self.nodes.holder_of(address).is_some() && held.address.created.plus(REBUILD_LASTS) > self.cx.now;
+        // One that the Service borrows is listed too, but is not among the earlier ones.
+        let is_back = self.service.lists(address.ip) && self.earlier.iter().any(|earlier| earlier.id == address.id);
         if matches!(self.takeover(address), Takeover::Take)
-            && (is_rebuild || self.service.lists(address.ip) || self.owners.clusters.former.contains(&mark.cluster))
+            && (is_rebuild || is_back || self.owners.clusters.former.contains(&mark.cluster))
         {
             return Some(Held { address, ownership: Ownership::Reclaimed });
         }

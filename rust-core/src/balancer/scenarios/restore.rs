@@ -222,6 +222,16 @@ fn a_service_does_not_go_back_to_its_stand_in_while_the_earlier_address_is_betwe
 }
 
 #[test]
+fn an_earlier_address_that_was_only_borrowed_is_given_back_with_its_mark() {
+    let mut s = Scenario::new();
+    s.add_marked("203.0.113.9", "uid=old cluster=old retain=true", None);
+    s.add_service("app", annotated("floating-ip-retain", "true")).plan();
+    s.wait(7200).service("app", annotated("floating-ip", "203.0.113.9")).plan();
+    let steps = s.service("app", annotated("floating-ip", "")).plan();
+    assert!(steps.contains("detach 203.0.113.9") && !steps.contains("mark 203.0.113.9"), "{steps}");
+}
+
+#[test]
 fn a_stand_in_that_has_served_for_long_is_not_replaced_unasked() {
     let mut s = Scenario::new();
     s.add_instance("d", &[Family::V4]);
