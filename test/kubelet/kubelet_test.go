@@ -111,7 +111,7 @@ func (o *operator) rotateToken() {
 }
 
 func (o *operator) supplySecretLate(flags ...string) {
-	o.helm("uninstall", release, "--wait", "--cascade=foreground")
+	o.uninstall()
 	// Without the old lease, the next pod need not wait for it to run out.
 	o.mustKubectl("delete", "secret/"+release, "lease/cloud-controller-manager")
 	o.awaitTraffic(443) // Uninstalling takes no Service down.

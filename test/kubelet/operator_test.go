@@ -59,17 +59,27 @@ func (o *operator) helm(args ...string) string {
 	return fixture.Must(o.Cluster.Helm(patient(o.T), append(args, "--namespace", namespace)...))(o.T).Stdout
 }
 
-// deploy runs `helm install` or `helm upgrade`, and checks that the Deployment is 1/1.
+// deploy runs `helm install` or `helm upgrade`, and waits until the Deployment is 1/1.
+// Helm 4's --wait can miss the pod becoming ready.
 func (o *operator) deploy(verb string, flags ...string) {
 	o.T.Helper()
 	o.helm(append([]string{
-		verb, release, fixture.Must(testbed.RepoPath("charts", testbed.ChartName))(o.T), "--wait",
+		verb, release, fixture.Must(testbed.RepoPath("charts", testbed.ChartName))(o.T),
 		"--set-string=deployment.image.name=" + o.controller.name,
 		"--set-string=deployment.image.tag=" + o.controller.tag,
 		"--set=deployment.imagePullPolicy=Never",
 		"--set=settings.firewall.enabled=true",
 	}, flags...)...)
+	o.mustKubectl("rollout", "status", deployment)
 	require.Equal(o.T, "1/1", o.mustKubectl("get", deployment, "--output=jsonpath={.status.readyReplicas}/{.status.replicas}"))
+}
+
+// uninstall returns when the release's pod has gone. Helm 4's --wait can return
+// sooner, and the next install would then adopt a Deployment that is being deleted.
+func (o *operator) uninstall() {
+	o.T.Helper()
+	o.helm("uninstall", release)
+	o.awaitPods(0)
 }
 
 // followNotes runs the kubectl command in the release's notes that has this verb, as printed.
@@ -91,10 +101,15 @@ func (o *operator) followNotes(verb string) (testbed.Result, error) {
 // pod returns the controller's pod, once any earlier one has gone.
 func (o *operator) pod() corev1.Pod {
 	o.T.Helper()
-	return fixture.Await(o.Env, "one pod of the release", func() (*corev1.PodList, error) {
+	return o.awaitPods(1)[0]
+}
+
+func (o *operator) awaitPods(count int) []corev1.Pod {
+	o.T.Helper()
+	return fixture.Await(o.Env, fmt.Sprint("the release's pods to number ", count), func() (*corev1.PodList, error) {
 		options := metav1.ListOptions{LabelSelector: "app.kubernetes.io/instance=" + release}
 		return o.Cluster.Client.CoreV1().Pods(namespace).List(o.T.Context(), options)
-	}, func(pods *corev1.PodList) bool { return len(pods.Items) == 1 }).Items[0]
+	}, func(pods *corev1.PodList) bool { return len(pods.Items) == count }).Items
 }
 
 // requireNoRestart fails unless the pod is still there, with its first container.
