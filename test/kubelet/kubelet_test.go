@@ -68,6 +68,7 @@ func (o *operator) install(node *netlab.Node, flags ...string) {
 func (o *operator) serveBackend() {
 	// This pod does not tolerate the taint.
 	o.mustKubectl("run", backend, "--image="+o.standin.String(), "--image-pull-policy=Never", "--", backend)
+	o.mustKubectl("wait", "pod/"+backend, "--for=condition=Ready", "--timeout="+patience.String())
 	o.expose(443)
 	o.awaitTraffic(443)
 }

@@ -60,7 +60,6 @@ func (o *operator) helm(args ...string) string {
 }
 
 // deploy runs `helm install` or `helm upgrade`, and waits until the Deployment is 1/1.
-// Helm 4's --wait can miss the pod becoming ready.
 func (o *operator) deploy(verb string, flags ...string) {
 	o.T.Helper()
 	o.helm(append([]string{
@@ -74,8 +73,8 @@ func (o *operator) deploy(verb string, flags ...string) {
 	require.Equal(o.T, "1/1", o.mustKubectl("get", deployment, "--output=jsonpath={.status.readyReplicas}/{.status.replicas}"))
 }
 
-// uninstall returns when the release's pod has gone. Helm 4's --wait can return
-// sooner, and the next install would then adopt a Deployment that is being deleted.
+// uninstall returns when the release's pod has gone, and can no longer write its lease.
+// Helm 4.2's --wait can return sooner.
 func (o *operator) uninstall() {
 	o.T.Helper()
 	o.helm("uninstall", release)
