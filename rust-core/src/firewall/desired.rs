@@ -26,7 +26,7 @@ pub struct Desired {
     pub vpcs: BTreeSet<Uuid>,
     /// By Service UID.
     pub services: BTreeMap<String, RuleIntent>,
-    /// By `namespace/name`, the UID of each Service that we serve or have yet to release.
+    /// By `namespace/name`, the UID of each Service that we serve, are about to, or have yet to release.
     pub names: BTreeMap<String, String>,
     /// The names of the instances whose Nodes report to us.
     pub instances: BTreeSet<String>,

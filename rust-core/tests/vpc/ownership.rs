@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use oxide_ccm::cluster::{Service, View};
+use oxide_ccm::base::net::Port;
+use oxide_ccm::cluster::{CLEANUP_FINALIZER, Service, ServiceRecord, View};
 use oxide_ccm::firewall::{Desired, RuleIntent, ServiceRules, merge};
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -100,6 +101,26 @@ async fn an_inherited_rule_goes_before_its_namesakes_finalizer() {
     vpc.set_rules([(name(&inherited), inherited)].into());
     Cluster::start(&vpc, "east", "new").delete_service("app").await;
     assert!(vpc.rules().is_empty());
+}
+
+#[tokio::test]
+async fn an_inherited_rule_stays_until_its_namesake_has_a_finalizer() {
+    let vpc = Vpc::new();
+    let mut cluster = Cluster::start(&vpc, "east", "prod");
+    cluster.edit_service("app", |_| {});
+    cluster.settle().await;
+    let (earlier, _) = vpc.rules().pop_first().unwrap();
+
+    cluster.services.insert("app".into(), ServiceRecord { finalizers: Vec::new(), ..service("app", "east-restored") });
+    cluster.restart();
+    // Another Service's rule shows that the firewall has been written since.
+    cluster.edit_service("shop", |service| service.ports = vec![Port::tcp(80)]);
+    let has_shop = || vpc.rules().values().any(|rule| mark(rule).service == "web/shop");
+    cluster.run_until(|_| has_shop().then_some(()).ok_or("shop's rule".into())).await;
+    assert!(vpc.rules().contains_key(&earlier));
+
+    cluster.edit_service("app", |service| service.finalizers = vec![CLEANUP_FINALIZER.into()]);
+    cluster.settle().await;
 }
 
 #[test]

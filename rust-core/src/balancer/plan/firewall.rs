@@ -17,7 +17,7 @@ use super::service::{Phase, ServiceState};
 use crate::balancer::model::step::{PlannedStep, Step};
 use crate::base::net::AddressKind;
 use crate::cluster::events::Reason;
-use crate::cluster::{Readiness, annotations};
+use crate::cluster::{Readiness, SERVED, annotations};
 use crate::firewall::{Desired, RuleIntent, ServiceRules};
 use crate::inventory::Address;
 
@@ -83,6 +83,9 @@ pub fn add_rules(
     decision: &mut Decision,
     desired: &mut Desired,
 ) {
+    // Until its first status, a restored Service may be about to borrow an address again, or to rejoin its group.
+    let is_undecided = service.status().condition(SERVED).is_none();
+    let holders = holders.filter(|holders| !(holders.is_empty() && is_undecided));
     let intent = match service.phase {
         Phase::Releasing(since) => RuleIntent::Close(Some(since)),
         Phase::Active if !service.request.manage_firewall && !service.request.is_paused => RuleIntent::Close(None),
@@ -93,8 +96,21 @@ pub fn add_rules(
     {
         decision.warnings.push(Problem::new(reason, message));
     }
+    add_intent(service, intent, desired);
+}
+
+/// A restored Service has rules under its name before the framework hands it to us.
+pub fn keep_rules_until_managed(cx: &Context, services: &[ServiceState], desired: &mut Desired) {
+    for service in services.iter().filter(|service| service.phase == Phase::Unmanaged) {
+        if service.is_ours(cx.settings) && !service.record.deleting {
+            add_intent(service, RuleIntent::Keep, desired);
+        }
+    }
+}
+
+fn add_intent(service: &ServiceState, intent: RuleIntent, desired: &mut Desired) {
     // A Service that has left the cluster yields its name to one that is there.
-    if service.phase != Phase::Unmanaged && (service.exists || !desired.names.contains_key(&service.key)) {
+    if service.exists || !desired.names.contains_key(&service.key) {
         desired.names.insert(service.key.clone(), service.record.uid.clone());
     }
     desired.services.insert(service.record.uid.clone(), intent);

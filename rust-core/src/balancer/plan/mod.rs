@@ -195,6 +195,9 @@ fn plan_with_inventory<'a>(
         }
         add(cx, plan, service, decision);
     }
+    if let Some(rules) = &mut rules {
+        firewall::keep_rules_until_managed(cx, services, rules);
+    }
     plan.firewall = rules.filter(|_| cx.inventory.confirmed);
     plan.warnings.extend(mixed_pools::warnings(cx, &nodes, &owners));
     if nodes.is_incomplete {

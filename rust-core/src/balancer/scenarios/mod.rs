@@ -17,6 +17,7 @@ mod classes;
 mod teams;
 mod ownership;
 mod restore;
+mod restored_rules;
 mod copies;
 mod outages;
 mod limits;

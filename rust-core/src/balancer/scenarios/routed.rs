@@ -255,8 +255,10 @@ fn a_routed_rule_that_defeats_anothers_source_ranges_gets_a_warning() {
     s.settings("firewall: {enabled: true}").add_service("app", with("publish-node-ip=false"));
     s.service("app", |service| service.source_ranges = vec!["10.0.0.0/8".into()]).plan();
     assert_snapshot!(s.add_service("shop", routed).plan(), @r"
+    app: open on [a]
     app: Warning FirewallIncomplete: the rule of Service web/shop opens TCP/443 on node a too, so its clients get past this Service's source ranges; keep them apart with oxide.computer/node-selector
     shop: allocate 198.18.0.1 as k8s-web-shop
+    shop: open on [a]
     shop: attach 198.18.0.1 to a
     shop: publish [198.18.0.1] Served by node a
     ");

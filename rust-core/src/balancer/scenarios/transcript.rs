@@ -1,5 +1,6 @@
 //! Calls `plan()` until it orders nothing, pretending each step, and writes down what happened.
 
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
 
 use oxide::types::InstanceState;
@@ -14,18 +15,25 @@ use crate::balancer::plan::{self, Input};
 use crate::base::clock::Moment;
 use crate::base::net::AddressKind;
 use crate::cluster::events::{Event, Reason};
-use crate::cluster::{SERVED, Status};
+use crate::cluster::{SERVED, Service, Status};
+use crate::firewall::{Desired, RuleIntent};
 use crate::inventory::{Address, Allocator, Table};
 use crate::rack::{Fault, RackError};
 
 const MAX_ROUNDS: usize = 50;
 
 impl Scenario {
-    /// Every step until the planner has converged, and each Warning when it first appears.
+    /// Every step until the planner has converged, each Warning when it first appears, and where managed ports are open.
     pub fn plan(&mut self) -> String {
         let (mut transcript, mut warned) = (String::new(), Vec::<Event>::new());
+        let mut open = HashMap::new();
         for _ in 0..MAX_ROUNDS {
             let plan = self.plan_once();
+            for (service, targets) in plan.firewall.iter().flat_map(|desired| self.rule_targets(desired)) {
+                if open.insert(service.clone(), targets.clone()).as_ref() != Some(&targets) {
+                    writeln!(transcript, "{service}: open on [{targets}]").unwrap();
+                }
+            }
             for warning in plan.warnings {
                 if !warned.contains(&warning) {
                     let Event { object, reason, message, .. } = &warning;
@@ -53,6 +61,19 @@ impl Scenario {
             }
         }
         panic!("the plan never converges:\n{transcript}");
+    }
+
+    /// The instances that each Service's rules are to name, unless the rules stay as they are.
+    fn rule_targets(&self, desired: &Desired) -> BTreeMap<String, String> {
+        let of = |service: &Service| {
+            let targets = match desired.services.get(&service.record.uid) {
+                Some(RuleIntent::Keep) if desired.names.get(&service.key) == Some(&service.record.uid) => return None,
+                Some(RuleIntent::Open(rules)) => rules.targets.iter().map(|(_, name)| name.as_str()).collect(),
+                _ => Vec::new(),
+            };
+            Some((service.record.name.clone(), targets.join(", ")))
+        };
+        self.view.services().filter_map(of).collect()
     }
 
     /// Lets time pass, with health checks answered and a plan after each round of them.

@@ -1,0 +1,117 @@
+//! A restore closes no port. `open on []` would be a firewall write without the Service's rules.
+
+use insta::assert_snapshot;
+
+use super::builder::*;
+use crate::cluster::{CLEANUP_FINALIZER, ServiceRecord};
+
+/// Serves these Services, each with its annotations and on a port of its own, and then makes them again from their manifests.
+fn restored(services: &[(&str, &str)]) -> Scenario {
+    let mut s = Scenario::new();
+    s.settings("firewall: {enabled: true}").add_address("terraform", "192.0.2.50", "", None);
+    for (&(name, annotations), number) in services.iter().zip(443..) {
+        s.add_service(name, with(annotations)).service(name, port(number));
+    }
+    s.plan();
+    for (name, _) in services {
+        let manifest = ServiceRecord { uid: format!("{name}-2"), ..s.record(name) };
+        s.lose_service(name).add_service(name, |service| {
+            *service = ServiceRecord { finalizers: Vec::new(), status: Default::default(), ..manifest }
+        });
+    }
+    s.restart();
+    s
+}
+
+fn finalizer(service: &mut ServiceRecord) {
+    service.finalizers = vec![CLEANUP_FINALIZER.into()];
+}
+
+#[test]
+fn rules_stay_until_the_framework_reaches_their_service() {
+    let mut s = restored(&[("app", ""), ("shop", "")]);
+    assert_snapshot!(s.service("shop", finalizer).plan(), @r"
+    shop: mark 203.0.113.2 uid=shop-2 service=web/shop cluster=this-cluster
+    shop: open on [a]
+    shop: publish [203.0.113.2, a] Served by node a
+    ");
+    assert_snapshot!(s.service("app", finalizer).plan(), @r"
+    shop: open on [a]
+    app: mark 203.0.113.1 uid=app-2 service=web/app cluster=this-cluster
+    app: open on [a]
+    app: publish [203.0.113.1, a] Served by node a
+    ");
+}
+
+#[test]
+fn they_stay_while_a_borrowed_address_is_claimed_again() {
+    let mut s = restored(&[("app", "floating-ip-name=terraform")]);
+    assert_snapshot!(s.service("app", finalizer).plan(), @r"
+    app: publish [192.0.2.50, a] Served by node a
+    app: open on [a]
+    ");
+}
+
+#[test]
+fn so_they_do_with_two_routed_addresses() {
+    let mut s = restored(&[("app", "address-mode=routed address-count=2")]);
+    assert_snapshot!(s.service("app", finalizer).plan(), @r"
+    app: mark 198.18.0.1 uid=app-2 service=web/app cluster=this-cluster
+    app: mark 198.18.0.2 uid=app-2 service=web/app cluster=this-cluster index=1
+    app: open on [a, b]
+    app: publish [198.18.0.1, 198.18.0.2] Served by node a and node b
+    ");
+}
+
+#[test]
+fn so_they_do_for_a_group_in_either_order() {
+    let group = || restored(&[("app", "share-address=web"), ("shop", "share-address=web")]);
+    let mut s = group();
+    assert_snapshot!(s.service("app", finalizer).plan(), @r"
+    app: mark 203.0.113.1 uid=app-2 service=web/app cluster=this-cluster group=web
+    app: open on [a]
+    app: publish [203.0.113.1, a] Served by node a
+    ");
+    assert_snapshot!(s.service("shop", finalizer).plan(), @r"
+    app: open on [a]
+    shop: publish [203.0.113.1, a] Served by node a
+    shop: open on [a]
+    ");
+    let mut s = group();
+    assert_snapshot!(s.service("shop", finalizer).plan(), @r"
+    shop: mark 203.0.113.1 uid=shop-2 service=web/shop cluster=this-cluster group=web
+    shop: open on [a]
+    shop: publish [203.0.113.1, a] Served by node a
+    ");
+    assert_snapshot!(s.service("app", finalizer).plan(), @r"
+    shop: open on [a]
+    app: publish [203.0.113.1, a] Served by node a
+    app: open on [a]
+    app: mark 203.0.113.1 uid=app-2 service=web/app cluster=this-cluster group=web
+    ");
+    assert_snapshot!(group().service("app", finalizer).service("shop", finalizer).plan(), @r"
+    app: mark 203.0.113.1 uid=app-2 service=web/app cluster=this-cluster group=web
+    app: open on [a]
+    app: publish [203.0.113.1, a] Served by node a
+    shop: publish [203.0.113.1, a] Served by node a
+    shop: open on [a]
+    ");
+}
+
+#[test]
+fn they_go_if_the_service_is_refused_its_address() {
+    let mut s = restored(&[("app", "floating-ip-name=terraform")]);
+    s.address("192.0.2.50", |_| None);
+    assert_snapshot!(s.service("app", finalizer).plan(), @r"
+    app: Warning FloatingIPUnavailable: oxide.computer/floating-ip-name: project demo has no floating IP terraform; create it or correct the name
+    app: publish [] not served: FloatingIPUnavailable
+    app: open on []
+    ");
+}
+
+#[test]
+fn a_service_of_another_class_keeps_none() {
+    let mut s = restored(&[("app", "floating-ip-name=terraform")]);
+    let theirs = |service: &mut ServiceRecord| service.load_balancer_class = Some("example.com/other".into());
+    assert_snapshot!(s.service("app", theirs).plan(), @"app: open on []");
+}
