@@ -109,15 +109,14 @@ async fn an_inherited_rule_stays_until_its_namesake_has_a_finalizer() {
     let mut cluster = Cluster::start(&vpc, "east", "prod");
     cluster.edit_service("app", |_| {});
     cluster.settle().await;
-    let (earlier, _) = vpc.rules().pop_first().unwrap();
 
     cluster.services.insert("app".into(), ServiceRecord { finalizers: Vec::new(), ..service("app", "east-restored") });
     cluster.restart();
     // Another Service's rule shows that the firewall has been written since.
     cluster.edit_service("shop", |service| service.ports = vec![Port::tcp(80)]);
-    let has_shop = || vpc.rules().values().any(|rule| mark(rule).service == "web/shop");
-    cluster.run_until(|_| has_shop().then_some(()).ok_or("shop's rule".into())).await;
-    assert!(vpc.rules().contains_key(&earlier));
+    let has_rule = |key: &str| vpc.rules().values().any(|rule| mark(rule).service == key);
+    cluster.run_until(|_| has_rule("web/shop").then_some(()).ok_or("shop's rule".into())).await;
+    assert!(has_rule("web/app"));
 
     cluster.edit_service("app", |service| service.finalizers = vec![CLEANUP_FINALIZER.into()]);
     cluster.settle().await;

@@ -14,10 +14,11 @@ use super::ownership::AddressOwners;
 use super::port_table::Listener;
 use super::ports::{port_conflict, reserved_ports};
 use super::service::{Phase, ServiceState};
+use crate::balancer::model::output::Verdict;
 use crate::balancer::model::step::{PlannedStep, Step};
 use crate::base::net::AddressKind;
 use crate::cluster::events::Reason;
-use crate::cluster::{Readiness, SERVED, annotations};
+use crate::cluster::{Readiness, annotations};
 use crate::firewall::{Desired, RuleIntent, ServiceRules};
 use crate::inventory::Address;
 
@@ -83,12 +84,9 @@ pub fn add_rules(
     decision: &mut Decision,
     desired: &mut Desired,
 ) {
-    // Until its first status, a restored Service may be about to borrow an address again, or to rejoin its group.
-    let is_undecided = service.status().condition(SERVED).is_none();
-    let holders = holders.filter(|holders| !(holders.is_empty() && is_undecided));
     let intent = match service.phase {
         Phase::Releasing(since) => RuleIntent::Close(Some(since)),
-        Phase::Active if !service.request.manage_firewall && !service.request.is_paused => RuleIntent::Close(None),
+        Phase::Active if has_opted_out(service) => RuleIntent::Close(None),
         Phase::Active => holders.map_or(RuleIntent::Keep, |holders| open(cx, nodes, service, &holders, decision)),
         Phase::Leaving | Phase::Unmanaged => RuleIntent::Keep,
     };
@@ -103,9 +101,14 @@ pub fn add_rules(
 pub fn keep_rules_until_managed(cx: &Context, services: &[ServiceState], desired: &mut Desired) {
     for service in services.iter().filter(|service| service.phase == Phase::Unmanaged) {
         if service.is_ours(cx.settings) && !service.record.deleting {
-            add_intent(service, RuleIntent::Keep, desired);
+            let intent = if has_opted_out(service) { RuleIntent::Close(None) } else { RuleIntent::Keep };
+            add_intent(service, intent, desired);
         }
     }
+}
+
+fn has_opted_out(service: &ServiceState) -> bool {
+    !service.request.manage_firewall && !service.request.is_paused
 }
 
 fn add_intent(service: &ServiceState, intent: RuleIntent, desired: &mut Desired) {
@@ -140,7 +143,9 @@ fn open(
     }
     let (rules, omissions) = ServiceRules::new(cx.view, service, targets, &nodes_own);
     decision.warnings.extend(omissions.into_iter().map(|omission| Problem::new(Reason::FirewallIncomplete, omission)));
-    RuleIntent::Open(rules)
+    // A restored Service may be about to borrow an address again, or to rejoin its group.
+    let is_undecided = holders.is_empty() && service.listed.is_empty() && decision.verdict == Verdict::Working;
+    if is_undecided { RuleIntent::Keep } else { RuleIntent::Open(rules) }
 }
 
 /// Without a node entry the service proxy never sees the Service's traffic, so only the firewall holds its source ranges.

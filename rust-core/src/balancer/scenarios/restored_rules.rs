@@ -3,7 +3,9 @@
 use insta::assert_snapshot;
 
 use super::builder::*;
+use crate::cluster::events::Reason;
 use crate::cluster::{CLEANUP_FINALIZER, ServiceRecord};
+use crate::rack::Fault;
 
 /// Serves these Services, each with its annotations and on a port of its own, and then makes them again from their manifests.
 fn restored(services: &[(&str, &str)]) -> Scenario {
@@ -47,6 +49,32 @@ fn rules_stay_until_the_framework_reaches_their_service() {
 fn they_stay_while_a_borrowed_address_is_claimed_again() {
     let mut s = restored(&[("app", "floating-ip-name=terraform")]);
     assert_snapshot!(s.service("app", finalizer).plan(), @r"
+    app: publish [192.0.2.50, a] Served by node a
+    app: open on [a]
+    ");
+}
+
+#[test]
+fn so_they_do_if_oxide_was_down_at_first() {
+    let mut s = restored(&[("app", "floating-ip-name=terraform")]);
+    s.fail("read Addresses(FloatingIp)", Fault::Unavailable).service("app", finalizer);
+    assert_snapshot!(s.plan(), @r"
+    app: Warning OxideUnavailable: no answer
+    app: publish [] not served: OxideUnavailable
+    ");
+    assert_snapshot!(s.end_troubles().wait(60).plan(), @r"
+    app: Warning OxideUnavailable: no answer
+    app: publish [192.0.2.50, a] Served by node a
+    app: open on [a]
+    ");
+}
+
+#[test]
+fn so_they_do_for_our_class() {
+    let mut s = restored(&[("app", "floating-ip-name=terraform")]);
+    let ours = |service: &mut ServiceRecord| service.load_balancer_class = Some("oxide.computer/load-balancer".into());
+    assert_snapshot!(s.service("app", ours).plan(), @r"
+    app: add the finalizer oxide.computer/load-balancer-cleanup
     app: publish [192.0.2.50, a] Served by node a
     app: open on [a]
     ");
@@ -114,4 +142,18 @@ fn a_service_of_another_class_keeps_none() {
     let mut s = restored(&[("app", "floating-ip-name=terraform")]);
     let theirs = |service: &mut ServiceRecord| service.load_balancer_class = Some("example.com/other".into());
     assert_snapshot!(s.service("app", theirs).plan(), @"app: open on []");
+}
+
+#[test]
+fn nor_does_one_that_opts_out() {
+    let mut s = restored(&[("app", "")]);
+    assert_snapshot!(s.service("app", with("manage-firewall=false")).plan(), @"app: open on []");
+}
+
+/// `check` plans only once.
+#[test]
+fn what_the_rules_will_leave_out_is_told_before_there_is_a_holder() {
+    let mut s = Scenario::served();
+    s.settings("firewall: {enabled: true}").add_service("shop", |service| service.source_ranges = vec!["bad".into()]);
+    assert!(s.plan_once().warnings.iter().any(|warning| warning.reason == Reason::FirewallIncomplete));
 }
