@@ -144,8 +144,13 @@ fn open(
     let (rules, omissions) = ServiceRules::new(cx.view, service, targets, &nodes_own);
     decision.warnings.extend(omissions.into_iter().map(|omission| Problem::new(Reason::FirewallIncomplete, omission)));
     // A restored Service may be about to borrow an address again, or to rejoin its group.
-    let is_undecided = holders.is_empty() && service.listed.is_empty() && decision.verdict == Verdict::Working;
-    if is_undecided { RuleIntent::Keep } else { RuleIntent::Open(rules) }
+    let is_undecided = decision.verdict == Verdict::Working
+        || decision.warnings.iter().any(|warning| warning.reason == Reason::OxideUnavailable);
+    if is_undecided && holders.is_empty() && service.listed.is_empty() {
+        RuleIntent::Keep
+    } else {
+        RuleIntent::Open(rules)
+    }
 }
 
 /// Without a node entry the service proxy never sees the Service's traffic, so only the firewall holds its source ranges.

@@ -70,6 +70,19 @@ fn so_they_do_if_oxide_was_down_at_first() {
 }
 
 #[test]
+fn so_they_do_if_the_list_fails_when_the_service_arrives() {
+    let mut s = Scenario::served();
+    s.settings("firewall: {enabled: true}").add_address("terraform", "192.0.2.50", "", Some("b")).wait(1);
+    s.fail("read Addresses(FloatingIp)", Fault::Unavailable).add_service("shop", with("floating-ip-name=terraform"));
+    assert_snapshot!(s.plan(), @r"
+    app: open on [a]
+    kube-system: Warning OxideUnavailable: no answer; until this list works, changes made in Oxide go unnoticed
+    shop: Warning OxideUnavailable: no answer
+    shop: publish [] not served: OxideUnavailable
+    ");
+}
+
+#[test]
 fn so_they_do_for_our_class() {
     let mut s = restored(&[("app", "floating-ip-name=terraform")]);
     let ours = |service: &mut ServiceRecord| service.load_balancer_class = Some("oxide.computer/load-balancer".into());
