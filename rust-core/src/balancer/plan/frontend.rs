@@ -15,7 +15,7 @@ use crate::balancer::model::read::Read;
 use crate::balancer::model::retry::Retry;
 use crate::balancer::model::step::{Operation, PlannedStep, Step, Subject};
 use crate::base::clock::Moment;
-use crate::base::net::AddressKind;
+use crate::base::net::{AddressKind, Family};
 use crate::cluster::{Claim, Published};
 use crate::inventory::{Address, Attachment};
 
@@ -113,8 +113,13 @@ impl<'a> Frontend<'a> {
     /// According to the status, which leaves out an address that is down while another serves.
     pub fn is_served(&self) -> bool {
         let is_in_ingress = |address: &Published| self.service.status().ips().any(|ip| ip == address.ip);
-        self.service.is_served()
-            && (self.service.claim.published.is_empty() || self.published.iter().any(is_in_ingress))
+        // The second family may be listed only because no other frontend has one to stand in for it.
+        let is_main = |address: &&Published| self.service.record.ip_families.first() == Some(&Family::of(address.ip));
+        let is_listed = match self.published.iter().any(|address| is_main(&address)) {
+            true => self.published.iter().filter(is_main).any(is_in_ingress),
+            false => self.published.iter().any(is_in_ingress),
+        };
+        self.service.is_served() && (self.service.claim.published.is_empty() || is_listed)
     }
 
     fn kinds(&self) -> impl Iterator<Item = AddressKind> {

@@ -4,7 +4,8 @@ use insta::assert_snapshot;
 use oxide::types::InstanceState;
 
 use super::builder::*;
-use crate::cluster::Readiness;
+use crate::base::net::Family;
+use crate::cluster::{Change, Readiness};
 
 fn with_two() -> Scenario {
     Scenario::served_with(with("address-count=2"))
@@ -195,4 +196,20 @@ fn nodes_on_different_sleds_come_first() {
     app: publish [203.0.113.2, c] Served by node c
     app: publish [203.0.113.1, 203.0.113.2, a, c] Served by node a and node c
     ");
+}
+
+#[test]
+fn a_restart_does_not_bring_back_a_withheld_address_whose_other_family_is_listed() {
+    let mut s = Scenario::with_nodes(&["a"]);
+    s.add_node("b", &[Family::V4]).add_service("app", dual_stack("PreferDualStack"));
+    s.service("app", with("address-count=2")).plan();
+    s.ready("a", Readiness::Unknown).wait(16).plan();
+    let listed = |s: &Scenario| s.record("app").status.proxy_ips().map(|ip| ip.to_string()).collect::<Vec<_>>();
+    assert_eq!(listed(&s), ["203.0.113.2", "2001:db8::1"]);
+
+    // A new process does not know since when the Node has been Unknown.
+    let unknown = s.view.node("a").unwrap().record.clone();
+    s.delete_node("a").view.apply(Change::Node(unknown));
+    s.restart().plan();
+    assert_eq!(listed(&s), ["203.0.113.2", "2001:db8::1"]);
 }
