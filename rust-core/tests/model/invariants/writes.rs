@@ -2,7 +2,7 @@
 
 use oxide::types::InstanceState;
 use oxide_ccm::base::mark::Mark;
-use oxide_ccm::cluster::Readiness;
+use oxide_ccm::cluster::{Claim, Readiness};
 use oxide_sim::Attachment;
 use tokio::time::Instant;
 use uuid::Uuid;
@@ -65,7 +65,9 @@ fn would_restart(instance: &oxide::types::Instance) -> bool {
 }
 
 fn lister<'a>(world: &'a World, address: Address) -> Option<&'a Service> {
-    world.live().find(|service| in_status(&service.record.status).contains(&address.ip))
+    // A Service that was a ClusterIP for a while has given up what its claim still names.
+    let mut listers = world.live().filter(|service| !service.record.status.ingress.is_empty());
+    listers.find(|service| in_status(&service.record.status).contains(&address.ip))
 }
 
 /// The mark of an address whose Service vanished, and has no successor that could take it back.
@@ -131,5 +133,16 @@ fn is_needless_repeat(world: &World, address: Address) -> bool {
 
 fn has_alternative(world: &World, address: Address, holder: Uuid) -> bool {
     let mut others = world.private_ips.keys().copied().filter(|&instance| instance != holder);
-    others.any(|instance| has_family(world, instance, address.ip) && world.allowances.may_seem_healthy(instance))
+    others.any(|instance| {
+        has_family(world, instance, address.ip)
+            && (world.allowances.may_seem_healthy(instance) || is_paused_holder(world, address, instance))
+    })
+}
+
+/// A holder keeps its addresses through a reboot or a migration, so one that the console took may return to it.
+fn is_paused_holder(world: &World, address: Address, instance: Uuid) -> bool {
+    let published = lister(world, address).map(|service| Claim::of(&service.record.status).published);
+    matches!(world.state(instance), Some(InstanceState::Rebooting | InstanceState::Migrating))
+        && world.allowances.displaced.contains_key(&address.ip)
+        && published.into_iter().flatten().any(|published| published.holder == Some(instance))
 }
