@@ -140,6 +140,28 @@ fn so_they_do_for_a_group_in_either_order() {
 }
 
 #[test]
+fn so_they_do_for_a_group_whose_pool_cannot_be_read() {
+    let member = "share-address=web floating-ip-pool=internal";
+    let mut s = restored(&[("app", member), ("shop", member)]);
+    s.fail("read Pool", Fault::Unavailable).inventory.pools.clear();
+    assert_snapshot!(s.service("app", finalizer).service("shop", finalizer).plan(), @r"
+    app: Warning OxideUnavailable: no answer
+    shop: Warning OxideUnavailable: no answer
+    app: publish [] not served: OxideUnavailable
+    shop: publish [] not served: OxideUnavailable
+    ");
+    assert_snapshot!(s.end_troubles().wait(60).plan(), @r"
+    app: Warning OxideUnavailable: no answer
+    shop: Warning OxideUnavailable: no answer
+    app: mark 192.0.2.1 uid=app-2 service=web/app cluster=this-cluster group=web
+    app: open on [a]
+    app: publish [192.0.2.1, a] Served by node a
+    shop: publish [192.0.2.1, a] Served by node a
+    shop: open on [a]
+    ");
+}
+
+#[test]
 fn they_go_if_the_service_is_refused_its_address() {
     let mut s = restored(&[("app", "floating-ip-name=terraform")]);
     s.address("192.0.2.50", |_| None);
