@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::events::ObjectRef;
-use crate::base::net::{Family, Port};
+use crate::base::net::{AddressKind, Family, Port};
 
 const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 const CONTROL_PLANE_ROLES: [&str; 3] =
@@ -195,6 +195,18 @@ pub struct Condition {
 }
 
 impl Ingress {
+    /// An entry that kube-proxy programs.
+    pub fn programmed(ip: IpAddr) -> Self {
+        Self { ip: ip.to_string(), ip_mode: "VIP".to_owned() }
+    }
+
+    pub fn of_address(ip: IpAddr, kind: AddressKind) -> Self {
+        match kind {
+            AddressKind::FloatingIp => Self { ip: ip.to_string(), ip_mode: "Proxy".to_owned() },
+            AddressKind::ExternalSubnet => Self::programmed(ip),
+        }
+    }
+
     /// Its IP, if kube-proxy programs the Service's ports on it: a node's, or a routed address.
     pub fn programmed_ip(&self) -> Option<IpAddr> {
         self.ip.parse().ok().filter(|_| self.ip_mode != "Proxy")

@@ -186,11 +186,9 @@ fn with_our_cluster(cx: &Context, status: Status) -> Status {
 
 /// The addresses, then the floating IPs' holders' own, which are the ones kube-proxy programs for those.
 fn publishing(service: &ServiceState, parts: &[Located], entries: &[Entry], mut claim: Claim) -> Status {
-    let ingress = |ip: IpAddr, mode: &str| Ingress { ip: ip.to_string(), ip_mode: mode.to_owned() };
     let shown = entries.iter().filter(|entry| !entry.is_withheld).map(|entry| entry.location);
-    let mut ingress_list: Vec<_> =
-        shown.map(|at| ingress(at.ip, if at.kind == AddressKind::FloatingIp { "Proxy" } else { "VIP" })).collect();
-    for entry in entries.iter().filter_map(|entry| node_entry(service, entry)).map(|ip| ingress(ip, "VIP")) {
+    let mut ingress_list: Vec<_> = shown.map(|at| Ingress::of_address(at.ip, at.kind)).collect();
+    for entry in entries.iter().filter_map(|entry| node_entry(service, entry)).map(Ingress::programmed) {
         if !ingress_list.contains(&entry) {
             ingress_list.push(entry);
         }
