@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use oxide::types::{InstanceState, VpcFirewallRuleTarget};
 use oxide_ccm::base::mark::Mark;
 use oxide_ccm::cluster::annotations::{COUNT, MODE, NAME, POOL, SHARE};
-use oxide_ccm::cluster::{SERVED, ServiceRecord};
+use oxide_ccm::cluster::{Claim, SERVED, ServiceRecord};
 use oxide_sim::{DEFAULT_PROJECT, DEFAULT_TOKEN, Failure, Page};
 
 use super::truth::*;
@@ -36,8 +36,10 @@ fn is_orphan_to_release(world: &World, address: Address) -> bool {
     // A Service of the same name or group that lacks an address may still ask for this one.
     let awaits_address = |mark: &Mark| {
         world.live().any(|Service { record, .. }| {
+            // A group's mark alone does not make an address a later member's.
+            let is_taken = |own: &Address| own.mark().is_none_or(|mark| !world.vanished.contains(&mark.uid));
             (mark.service == format!("web/{}", record.name) || record.annotations.get(SHARE) == Some(&mark.group))
-                && addresses_of(world, record).filter(|own| own.ip.is_ipv4()).count() < count(record)
+                && addresses_of(world, record).filter(|own| own.ip.is_ipv4() && is_taken(own)).count() < count(record)
         })
     };
     let is_orphan = |mark: Mark| world.vanished.contains(&mark.uid) && !mark.retain && !awaits_address(&mark);
@@ -56,6 +58,11 @@ fn is_trapped(world: &World, service: &ServiceRecord) -> bool {
             && !(world.config.settings.recover_failed_holders && world.node_on(id).is_some())
     };
     addresses_of(world, service).any(|address| address.instance_id.is_some_and(is_stuck))
+}
+
+/// A group's later member keeps a surplus address in its claim until it can give that up.
+fn has_yet_to_release(service: &ServiceRecord, address: Address) -> bool {
+    Claim::of(&service.status).owned.contains(&address.id) && !is_content(&service.status)
 }
 
 fn service_problem(world: &World, service: &Service) -> Option<Problem> {
@@ -203,7 +210,7 @@ fn leftover(world: &World) -> Option<Problem> {
             .find(|record| record.uid == mark.uid && has_finalizer(record))
         {
             None if world.vanished.contains(&mark.uid) => is_orphan_to_release(world, *address),
-            None => !mark.retain,
+            None => !mark.retain && !world.live().any(|member| has_yet_to_release(&member.record, *address)),
             Some(owner) => {
                 let listed = in_status(&owner.status);
                 let is_spare = !listed.contains(&address.ip)
@@ -215,12 +222,24 @@ fn leftover(world: &World) -> Option<Problem> {
     world.addresses().find(is_leaked).map(|address| ("6: an address was leaked", address.ip.to_string()))
 }
 
+/// Whether a vanished Service's address is still on a node, for a namesake that has none. Its rules stay with it.
+fn is_awaited(world: &World, uid: &str) -> bool {
+    let marks =
+        world.addresses().filter(|&address| world.holder(address).is_some()).filter_map(|address| address.mark());
+    marks.filter(|mark| mark.uid == uid).any(|mark| {
+        world.live().any(|Service { record, .. }| {
+            mark.service == format!("web/{}", record.name) && addresses_of(world, record).next().is_none()
+        })
+    })
+}
+
 fn firewall_problem(world: &mut World) -> Option<Problem> {
     let api = world.rack.api(DEFAULT_TOKEN);
     let rules = api.vpc_firewall_rules_view(api.vpc_list(DEFAULT_PROJECT, Page::ALL).unwrap()[0].id).unwrap().rules;
     let ours: Vec<_> =
         rules.iter().filter_map(|rule| Some((our_mark(world, &rule.description)?.uid, &rule.targets))).collect();
-    if let Some((uid, _)) = ours.iter().find(|(uid, _)| !world.live().any(|service| service.record.uid == *uid)) {
+    let is_left = |uid: &String| world.live().all(|service| service.record.uid != *uid) && !is_awaited(world, uid);
+    if let Some((uid, _)) = ours.iter().find(|(uid, _)| is_left(uid)) {
         return Some(("a firewall rule was left behind", uid.clone()));
     }
     let is_closed = |service: &&Service| {

@@ -135,18 +135,18 @@ fn has_alternative(world: &World, address: Address, holder: Uuid) -> bool {
     let mut others = world.private_ips.keys().copied().filter(|&instance| instance != holder);
     others.any(|instance| {
         has_family(world, instance, address.ip)
-            && (world.allowances.may_seem_healthy(instance) || is_rebooting_holder(world, address, instance))
+            && (world.allowances.may_seem_healthy(instance) || is_interrupted_holder(world, address, instance))
     })
 }
 
-/// A holder keeps its frontend through a reboot, so an address that the console took may return to it.
-fn is_rebooting_holder(world: &World, address: Address, instance: Uuid) -> bool {
+/// A holder keeps its frontend through a reboot or a migration, so an address that the console took may return to it.
+fn is_interrupted_holder(world: &World, address: Address, instance: Uuid) -> bool {
     let Some(service) = lister(world, address) else { return false };
     let published = Claim::of(&service.record.status).published;
     let index = published.iter().find(|own| own.ip == address.ip).map(|own| own.index);
     let last_ready = world.allowances.last_ready.get(&instance);
-    world.state(instance) == Some(InstanceState::Rebooting)
-        && last_ready.is_some_and(|at| at.elapsed() <= world.config.settings.settle_time)
+    matches!(world.state(instance), Some(InstanceState::Rebooting | InstanceState::Migrating))
+        && last_ready.is_some_and(|at| at.elapsed() <= world.config.settings.settle_time + IN_FLIGHT)
         && world.allowances.displaced.contains_key(&address.ip)
         && published.iter().any(|other| Some(other.index) == index && other.holder == Some(instance))
 }
