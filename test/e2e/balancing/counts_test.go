@@ -1,11 +1,14 @@
 package balancing_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	"oxide-ccm/test/simctl"
+	"oxide-ccm/test/testbed"
 	"oxide-ccm/test/testbed/fixture"
 )
 
@@ -47,4 +50,23 @@ func TestSeveralAddressesAreServedThoughGroupsCannotBeRead(t *testing.T) {
 
 	env.RemoveService(app)
 	require.Empty(t, env.FloatingIPs())
+}
+
+func TestADownAddressLeavesTheStatusThoughTheControllerStartedWithoutOxide(t *testing.T) {
+	t.Parallel()
+	env := fixture.WithWorkers(t, "w1", "w2")
+	env.CreateService(app, count("2"))
+	env.StartController()
+	both := env.AwaitHolders(app, "w1", "w2").Addresses
+	env.OK(env.Sim.Fail(simctl.AllOperations, 503))
+	env.OK(env.Controller.Restart())
+
+	env.EditNode("w1", notReady)
+	env.AwaitService(app, "to list only the address on w2", func(service *corev1.Service) bool {
+		return slices.Equal(testbed.FloatingIPs(service), both[1:])
+	})
+
+	env.EditNode("w1", ready)
+	env.OK(env.Sim.ClearFaults())
+	require.Equal(t, both, env.AwaitHolders(app, "w1", "w2").Addresses)
 }

@@ -16,6 +16,7 @@ mod division;
 mod moves;
 mod release;
 mod status;
+mod withholding;
 mod without_oxide;
 mod served;
 mod sharing;

@@ -5,8 +5,7 @@ use oxide::types::InstanceState;
 
 use super::builder::*;
 use crate::base::net::Family;
-use crate::cluster::{Change, Readiness, SERVED};
-use crate::rack::Fault;
+use crate::cluster::{Change, Readiness};
 
 fn with_two() -> Scenario {
     Scenario::served_with(with("address-count=2"))
@@ -213,54 +212,4 @@ fn a_restart_does_not_bring_back_a_withheld_address_whose_other_family_is_listed
     s.delete_node("a").view.apply(Change::Node(unknown));
     s.restart().plan();
     assert_eq!(listed(&s), ["203.0.113.2", "2001:db8::1"]);
-}
-
-/// Restarted while Oxide is down, so that only the status says where the addresses are.
-fn without_oxide(annotations: &str) -> Scenario {
-    let mut s = Scenario::served_with(with(annotations));
-    s.fail("read", Fault::Unavailable).restart().plan();
-    s
-}
-
-#[test]
-fn a_down_address_leaves_the_status_without_oxide() {
-    let mut s = without_oxide("address-count=2");
-    assert_snapshot!(s.ready("a", Readiness::False).plan(), @r"
-    app: Warning OxideUnavailable: no answer
-    app: publish [203.0.113.2, a, b] Served by node b, but
-    ");
-    assert_eq!(
-        s.record("app").status.condition(SERVED).unwrap().message,
-        "Served by node b, but the status leaves out 203.0.113.1, which went down, until Oxide can be read"
-    );
-    assert_snapshot!(s.ready("a", Readiness::True).wait(20).plan(), @"app: Warning OxideUnavailable: no answer");
-    assert_snapshot!(s.end_troubles().wait(60).plan(), @r"
-    app: Warning OxideUnavailable: no answer
-    app: publish [203.0.113.1, 203.0.113.2, a, b] Served by node a and node b
-    ");
-}
-
-#[test]
-fn without_oxide_an_unknown_holder_has_its_settle_time() {
-    let mut s = without_oxide("address-count=2 address-mode=routed");
-    assert_snapshot!(s.ready("b", Readiness::Unknown).wait(14).plan(), @"app: Warning OxideUnavailable: no answer");
-    assert_snapshot!(s.wait(2).plan(), @r"
-    app: Warning OxideUnavailable: no answer
-    app: publish [198.18.0.1] Served by node a, but
-    ");
-}
-
-/// The first may work again, which only Oxide could confirm.
-#[test]
-fn without_oxide_all_are_listed_again_when_the_last_goes_down() {
-    for annotations in ["address-count=2", "address-count=2 address-mode=routed"] {
-        let mut s = without_oxide(annotations);
-        let all = s.record("app").status.ingress;
-        s.ready("a", Readiness::False).plan();
-        assert_eq!(s.record("app").status.ingress, all[1..]);
-        s.ready("a", Readiness::True).ready("b", Readiness::False).plan();
-        s.wait(20).plan();
-        let status = s.record("app").status;
-        assert_eq!((&status.ingress, status.condition(SERVED).unwrap().status.as_str()), (&all, "False"));
-    }
 }

@@ -12,6 +12,7 @@ mod by_hand;
 mod routed;
 mod costs;
 mod counts;
+mod withholding;
 mod sharing;
 mod classes;
 mod teams;

@@ -1,0 +1,120 @@
+//! Several addresses, after a restart in an outage of Oxide. Only the status says where they are.
+
+use oxide::types::InstanceState;
+
+use super::builder::*;
+use crate::cluster::{Claim, Readiness, SERVED};
+use crate::rack::Fault;
+
+const FIRST: usize = 0;
+const SECOND: usize = 1;
+
+/// Runs a test in each address mode, with the first address on node a and the second on b.
+fn in_both_modes(test: impl Fn(&mut Scenario)) {
+    test(&mut Scenario::served_with(with("address-count=2")));
+    test(&mut Scenario::served_with(with("address-count=2 address-mode=routed")));
+}
+
+fn lose_oxide(s: &mut Scenario) -> &mut Scenario {
+    s.fail("read", Fault::Unavailable).restart().plan();
+    s
+}
+
+fn message(s: &Scenario, service: &str) -> String {
+    s.record(service).status.condition(SERVED).unwrap().message.clone()
+}
+
+/// Plans, and checks that this took one write at most, which addresses the ingress has, and the condition.
+#[track_caller]
+fn assert_shows(s: &mut Scenario, indexes: &[usize], is_served: bool) {
+    let transcript = s.plan();
+    assert!(transcript.matches("app: publish").count() <= 1, "{transcript}");
+    let status = s.record("app").status;
+    let published = Claim::of(&status).published;
+    let shown = status.ips().filter_map(|ip| published.iter().find(|own| own.ip == ip));
+    assert_eq!(shown.map(|own| usize::from(own.index)).collect::<Vec<_>>(), indexes, "{transcript}");
+    assert_eq!(status.condition(SERVED).unwrap().status == "True", is_served, "{transcript}");
+}
+
+#[test]
+fn a_down_address_leaves_the_status_until_oxide_answers() {
+    in_both_modes(|s| {
+        assert_shows(lose_oxide(s), &[FIRST, SECOND], true);
+        assert_shows(s.ready("a", Readiness::False), &[SECOND], true);
+        assert!(message(s, "app").starts_with("Served by node b, but the status leaves out "));
+        assert_shows(s.ready("a", Readiness::True).wait(20), &[SECOND], true);
+        assert_shows(s.end_troubles().wait(60), &[FIRST, SECOND], true);
+        assert_eq!(message(s, "app"), "Served by node a and node b");
+    });
+}
+
+#[test]
+fn an_unknown_holder_has_its_settle_time() {
+    in_both_modes(|s| {
+        assert_shows(lose_oxide(s).ready("b", Readiness::Unknown).wait(14), &[FIRST, SECOND], true);
+        assert_shows(s.wait(2), &[FIRST], true);
+    });
+}
+
+#[test]
+fn the_status_follows_nodes_that_reboot_in_turn() {
+    in_both_modes(|s| {
+        assert_shows(lose_oxide(s).ready("a", Readiness::False), &[SECOND], true);
+        assert_shows(s.ready("a", Readiness::True).ready("b", Readiness::False), &[FIRST], false);
+        assert_eq!(message(s, "app"), "holder b: NotReady; no answer");
+        assert_shows(s.ready("a", Readiness::False), &[FIRST, SECOND], false);
+        assert_shows(s.ready("b", Readiness::True), &[SECOND], false);
+        assert_shows(s.ready("a", Readiness::True), &[FIRST, SECOND], false);
+        assert_shows(s.end_troubles().wait(60), &[FIRST, SECOND], true);
+    });
+}
+
+#[test]
+fn a_floating_ip_without_its_node_entry_stands_in_for_none() {
+    let mut s = Scenario::with_nodes(&["a", "b"]);
+    s.add_service("app", with("address-count=2")).plan();
+    s.ready("a", Readiness::False).plan();
+    assert_shows(lose_oxide(&mut s).ready("a", Readiness::True).ready("b", Readiness::False), &[FIRST, SECOND], false);
+    assert_shows(s.ready("b", Readiness::True), &[SECOND], false);
+}
+
+#[test]
+fn a_deleted_node_is_down() {
+    in_both_modes(|s| {
+        assert_shows(lose_oxide(s).delete_node("a"), &[SECOND], true);
+        assert_shows(s.delete_node("b"), &[FIRST, SECOND], false);
+    });
+}
+
+#[test]
+fn so_is_a_stopped_instance_if_only_the_addresses_cannot_be_listed() {
+    let cases = [("nat", "read Addresses(FloatingIp)"), ("routed", "read Addresses(ExternalSubnet)")];
+    for (mode, list) in cases {
+        let mut s = Scenario::served_with(with(&format!("address-count=2 address-mode={mode}")));
+        s.fail(list, Fault::Unavailable).restart().plan();
+        assert_shows(s.instance("a", InstanceState::Stopped).wait(5), &[SECOND], true);
+        assert_shows(s.ready("b", Readiness::False), &[FIRST, SECOND], false);
+    }
+}
+
+#[test]
+fn each_family_keeps_an_address() {
+    let mut s = Scenario::new();
+    s.add_service("app", dual_stack("RequireDualStack")).service("app", with("address-count=2")).plan();
+    assert_shows(lose_oxide(&mut s).ready("a", Readiness::False), &[SECOND, SECOND], true);
+    assert_shows(s.ready("b", Readiness::False), &[FIRST, SECOND, FIRST, SECOND], false);
+}
+
+#[test]
+fn a_member_of_a_paused_group_still_says_so() {
+    let member = "address-count=2 share-address=web";
+    let mut s = Scenario::served_with(with(member));
+    s.add_service("mail", port(25)).service("mail", with(member)).plan();
+    s.service("app", with("paused=true")).plan();
+    assert_shows(lose_oxide(&mut s).ready("a", Readiness::False), &[SECOND], true);
+    assert_eq!(
+        message(&s, "mail"),
+        "Served by node b, and paused: nothing moves until oxide.computer/paused is removed, \
+         but the status leaves out 203.0.113.1 until Oxide can be read"
+    );
+}
