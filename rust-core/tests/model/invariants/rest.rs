@@ -37,7 +37,10 @@ fn is_orphan_to_release(world: &World, address: Address) -> bool {
     let awaits_address = |mark: &Mark| {
         world.live().any(|Service { record, .. }| {
             // A group's mark alone does not make an address a later member's.
-            let is_taken = |own: &Address| own.mark().is_none_or(|mark| !world.vanished.contains(&mark.uid));
+            let is_taken = |own: &Address| {
+                in_status(&record.status).contains(&own.ip)
+                    || own.mark().is_none_or(|mark| !world.vanished.contains(&mark.uid))
+            };
             (mark.service == format!("web/{}", record.name) || record.annotations.get(SHARE) == Some(&mark.group))
                 && addresses_of(world, record).filter(|own| own.ip.is_ipv4() && is_taken(own)).count() < count(record)
         })
@@ -62,7 +65,9 @@ fn is_trapped(world: &World, service: &ServiceRecord) -> bool {
 
 /// A group's later member keeps a surplus address in its claim until it can give that up.
 fn has_yet_to_release(service: &ServiceRecord, address: Address) -> bool {
-    Claim::of(&service.status).owned.contains(&address.id) && !is_content(&service.status)
+    let claim = Claim::of(&service.status);
+    let is_groups = address.mark().is_some_and(|mark| !mark.group.is_empty() && mark.group == claim.group);
+    is_groups && claim.owned.contains(&address.id) && !is_content(&service.status)
 }
 
 fn service_problem(world: &World, service: &Service) -> Option<Problem> {
