@@ -26,8 +26,7 @@ pub fn applies(cx: &Context, service: &ServiceState, problem: &Problem) -> bool 
 /// `None` once no address of the main family is known to serve. Only Oxide can confirm one that has been down.
 pub fn served_status(cx: &Context, nodes: &NodeTable, service: &ServiceState) -> Option<Status> {
     let serving_holder = |own: &Published| {
-        let is_in_ingress = service.status().ips().any(|ip| ip == own.ip);
-        nodes.get(own.holder?).filter(|&node| is_in_ingress && trouble(cx, true, node).is_none())
+        nodes.get(own.holder?).filter(|&node| is_in_ingress(service, own) && trouble(cx, true, node).is_none())
     };
     let holders: Vec<_> = main_addresses(service).filter_map(serving_holder).collect();
     if holders.is_empty() || !service.is_served() {
@@ -48,23 +47,41 @@ pub fn served_status(cx: &Context, nodes: &NodeTable, service: &ServiceState) ->
 
 /// It shows the addresses that are likeliest to work, withheld ones included.
 pub fn unserved_status(cx: &Context, nodes: &NodeTable, service: &ServiceState, problem: Problem) -> (Status, Problem) {
-    let may_work = |own: &Published| {
-        let Some(node) = own.holder.and_then(|holder| nodes.get(holder)) else { return false };
-        let is_its_entry =
-            |ip| Family::of(ip) == Family::of(own.ip) && nodes.with_ip(ip).is_some_and(|named| named.id == node.id);
-        let needs_entry = own.kind.takes_node_ports() && service.request.publishes_node_ip;
-        trouble(cx, false, node).is_none() && (!needs_entry || service.status().programmed_ips().any(is_its_entry))
-    };
-    let mut holders = main_addresses(service).filter_map(|own| nodes.get(own.holder?));
-    let problem = match holders.find_map(|node| Some((node, trouble(cx, false, node)?))) {
+    let status = showing(service, |own| may_work(cx, nodes, service, own));
+    let holders: Vec<_> = main_addresses(service).filter_map(|own| own.holder).map(|id| nodes.get(id)).collect();
+    let has_another_cause = !service.is_served()
+        && status.condition(SERVED).is_some_and(|served| served.reason != problem.reason.to_string());
+    let problem = match holders.iter().flatten().find_map(|&node| Some((node, trouble(cx, false, node)?))) {
         Some((node, trouble)) => holder_problem(node, trouble, problem),
-        None => problem,
+        None if has_another_cause => return (status, problem),
+        None if holders.iter().all(Option::is_some) => problem,
+        None => Problem::new(problem.reason, format!("a holder's Node is gone; {}", problem.message)),
     };
-    (unserved(showing(service, may_work), &problem), problem)
+    (unserved(status, &problem), problem)
 }
 
-fn trouble(cx: &Context, is_served: bool, node: NodeState) -> Option<NodeProblem> {
-    instance_trouble(node).filter(|_| cx.inventory.confirmed).or_else(|| holder_trouble(cx, is_served, node))
+fn may_work(cx: &Context, nodes: &NodeTable, service: &ServiceState, own: &Published) -> bool {
+    let Some(node) = own.holder.and_then(|holder| nodes.get(holder)) else { return false };
+    let is_shown = is_in_ingress(service, own);
+    // With `--node-ip` no Node may list an entry's IP. Then it is taken to be that of an address in the ingress.
+    let is_its_entry =
+        |ip| Family::of(ip) == Family::of(own.ip) && nodes.with_ip(ip).map_or(is_shown, |named| named.id == node.id);
+    let needs_entry = own.kind.takes_node_ports() && service.request.publishes_node_ip;
+    let has_pod = service
+        .endpoints
+        .as_ref()
+        .is_none_or(|by_node| by_node.get(node.name()).is_some_and(|endpoints| endpoints.ready_since.is_some()));
+    trouble(cx, is_shown, node).is_none()
+        && has_pod
+        && (!needs_entry || service.status().programmed_ips().any(is_its_entry))
+}
+
+fn is_in_ingress(service: &ServiceState, own: &Published) -> bool {
+    service.status().ips().any(|ip| ip == own.ip)
+}
+
+fn trouble(cx: &Context, has_clients: bool, node: NodeState) -> Option<NodeProblem> {
+    instance_trouble(node).filter(|_| cx.inventory.confirmed).or_else(|| holder_trouble(cx, has_clients, node))
 }
 
 fn is_main(service: &ServiceState, own: &Published) -> bool {
@@ -82,7 +99,7 @@ fn showing(service: &ServiceState, test: impl Fn(&Published) -> bool) -> Status 
     let passing: Vec<_> = all.iter().filter(|own| test(own)).collect();
     let has_stand_in = |own: &Published| passing.iter().any(|other| Family::of(other.ip) == Family::of(own.ip));
     let mut shown: Vec<_> = all.iter().filter(|own| passing.contains(own) || !has_stand_in(own)).collect();
-    if all.iter().all(|own| shown.contains(&own) == status.ips().any(|ip| ip == own.ip)) {
+    if all.iter().all(|own| shown.contains(&own) == is_in_ingress(service, own)) {
         return status;
     }
     shown.sort_by_key(|own| (!is_main(service, own), own.index));

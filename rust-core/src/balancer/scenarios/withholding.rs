@@ -4,6 +4,7 @@ use oxide::types::InstanceState;
 
 use super::builder::*;
 use crate::cluster::{Claim, Readiness, SERVED};
+use crate::inventory::Inventory;
 use crate::rack::Fault;
 
 const FIRST: usize = 0;
@@ -65,6 +66,9 @@ fn the_status_follows_nodes_that_reboot_in_turn() {
         assert_shows(s.ready("a", Readiness::False), &[FIRST, SECOND], false);
         assert_shows(s.ready("b", Readiness::True), &[SECOND], false);
         assert_shows(s.ready("a", Readiness::True), &[FIRST, SECOND], false);
+        assert_shows(s.ready("a", Readiness::Unknown).wait(14), &[FIRST, SECOND], false);
+        assert_shows(s.wait(2), &[SECOND], false);
+        assert_shows(s.ready("a", Readiness::True), &[FIRST, SECOND], false);
         assert_shows(s.end_troubles().wait(60), &[FIRST, SECOND], true);
     });
 }
@@ -79,10 +83,39 @@ fn a_floating_ip_without_its_node_entry_stands_in_for_none() {
 }
 
 #[test]
+fn entries_count_though_no_node_lists_their_ips() {
+    let mut s = Scenario::with_nodes(&["a", "b"]);
+    s.add_service("app", with("address-count=2")).plan();
+    s.node("a", |node| node.addresses.clear()).node("b", |node| node.addresses.clear());
+    s.ready("a", Readiness::False).plan();
+    s.inventory = Inventory::new("demo");
+    assert_shows(lose_oxide(&mut s).ready("b", Readiness::False), &[FIRST, SECOND], false);
+    assert_shows(s.ready("b", Readiness::True), &[SECOND], false);
+}
+
+#[test]
+fn a_local_services_address_needs_a_pod_to_stand_in() {
+    let mut s = Scenario::with_nodes(&["a", "b"]);
+    s.add_service("app", with("address-count=2 address-mode=routed")).service("app", local);
+    s.endpoints("app", &["a", "b"]).plan();
+    s.wait(60).endpoints("app", &["b"]).plan();
+    assert_shows(lose_oxide(&mut s).ready("b", Readiness::False), &[FIRST, SECOND], false);
+    assert_shows(s.ready("b", Readiness::True), &[SECOND], false);
+}
+
+#[test]
+fn a_port_conflict_stays_the_reason() {
+    let mut s = Scenario::served_with(with("address-count=2"));
+    lose_oxide(&mut s).service("app", port(10250)).plan();
+    assert_eq!(s.record("app").status.condition(SERVED).unwrap().reason, "PortConflict");
+}
+
+#[test]
 fn a_deleted_node_is_down() {
     in_both_modes(|s| {
         assert_shows(lose_oxide(s).delete_node("a"), &[SECOND], true);
         assert_shows(s.delete_node("b"), &[FIRST, SECOND], false);
+        assert_eq!(message(s, "app"), "a holder's Node is gone; no answer");
     });
 }
 
