@@ -63,10 +63,10 @@ func TestADownAddressLeavesTheStatusThoughTheControllerStartedWithoutOxide(t *te
 
 	env.EditNode("w1", notReady)
 	env.AwaitService(app, "to list only the address on w2", func(service *corev1.Service) bool {
-		return slices.Equal(testbed.FloatingIPs(service), both[1:])
+		return slices.Equal(testbed.FloatingIPs(service), []string{both[1].IP})
 	})
 
 	env.EditNode("w1", ready)
 	env.OK(env.Sim.ClearFaults())
-	require.Equal(t, both, env.AwaitHolders(app, "w1", "w2").Addresses)
+	require.ElementsMatch(t, both, env.AwaitHolders(app, "w1", "w2").Addresses)
 }

@@ -9,7 +9,7 @@ use super::nodes::{NodeState, NodeTable};
 use super::port_table::Listener;
 use super::ports::reserved_ports;
 use super::service::ServiceState;
-use super::trouble::{holder_trouble, instance_trouble, node_trouble};
+use super::trouble::{holder_trouble, instance_trouble, node_trouble, still_has_pod};
 use crate::balancer::model::health::Probe;
 use crate::balancer::model::history::Failure;
 use crate::balancer::model::node_problem::{Impact, NodeProblem};
@@ -17,7 +17,7 @@ use crate::balancer::model::retry::Retry;
 use crate::balancer::model::step::Operation;
 
 use crate::base::net::{AddressKind, Family, Port};
-use crate::cluster::{Endpoints, Readiness};
+use crate::cluster::Endpoints;
 use crate::inventory::{Attachment, InstanceState};
 
 const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
@@ -199,11 +199,7 @@ impl<'a, 'p> Requirements<'a, 'p> {
     }
 
     fn why_no_longer_working(&self, node: NodeState) -> Option<NodeProblem> {
-        // kube-proxy uses a draining pod until its successor on the same node is ready.
-        // The pods of an Unknown node are marked unready with it, which is no news of their own.
-        let serves = |e: Endpoints| {
-            e.ready_since.is_some() || (e.draining && e.starting) || node.known.record.ready == Readiness::Unknown
-        };
+        let serves = |endpoints| still_has_pod(node, endpoints);
         instance_trouble(node)
             .or_else(|| holder_trouble(self.cx, self.frontend.is_served(), node))
             .or_else(|| (!self.endpoints_on(node).all(serves)).then_some(NodeProblem::NoReadyEndpoint))

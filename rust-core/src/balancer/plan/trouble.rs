@@ -4,7 +4,7 @@ use super::context::Context;
 use super::nodes::NodeState;
 use crate::balancer::model::node_problem::NodeProblem;
 use crate::base::clock::Moment;
-use crate::cluster::Readiness;
+use crate::cluster::{Endpoints, Readiness};
 use crate::inventory::InstanceState;
 
 const OUT_OF_SERVICE_TAINT: &str = "node.kubernetes.io/out-of-service";
@@ -24,6 +24,15 @@ pub fn holder_trouble(cx: &Context, is_served: bool, node: NodeState) -> Option<
     // A control-plane outage turns all Nodes Unknown, a few seconds apart. The wait is for
     // traffic that may still flow, so a restart does not begin it anew for an unserved Service.
     node_trouble(node, |since| is_served && cx.wait_until(since.plus(cx.settings.settle_time)))
+}
+
+/// For a published holder of a `Local` Service.
+pub fn still_has_pod(node: NodeState, endpoints: Endpoints) -> bool {
+    // kube-proxy uses a draining pod until its successor on the same node is ready.
+    // The pods of an Unknown node are marked unready with it, which is no news of their own.
+    endpoints.ready_since.is_some()
+        || (endpoints.draining && endpoints.starting)
+        || node.known.record.ready == Readiness::Unknown
 }
 
 /// `is_settling` says whether to overlook trouble that began then and may pass.

@@ -5,7 +5,7 @@ use super::findings::Problem;
 use super::nodes::{NodeState, NodeTable};
 use super::served::{SERVED_BY, holder_problem, pause_note, unserved, with_condition};
 use super::service::ServiceState;
-use super::trouble::{holder_trouble, instance_trouble};
+use super::trouble::{holder_trouble, instance_trouble, still_has_pod};
 use crate::balancer::model::node_problem::NodeProblem;
 use crate::base::net::{AddressKind, Family};
 use crate::base::text;
@@ -26,7 +26,7 @@ pub fn applies(cx: &Context, service: &ServiceState, problem: &Problem) -> bool 
 /// `None` once no address of the main family is known to serve. Only Oxide can confirm one that has been down.
 pub fn served_status(cx: &Context, nodes: &NodeTable, service: &ServiceState) -> Option<Status> {
     let serving_holder = |own: &Published| {
-        nodes.get(own.holder?).filter(|&node| is_in_ingress(service, own) && trouble(cx, true, node).is_none())
+        nodes.get(own.holder?).filter(|&node| is_in_ingress(service, own) && trouble(cx, service, true, node).is_none())
     };
     let holders: Vec<_> = main_addresses(service).filter_map(serving_holder).collect();
     if holders.is_empty() || !service.is_served() {
@@ -51,7 +51,7 @@ pub fn unserved_status(cx: &Context, nodes: &NodeTable, service: &ServiceState, 
     let holders: Vec<_> = main_addresses(service).filter_map(|own| own.holder).map(|id| nodes.get(id)).collect();
     let has_another_cause = !service.is_served()
         && status.condition(SERVED).is_some_and(|served| served.reason != problem.reason.to_string());
-    let problem = match holders.iter().flatten().find_map(|&node| Some((node, trouble(cx, false, node)?))) {
+    let problem = match holders.iter().flatten().find_map(|&node| Some((node, trouble(cx, service, false, node)?))) {
         Some((node, trouble)) => holder_problem(node, trouble, problem),
         None if has_another_cause => return (status, problem),
         None if holders.iter().all(Option::is_some) => problem,
@@ -60,28 +60,31 @@ pub fn unserved_status(cx: &Context, nodes: &NodeTable, service: &ServiceState, 
     (unserved(status, &problem), problem)
 }
 
+/// It must not depend on whether the address is in the ingress, or the status could alternate.
 fn may_work(cx: &Context, nodes: &NodeTable, service: &ServiceState, own: &Published) -> bool {
     let Some(node) = own.holder.and_then(|holder| nodes.get(holder)) else { return false };
-    let is_shown = is_in_ingress(service, own);
-    // With `--node-ip` no Node may list an entry's IP. Then it is taken to be that of an address in the ingress.
-    let is_its_entry =
-        |ip| Family::of(ip) == Family::of(own.ip) && nodes.with_ip(ip).map_or(is_shown, |named| named.id == node.id);
+    // With `--node-ip` no Node may list an entry's IP, and then it may be this one's.
+    let may_be_its_entry = |ip| {
+        Family::of(ip) == Family::of(own.ip)
+            && service.claim.published.iter().all(|address| address.ip != ip)
+            && nodes.with_ip(ip).is_none_or(|named| named.id == node.id)
+    };
     let needs_entry = own.kind.takes_node_ports() && service.request.publishes_node_ip;
-    let has_pod = service
-        .endpoints
-        .as_ref()
-        .is_none_or(|by_node| by_node.get(node.name()).is_some_and(|endpoints| endpoints.ready_since.is_some()));
-    trouble(cx, is_shown, node).is_none()
-        && has_pod
-        && (!needs_entry || service.status().programmed_ips().any(is_its_entry))
+    let was_ready_before = node.known.went_down == Some(node.known.readiness_since);
+    trouble(cx, service, was_ready_before, node).is_none()
+        && (!needs_entry || service.status().programmed_ips().any(may_be_its_entry))
 }
 
 fn is_in_ingress(service: &ServiceState, own: &Published) -> bool {
     service.status().ips().any(|ip| ip == own.ip)
 }
 
-fn trouble(cx: &Context, has_clients: bool, node: NodeState) -> Option<NodeProblem> {
-    instance_trouble(node).filter(|_| cx.inventory.confirmed).or_else(|| holder_trouble(cx, has_clients, node))
+fn trouble(cx: &Context, service: &ServiceState, gets_settle_time: bool, node: NodeState) -> Option<NodeProblem> {
+    let endpoints = service.endpoints.as_ref().map(|by_node| by_node.get(node.name()).copied().unwrap_or_default());
+    let lacks_pod = endpoints.is_some_and(|endpoints| !still_has_pod(node, endpoints));
+    (instance_trouble(node).filter(|_| cx.inventory.confirmed))
+        .or_else(|| holder_trouble(cx, gets_settle_time, node))
+        .or(lacks_pod.then_some(NodeProblem::NoReadyEndpoint))
 }
 
 fn is_main(service: &ServiceState, own: &Published) -> bool {

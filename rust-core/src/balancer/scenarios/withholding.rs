@@ -94,6 +94,44 @@ fn entries_count_though_no_node_lists_their_ips() {
 }
 
 #[test]
+fn an_entry_that_may_be_anothers_hides_no_working_address() {
+    let mut s = Scenario::with_nodes(&["a", "b"]);
+    s.add_service("app", with("address-count=2")).plan();
+    s.node("a", |node| node.addresses.clear()).node("b", |node| node.addresses.clear());
+    s.ready("a", Readiness::False).plan();
+    s.inventory = Inventory::new("demo");
+    lose_oxide(&mut s).ready("a", Readiness::True).ready("b", Readiness::False).plan();
+    assert_shows(s.ready("b", Readiness::True), &[FIRST, SECOND], false);
+}
+
+#[test]
+fn a_routed_address_is_no_entry_for_a_floating_ip() {
+    let mut s = Scenario::with_nodes(&["a", "b"]);
+    s.add_service("app", with("address-count=2")).plan();
+    s.ready("b", Readiness::False).service("app", with("address-count=2 address-mode=routed")).plan();
+    let kinds: Vec<_> = Claim::of(&s.record("app").status).published.iter().map(|own| own.kind.mode()).collect();
+    assert_eq!(kinds, ["routed", "nat"]);
+    assert_shows(lose_oxide(&mut s).ready("b", Readiness::True).ready("a", Readiness::False), &[FIRST, SECOND], false);
+}
+
+#[test]
+fn a_holder_that_was_down_already_gets_no_settle_time() {
+    in_both_modes(|s| {
+        assert_shows(lose_oxide(s).ready("a", Readiness::False), &[SECOND], true);
+        assert_shows(s.wait(1).ready("a", Readiness::Unknown).ready("b", Readiness::False), &[FIRST, SECOND], false);
+    });
+}
+
+#[test]
+fn a_holder_that_loses_its_pod_is_down() {
+    in_both_modes(|s| {
+        s.service("app", local).endpoints("app", &["a", "b"]).plan();
+        assert_shows(lose_oxide(s).endpoints("app", &["b"]), &[SECOND], true);
+        assert_shows(s.ready("b", Readiness::False), &[FIRST, SECOND], false);
+    });
+}
+
+#[test]
 fn a_local_services_address_needs_a_pod_to_stand_in() {
     let mut s = Scenario::with_nodes(&["a", "b"]);
     s.add_service("app", with("address-count=2 address-mode=routed")).service("app", local);
