@@ -2,6 +2,7 @@
 
 use super::context::Context;
 use super::nodes::NodeState;
+use super::service::ServiceState;
 use crate::balancer::model::node_problem::NodeProblem;
 use crate::base::clock::Moment;
 use crate::cluster::{Endpoints, Readiness};
@@ -26,7 +27,12 @@ pub fn holder_trouble(cx: &Context, is_served: bool, node: NodeState) -> Option<
     node_trouble(node, |since| is_served && cx.wait_until(since.plus(cx.settings.settle_time)))
 }
 
-/// For a published holder of a `Local` Service.
+/// Whether a `Local` Service has lost its pods on a published holder.
+pub fn pod_trouble(service: &ServiceState, node: NodeState) -> Option<NodeProblem> {
+    let endpoints = service.endpoints.as_ref()?.get(node.name()).copied().unwrap_or_default();
+    (!still_has_pod(node, endpoints)).then_some(NodeProblem::NoReadyEndpoint)
+}
+
 pub fn still_has_pod(node: NodeState, endpoints: Endpoints) -> bool {
     // kube-proxy uses a draining pod until its successor on the same node is ready.
     // The pods of an Unknown node are marked unready with it, which is no news of their own.

@@ -5,7 +5,7 @@ use super::findings::Problem;
 use super::nodes::{NodeState, NodeTable};
 use super::served::{SERVED_BY, holder_problem, pause_note, unserved, with_condition};
 use super::service::ServiceState;
-use super::trouble::{holder_trouble, instance_trouble, still_has_pod};
+use super::trouble::{holder_trouble, instance_trouble, pod_trouble};
 use crate::balancer::model::node_problem::NodeProblem;
 use crate::base::net::{AddressKind, Family};
 use crate::base::text;
@@ -70,8 +70,9 @@ fn may_work(cx: &Context, nodes: &NodeTable, service: &ServiceState, own: &Publi
             && nodes.with_ip(ip).is_none_or(|named| named.id == node.id)
     };
     let needs_entry = own.kind.takes_node_ports() && service.request.publishes_node_ip;
-    let was_ready_before = node.known.went_down == Some(node.known.readiness_since);
-    trouble(cx, service, was_ready_before, node).is_none()
+    let worked_before = node.known.went_down == Some(node.known.readiness_since)
+        && service.endpoints.as_ref().is_none_or(|by_node| by_node.contains_key(node.name()));
+    trouble(cx, service, worked_before, node).is_none()
         && (!needs_entry || service.status().programmed_ips().any(may_be_its_entry))
 }
 
@@ -80,11 +81,9 @@ fn is_in_ingress(service: &ServiceState, own: &Published) -> bool {
 }
 
 fn trouble(cx: &Context, service: &ServiceState, gets_settle_time: bool, node: NodeState) -> Option<NodeProblem> {
-    let endpoints = service.endpoints.as_ref().map(|by_node| by_node.get(node.name()).copied().unwrap_or_default());
-    let lacks_pod = endpoints.is_some_and(|endpoints| !still_has_pod(node, endpoints));
     (instance_trouble(node).filter(|_| cx.inventory.confirmed))
         .or_else(|| holder_trouble(cx, gets_settle_time, node))
-        .or(lacks_pod.then_some(NodeProblem::NoReadyEndpoint))
+        .or_else(|| pod_trouble(service, node))
 }
 
 fn is_main(service: &ServiceState, own: &Published) -> bool {

@@ -6,7 +6,7 @@ use super::nodes::NodeTable;
 use super::ports::port_conflict;
 use super::served::{SERVED_BY, holder_problem, pause_note, unserved};
 use super::service::{Membership, ServiceState};
-use super::trouble::holder_trouble;
+use super::trouble::{holder_trouble, pod_trouble};
 use super::{sharing, withholding};
 use crate::balancer::model::step::PlannedStep;
 use crate::cluster::events::Reason;
@@ -35,7 +35,8 @@ pub fn decide(cx: &Context, nodes: &NodeTable, service: &ServiceState, problem: 
     if holders.is_empty() {
         holders.extend(service.status().programmed_ips().next().and_then(|ip| nodes.with_ip(ip)).or(named));
     }
-    let troubles = holders.into_iter().map(|node| Some((node, holder_trouble(cx, service.is_served(), node)?)));
+    let trouble_of = |node| holder_trouble(cx, service.is_served(), node).or_else(|| pod_trouble(service, node));
+    let troubles = holders.into_iter().map(|node| Some((node, trouble_of(node)?)));
     let trouble = troubles.collect::<Option<Vec<_>>>().and_then(|all| all.first().copied());
     let is_about_oxide =
         service.status().condition(SERVED).is_some_and(|served| served.reason == problem.reason.to_string());

@@ -158,3 +158,14 @@ fn a_status_that_is_overwritten_again_and_again_is_put_right_ever_more_seldom() 
     assert_snapshot!(overwrite(&mut s), @"app: Warning StatusOverwritten: field manager metallb keeps overwriting this Service's status, so it is put right less and less often; stop that controller, or give the Service its loadBalancerClass");
     assert_snapshot!(s.wait(1).plan(), @"app: publish [203.0.113.1, a] Served by node a");
 }
+
+#[test]
+fn a_local_service_that_loses_its_pod_is_unserved_though_oxide_was_never_read() {
+    let mut s = Scenario::served();
+    s.service("app", local).endpoints("app", &["a"]).plan();
+    s.fail("read", Fault::Unavailable).restart().plan();
+    assert_snapshot!(s.endpoints("app", &["b"]).plan(), @r"
+    app: Warning OxideUnavailable: holder a: no ready endpoint; no answer
+    app: publish [203.0.113.1, a] not served: OxideUnavailable
+    ");
+}

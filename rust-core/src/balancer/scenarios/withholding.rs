@@ -128,6 +128,8 @@ fn a_holder_that_loses_its_pod_is_down() {
         s.service("app", local).endpoints("app", &["a", "b"]).plan();
         assert_shows(lose_oxide(s).endpoints("app", &["b"]), &[SECOND], true);
         assert_shows(s.ready("b", Readiness::False), &[FIRST, SECOND], false);
+        assert_shows(s.ready("b", Readiness::True), &[SECOND], false);
+        assert_shows(s.ready("a", Readiness::Unknown), &[SECOND], false);
     });
 }
 
