@@ -35,7 +35,7 @@ impl<'a> Holders<'a> {
 
     fn by_node_entry(&self, service: &Service, address: &Published) -> Option<&'a Node> {
         let (status, family) = (&service.record.status, Family::of(address.ip));
-        if !address.kind.takes_node_ports() || !status.ips().any(|ip| ip == address.ip) {
+        if !address.kind.takes_node_ports() || !status.is_in_ingress(address.ip) {
             return None;
         }
         let siblings = || service.published.iter().filter(|other| Family::of(other.ip) == family);

@@ -218,6 +218,10 @@ impl Status {
         self.ingress.iter().filter_map(|entry| entry.ip.parse().ok())
     }
 
+    pub fn is_in_ingress(&self, ip: IpAddr) -> bool {
+        self.ips().any(|listed| listed == ip)
+    }
+
     /// The floating IPs.
     pub fn proxy_ips(&self) -> impl Iterator<Item = IpAddr> {
         self.ingress.iter().filter(|entry| entry.ip_mode == "Proxy").filter_map(|entry| entry.ip.parse().ok())

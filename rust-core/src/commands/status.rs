@@ -102,7 +102,7 @@ impl Leader {
 impl Address {
     fn new(service: &Service, address: IpAddr, holder: Option<&Node>) -> Self {
         let name = holder.map(|node| node.record.name.clone()).unwrap_or_default();
-        let published = service.record.status.ips().any(|ip| ip == address);
+        let published = service.record.status.is_in_ingress(address);
         let trouble = match holder {
             None => Some(format!("{address} is on no Node")),
             Some(node) if node.record.ready != Readiness::True => {

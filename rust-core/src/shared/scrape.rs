@@ -52,7 +52,7 @@ fn services(view: &View, settings: &Settings) -> Vec<Row> {
                 mode: published.kind.mode(),
                 node: node.map(|node| node.record.name.clone()).unwrap_or_default(),
                 // One that is down leaves the ingress while another serves.
-                is_serving: is_served && node.is_some() && status.ips().any(|listed| listed == ip),
+                is_serving: is_served && node.is_some() && status.is_in_ingress(ip),
             });
         let (namespace, name) = (service.record.namespace.clone(), service.record.name.clone());
         Row { namespace, name, is_served, addresses: addresses.collect() }

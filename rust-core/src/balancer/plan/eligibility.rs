@@ -78,8 +78,7 @@ impl<'a, 'p> Requirements<'a, 'p> {
     /// Those of each `Local` Service. One with no pod anywhere does not hold back the others.
     pub fn endpoints_on(&self, node: NodeState) -> impl Iterator<Item = Endpoints> {
         let counts = |service: &&&ServiceState| self.services.len() == 1 || !service.has_no_pod() || self.has_no_pod();
-        let by_node = self.services.iter().filter(counts).filter_map(|service| service.endpoints.as_ref());
-        by_node.map(move |endpoints| endpoints.get(node.name()).copied().unwrap_or_default())
+        self.services.iter().filter(counts).filter_map(move |service| service.endpoints_on(node.name()))
     }
 
     pub fn has_no_pod(&self) -> bool {

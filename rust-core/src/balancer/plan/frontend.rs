@@ -112,7 +112,7 @@ impl<'a> Frontend<'a> {
 
     /// According to the status, which leaves out an address that is down while another serves.
     pub fn is_served(&self) -> bool {
-        let is_in_ingress = |address: &Published| self.service.status().ips().any(|ip| ip == address.ip);
+        let is_in_ingress = |address: &Published| self.service.status().is_in_ingress(address.ip);
         // The second family may be listed only because no other frontend has one to stand in for it.
         let is_main = |address: &&Published| self.service.record.ip_families.first() == Some(&Family::of(address.ip));
         let is_listed = match self.published.iter().any(|address| is_main(&address)) {

@@ -1,5 +1,7 @@
 //! The Served condition.
 
+use std::fmt::Display;
+
 use super::findings::Problem;
 use super::nodes::NodeState;
 use super::placement::describe;
@@ -14,6 +16,12 @@ pub fn pause_note() -> String {
     format!(", and paused: nothing moves until {} is removed", annotations::PAUSED)
 }
 
+/// How the message of a served Service begins.
+pub fn served_by(holders: impl IntoIterator<Item = impl Display>, is_paused: bool) -> String {
+    let note = if is_paused { pause_note() } else { String::new() };
+    format!("{SERVED_BY}{}{note}", text::join(holders, " and node "))
+}
+
 pub fn with_condition(mut status: Status, is_served: bool, reason: &str, message: String) -> Status {
     status.conditions.retain(|condition| condition.kind != SERVED);
     status.conditions.push(Condition {
@@ -23,6 +31,10 @@ pub fn with_condition(mut status: Status, is_served: bool, reason: &str, message
         message: text::message(message),
     });
     status
+}
+
+pub fn served(status: Status, message: String) -> Status {
+    with_condition(status, true, "Attached", message)
 }
 
 pub fn unserved(status: Status, problem: &Problem) -> Status {

@@ -150,6 +150,11 @@ impl<'a> ServiceState<'a> {
         self.status().condition(SERVED).map_or(!self.listed.is_empty(), |served| served.status == "True")
     }
 
+    /// `None` unless its traffic goes only to pods on the holder.
+    pub fn endpoints_on(&self, node: &str) -> Option<Endpoints> {
+        Some(self.endpoints.as_ref()?.get(node).copied().unwrap_or_default())
+    }
+
     pub fn lists(&self, ip: IpAddr) -> bool {
         self.listed.contains(&ip)
     }

@@ -8,7 +8,7 @@ use super::frontend::NextSteps;
 use super::locations::Location;
 use super::nodes::NodeTable;
 use super::placement::describe;
-use super::served::{SERVED_BY, pause_note, unserved, with_condition};
+use super::served::{served, served_by, unserved, with_condition};
 use super::service::ServiceState;
 use super::without_oxide;
 use crate::balancer::model::output::Verdict;
@@ -161,7 +161,7 @@ pub fn decide(cx: &Context, nodes: &NodeTable, service: &ServiceState, mut parts
 /// One write does for a whole change, unless traffic waits for a node entry, or clients are sent to a dead address.
 fn does_traffic_wait(service: &ServiceState, entry: &Entry) -> bool {
     let location = entry.location;
-    let is_in_ingress = |ip| service.status().ips().any(|listed| listed == ip);
+    let is_in_ingress = |ip| service.status().is_in_ingress(ip);
     let is_dead = entry.is_withheld && location.is_down();
     let awaits_entry =
         || !is_in_ingress(location.ip) || node_entry(service, entry).is_some_and(|ip| !is_in_ingress(ip));
@@ -234,14 +234,11 @@ fn with_served(status: Status, parts: &[Located], findings: &Findings) -> (Statu
         };
         return (unserved(status, &problem), Verdict::Blocked(problem.message));
     }
-    let mut message = format!("{SERVED_BY}{}", text::join(serving(parts).map(holders), " and node "));
-    if parts.iter().any(|part| part.is_paused) {
-        message += &pause_note();
-    }
+    let message = served_by(serving(parts).map(holders), parts.iter().any(|part| part.is_paused));
     match findings.unmet.clone() {
-        None => (with_condition(status, true, "Attached", message), Verdict::Served),
+        None => (served(status, message), Verdict::Served),
         Some(Problem { message: unmet, .. }) => {
-            (with_condition(status, true, "Attached", format!("{message}, but {unmet}")), Verdict::Blocked(unmet))
+            (served(status, format!("{message}, but {unmet}")), Verdict::Blocked(unmet))
         }
     }
 }

@@ -29,8 +29,7 @@ pub fn holder_trouble(cx: &Context, is_served: bool, node: NodeState) -> Option<
 
 /// Whether a `Local` Service has lost its pods on a published holder.
 pub fn pod_trouble(service: &ServiceState, node: NodeState) -> Option<NodeProblem> {
-    let endpoints = service.endpoints.as_ref()?.get(node.name()).copied().unwrap_or_default();
-    (!still_has_pod(node, endpoints)).then_some(NodeProblem::NoReadyEndpoint)
+    (!still_has_pod(node, service.endpoints_on(node.name())?)).then_some(NodeProblem::NoReadyEndpoint)
 }
 
 pub fn still_has_pod(node: NodeState, endpoints: Endpoints) -> bool {

@@ -3,7 +3,7 @@
 use super::context::Context;
 use super::findings::Problem;
 use super::nodes::{NodeState, NodeTable};
-use super::served::{SERVED_BY, holder_problem, pause_note, unserved, with_condition};
+use super::served::{holder_problem, pause_note, served, served_by, unserved};
 use super::service::ServiceState;
 use super::trouble::{holder_trouble, instance_trouble, pod_trouble};
 use crate::balancer::model::node_problem::NodeProblem;
@@ -26,7 +26,8 @@ pub fn applies(cx: &Context, service: &ServiceState, problem: &Problem) -> bool 
 /// `None` once no address of the main family is known to serve. Only Oxide can confirm one that has been down.
 pub fn served_status(cx: &Context, nodes: &NodeTable, service: &ServiceState) -> Option<Status> {
     let serving_holder = |own: &Published| {
-        nodes.get(own.holder?).filter(|&node| is_in_ingress(service, own) && trouble(cx, service, true, node).is_none())
+        let node = nodes.get(own.holder?)?;
+        (service.status().is_in_ingress(own.ip) && trouble(cx, service, true, node).is_none()).then_some(node)
     };
     let holders: Vec<_> = main_addresses(service).filter_map(serving_holder).collect();
     if holders.is_empty() || !service.is_served() {
@@ -36,13 +37,11 @@ pub fn served_status(cx: &Context, nodes: &NodeTable, service: &ServiceState) ->
     if status == *service.status() {
         return Some(status);
     }
-    let mut message = format!("{SERVED_BY}{}", text::join(holders.iter().map(|node| node.name()), " and node "));
-    if status.condition(SERVED).is_some_and(|served| served.message.contains(&pause_note())) {
-        message += &pause_note();
-    }
-    let withheld = service.claim.published.iter().map(|own| own.ip).filter(|&ip| status.ips().all(|shown| shown != ip));
+    let is_paused = status.condition(SERVED).is_some_and(|served| served.message.contains(&pause_note()));
+    let mut message = served_by(holders.iter().map(|node| node.name()), is_paused);
+    let withheld = service.claim.published.iter().map(|own| own.ip).filter(|&ip| !status.is_in_ingress(ip));
     message += &format!(", but the status leaves out {} until Oxide can be read", text::first_few(withheld));
-    Some(with_condition(status, true, "Attached", message))
+    Some(served(status, message))
 }
 
 /// It shows the addresses that are likeliest to work, withheld ones included.
@@ -76,10 +75,6 @@ fn may_work(cx: &Context, nodes: &NodeTable, service: &ServiceState, own: &Publi
         && (!needs_entry || service.status().programmed_ips().any(may_be_its_entry))
 }
 
-fn is_in_ingress(service: &ServiceState, own: &Published) -> bool {
-    service.status().ips().any(|ip| ip == own.ip)
-}
-
 fn trouble(cx: &Context, service: &ServiceState, gets_settle_time: bool, node: NodeState) -> Option<NodeProblem> {
     (instance_trouble(node).filter(|_| cx.inventory.confirmed))
         .or_else(|| holder_trouble(cx, gets_settle_time, node))
@@ -101,7 +96,7 @@ fn showing(service: &ServiceState, test: impl Fn(&Published) -> bool) -> Status 
     let passing: Vec<_> = all.iter().filter(|own| test(own)).collect();
     let has_stand_in = |own: &Published| passing.iter().any(|other| Family::of(other.ip) == Family::of(own.ip));
     let mut shown: Vec<_> = all.iter().filter(|own| passing.contains(own) || !has_stand_in(own)).collect();
-    if all.iter().all(|own| shown.contains(&own) == is_in_ingress(service, own)) {
+    if all.iter().all(|own| shown.contains(&own) == status.is_in_ingress(own.ip)) {
         return status;
     }
     shown.sort_by_key(|own| (!is_main(service, own), own.index));

@@ -82,24 +82,26 @@ fn a_floating_ip_without_its_node_entry_stands_in_for_none() {
     assert_shows(s.ready("b", Readiness::True), &[SECOND], false);
 }
 
-#[test]
-fn entries_count_though_no_node_lists_their_ips() {
+/// As with `--node-ip`, and with no NICs read. The first address is withheld already.
+fn with_unlisted_node_ips() -> Scenario {
     let mut s = Scenario::with_nodes(&["a", "b"]);
     s.add_service("app", with("address-count=2")).plan();
     s.node("a", |node| node.addresses.clear()).node("b", |node| node.addresses.clear());
     s.ready("a", Readiness::False).plan();
     s.inventory = Inventory::new("demo");
+    s
+}
+
+#[test]
+fn entries_count_though_no_node_lists_their_ips() {
+    let mut s = with_unlisted_node_ips();
     assert_shows(lose_oxide(&mut s).ready("b", Readiness::False), &[FIRST, SECOND], false);
     assert_shows(s.ready("b", Readiness::True), &[SECOND], false);
 }
 
 #[test]
 fn an_entry_that_may_be_anothers_hides_no_working_address() {
-    let mut s = Scenario::with_nodes(&["a", "b"]);
-    s.add_service("app", with("address-count=2")).plan();
-    s.node("a", |node| node.addresses.clear()).node("b", |node| node.addresses.clear());
-    s.ready("a", Readiness::False).plan();
-    s.inventory = Inventory::new("demo");
+    let mut s = with_unlisted_node_ips();
     lose_oxide(&mut s).ready("a", Readiness::True).ready("b", Readiness::False).plan();
     assert_shows(s.ready("b", Readiness::True), &[FIRST, SECOND], false);
 }
