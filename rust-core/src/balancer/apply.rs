@@ -163,6 +163,10 @@ impl Executor<'_> {
         }
         note_departure();
         telling::wait_until_told(self.shared, self.balancer, told, address.ip, to).await;
+        // An address that was given up meanwhile has no business on the new node.
+        if !told.is_empty() && !told.iter().any(|uid| self.is_in_use_by(uid, address)) {
+            return Ok(false);
+        }
         self.with_history(|history| {
             history.journey(address.id, began).placed = Some((to, self.planned.service.uid.clone()))
         });
@@ -205,7 +209,8 @@ impl Executor<'_> {
             self.saga(address, from, Progress::Detached).await?;
         }
         if delete {
-            if self.is_wanted_again(address) {
+            // An edit may have been undone during the detach.
+            if self.is_in_use_by(&self.planned.service.uid, address) {
                 return Ok(false);
             }
             self.api(address.kind)?.delete(address.id).await?;
@@ -214,12 +219,9 @@ impl Executor<'_> {
         Ok(true)
     }
 
-    /// An edit may have been undone during the detach.
-    fn is_wanted_again(&self, address: &Address) -> bool {
-        self.shared.view.lock().service(&self.planned.service.uid).is_some_and(|service| {
-            service.is_ours(&self.shared.config.settings)
-                && !service.record.deleting
-                && service.listed.contains(&address.ip)
+    fn is_in_use_by(&self, uid: &str, address: &Address) -> bool {
+        self.shared.view.lock().service(uid).is_some_and(|service| {
+            service.is_ours(&self.shared.config.settings) && !service.record.deleting && service.lists(address.ip)
         })
     }
 

@@ -21,6 +21,11 @@ pub const HEALTHY: &str = "oxide.computer/Healthy";
 pub const CLAIM: &str = "oxide.computer/Claim";
 const LAST_GOOD: &str = "good.";
 
+/// The whole message of a Service that has nothing else to say, and the start of any other that is served.
+pub fn served_by(holders: impl IntoIterator<Item = impl fmt::Display>) -> String {
+    format!("Served by node {}", text::join(holders, " and node "))
+}
+
 /// An address that a Service has published, and where.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Published {
@@ -60,6 +65,8 @@ pub struct Claim {
     pub borrowed: BTreeSet<Uuid>,
     /// Where we have attached those, or are about to.
     pub instances: BTreeSet<Uuid>,
+    /// The subnet pool that was asked for and has each of those, as a mark would say.
+    pub pools: BTreeMap<IpAddr, String>,
     /// The ports it was published with, which decides who was first in a clash.
     pub ports: BTreeSet<Port>,
     /// Failed instances that we stop, and must start again.
@@ -86,6 +93,8 @@ pub struct Claim {
     pub class: String,
     /// The risks with which it was serving already, so that it still fails over.
     pub tolerated: BTreeSet<Risk>,
+    /// The reasons of the `Healthy` condition's faults, apart from the worst, which it has itself.
+    pub also: BTreeSet<String>,
     /// By their name after the prefix: the annotations that go on acting while they cannot be read.
     pub last_good: BTreeMap<String, String>,
     /// Fields of a later release, carried through unchanged.
@@ -105,6 +114,7 @@ impl Claim {
                 "owned" => claim.owned = set_of(value),
                 "borrowed" => claim.borrowed = set_of(value),
                 "instances" => claim.instances = set_of(value),
+                "pools" => claim.pools = map_of(value),
                 "ports" => claim.ports = set_of(value),
                 "restart" => claim.restart = set_of(value),
                 "unasked" => claim.unasked = set_of(value),
@@ -117,6 +127,7 @@ impl Claim {
                 "withheld" => claim.withheld = set_of(value),
                 "group" => claim.group = mark::unescape(value),
                 "tolerated" => claim.tolerated = set_of(value),
+                "also" => claim.also = set_of(value),
                 "class" => claim.class = mark::unescape(value),
                 _ => match key.strip_prefix(LAST_GOOD) {
                     Some(name) => drop(claim.last_good.insert(name.to_owned(), mark::unescape(value))),
@@ -153,6 +164,7 @@ impl Claim {
             ("owned", text::join(&self.owned, ",")),
             ("borrowed", text::join(&self.borrowed, ",")),
             ("instances", text::join(&self.instances, ",")),
+            ("pools", pairs(&self.pools)),
             ("ports", text::join(&self.ports, ",")),
             ("restart", text::join(&self.restart, ",")),
             ("unasked", text::join(&self.unasked, ",")),
@@ -166,6 +178,7 @@ impl Claim {
             ("group", mark::escape(&self.group)),
             ("class", mark::escape(&self.class)),
             ("tolerated", text::join(&self.tolerated, ",")),
+            ("also", text::join(&self.also, ",")),
         ];
         let fields = fields.iter().filter(|(_, value)| !value.is_empty()).map(|(key, value)| format!("{key}={value}"));
         let last_good = self.last_good.iter().map(|(name, value)| format!("{LAST_GOOD}{name}={}", mark::escape(value)));

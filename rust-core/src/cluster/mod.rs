@@ -15,7 +15,7 @@ pub mod events;
 pub mod access;
 pub mod data_plane;
 
-pub use conditions::{CLAIM, Claim, HEALTHY, Published, SERVED};
+pub use conditions::{CLAIM, Claim, HEALTHY, Published, SERVED, served_by};
 pub use lineage::{Host, LeaderLease};
 pub use publication::{Holders, Publication};
 pub use ranges::{Limit, source_ranges};

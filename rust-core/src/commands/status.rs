@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use indexmap::IndexSet;
 use serde::Serialize;
 use serde_json::{Value, json};
 use strum::IntoStaticStr;
@@ -14,7 +15,7 @@ use crate::base::error::Result;
 use crate::base::text;
 use crate::cluster::annotations::PREFIX;
 use crate::cluster::events::Reason;
-use crate::cluster::{HEALTHY, Holders, Publication, Readiness, SERVED, Service, View};
+use crate::cluster::{HEALTHY, Holders, Publication, Readiness, SERVED, Service, View, served_by};
 use crate::config::Settings;
 
 #[derive(Serialize)]
@@ -245,9 +246,9 @@ impl Row {
         self.addresses.iter().any(|address| !address.holder.is_empty())
     }
 
-    /// Up to a comma, that is all that the condition does.
     fn only_names_holders(&self) -> bool {
-        self.state == State::Served && self.has_holder() && !self.message.contains(", ")
+        let holders: IndexSet<_> = self.addresses.iter().map(|address| &address.holder).collect();
+        self.state == State::Served && self.message == served_by(holders)
     }
 
     fn cells(self) -> [String; 5] {

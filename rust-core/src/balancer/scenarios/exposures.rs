@@ -105,6 +105,17 @@ fn with_no_free_node_neither_joins_the_other() {
 }
 
 #[test]
+fn nor_while_the_public_ones_service_cannot_be_read() {
+    let mut s = public_and_private(&["a", "b"]);
+    s.add_instance("theirs", &[Family::V4]);
+    s.add_marked("203.0.113.9", "uid=theirs cluster=another", Some("theirs"));
+    let app = s.record("app");
+    s.lose_service("app").add_service("app", |it| *it = ServiceRecord { uid: "restored".into(), ..app });
+    let steps = s.add_node("c", &[]).delete_node("c").hang("read Addresses").ready("b", Readiness::False).plan();
+    assert!(steps.contains("db: Warning PoolsShareNode") && !steps.contains("db: detach"), "{steps}");
+}
+
+#[test]
 fn nor_does_an_edit_or_a_preferred_node_bring_them_together() {
     let mut s = Scenario::served();
     s.add_service("db", port(5432)).plan();

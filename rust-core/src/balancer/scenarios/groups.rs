@@ -316,3 +316,14 @@ fn a_member_with_no_pod_does_not_keep_its_group_from_making_way() {
     s.endpoints("bound", &[]).endpoints("edge", &["a"]).plan();
     assert_eq!(s.says("edge"), "Served by node a");
 }
+
+#[test]
+fn a_borrowed_subnet_is_known_by_its_hidden_pool_after_a_restart() {
+    let mut s = Scenario::new();
+    s.fail("read Pool", Fault::Forbidden).add_address("terraform", "198.18.1.9", "", None);
+    s.add_service("app", with("address-mode=routed share-address=web floating-ip-name=terraform")).plan();
+    s.service("app", with("floating-ip-name= floating-ip-pool=routed-internal")).plan();
+    assert_eq!(s.rack(), ["198.18.1.9 on a"]);
+    s.inventory.addresses = Default::default();
+    assert_eq!(s.add_address("terraform", "198.18.1.9", "", Some("a")).restart().plan(), "nothing");
+}

@@ -13,7 +13,7 @@ use crate::balancer::plan::{self, Input};
 use crate::base::clock::Moment;
 use crate::base::net::AddressKind;
 use crate::cluster::events::{Event, Reason};
-use crate::cluster::{CLAIM, Claim, HEALTHY, SERVED, Service, Status};
+use crate::cluster::{Claim, HEALTHY, SERVED, Service, Status};
 use crate::firewall::{Desired, RuleIntent};
 use crate::inventory::{Address, Allocator, Table};
 use crate::rack::{Fault, RackError};
@@ -215,9 +215,12 @@ impl Scenario {
             let differs = |kind| before.condition(kind) != status.condition(kind);
             let trouble = status.condition(HEALTHY).map_or("none", |it| &it.reason);
             lines.extend((self.shows_troubles && differs(HEALTHY)).then(|| format!("trouble: {trouble}")));
+            let without_troubles = |status| Claim { also: Default::default(), ..Claim::of(status) };
             lines.extend(
-                (before.ingress != status.ingress || differs(SERVED) || differs(CLAIM))
-                    .then(|| self.describe_status(&before, status)),
+                (before.ingress != status.ingress
+                    || differs(SERVED)
+                    || without_troubles(&before) != without_troubles(status))
+                .then(|| self.describe_status(&before, status)),
             );
             return lines;
         }

@@ -3,7 +3,7 @@
 use insta::assert_snapshot;
 
 use super::builder::*;
-use crate::cluster::Readiness;
+use crate::cluster::{Claim, Readiness};
 use crate::rack::Fault;
 
 const OPEN: [(&str, u16, Option<&str>, Option<&str>); 1] = [("allow", 100, None, None)];
@@ -59,6 +59,17 @@ fn each_fault_has_its_own_time_to_pass() {
     let mut s = healthy();
     assert!(lasting(s.delete_node("b").delete_node("c")).contains("trouble: NoFailover"));
     assert!(lasting(s.endpoints("app", &["a+"])).contains("trouble: NoReadyPods"));
+}
+
+#[test]
+fn a_new_leader_keeps_each_fault_that_was_told_and_lets_a_new_one_pass() {
+    let mut s = healthy();
+    assert!(lasting(s.rules(&[]).delete_node("b").delete_node("c")).contains("trouble: PortClosed"));
+    let told = s.record("app").status;
+    s.restart().endpoints("app", &["a+"]).plan();
+    assert_eq!(s.record("app").status, told);
+    s.wait(15).plan();
+    assert_eq!(Vec::from_iter(Claim::of(&s.record("app").status).also), ["NoFailover", "NoReadyPods"]);
 }
 
 #[test]

@@ -47,9 +47,8 @@ fn is_early(world: &World, service: &ServiceRecord, ip: IpAddr) -> bool {
 }
 
 pub fn judge_move(world: &World, write: &Write, address: Address) -> Option<&'static str> {
-    // Another may still list it: one that has left its group, or had the IP before it was deleted.
-    let mut listers = users(world, address).filter(|user| in_status(&user.record.status).contains(&address.ip));
-    let service = listers.find(|user| world.is_live(&user.record) && !user.record.status.ingress.is_empty())?;
+    let service =
+        listers(world, address).find(|user| world.is_live(&user.record) && !user.record.status.ingress.is_empty())?;
     let (record, claim, ip) = (&service.record, Claim::of(&service.record.status), address.ip);
     match *write {
         Write::Attach(_, to) if address.instance_id.is_none() => {
@@ -57,7 +56,8 @@ pub fn judge_move(world: &World, write: &Write, address: Address) -> Option<&'st
                 claim_of(&user.record.status).moving.get(&ip) == Some(&to)
                     || has_entry_of(world, &user.record.status, to, ip)
             };
-            let is_told = users(world, address).any(is_named) || (is_routed(ip) && record.status.is_in_ingress(ip));
+            let is_told = users(world, address).chain([service]).any(is_named)
+                || (is_routed(ip) && record.status.is_in_ingress(ip));
             let could_tell = !world.allowances.covers(Cause::Kubernetes)
                 && world.disturbed.elapsed() > Duration::from_secs(2) + world.saga_time
                 && !record.annotations.contains_key(SHARE)

@@ -106,6 +106,13 @@ pub fn lister<'a>(world: &'a World, address: Address) -> Option<&'a Service> {
     listers.find(|service| in_status(&service.record.status).contains(&address.ip))
 }
 
+/// Its users that list it. Another counts only if it has none, as with upstream's: that one may have left the group, or
+/// had the IP before it was deleted.
+pub fn listers<'a>(world: &'a World, address: Address<'a>) -> impl Iterator<Item = &'a Service> {
+    let own = users(world, address).filter(move |it| in_status(&it.record.status).contains(&address.ip));
+    own.chain(lister(world, address).filter(|_| users(world, address).next().is_none()))
+}
+
 /// The other Services that have a port in common with this one.
 pub fn rivals<'a>(world: &'a World, service: &'a ServiceRecord) -> impl Iterator<Item = &'a Service> {
     world.services.values().filter(|other| {

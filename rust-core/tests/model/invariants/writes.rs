@@ -153,10 +153,12 @@ fn is_needless_repeat(world: &World, address: Address) -> bool {
 }
 
 fn misleads(world: &World, address: Address) -> bool {
-    let is_lost = |node| {
-        let mut listers = users(world, address).filter(|user| in_status(&user.record.status).contains(&address.ip));
-        listers.all(|user| would_mislead(world, user, node) || is_port_taken(world, &user.record, node))
-    };
+    let mut judged: Vec<_> = listers(world, address).collect();
+    if judged.is_empty() {
+        judged.extend(users(world, address));
+    }
+    let is_lost =
+        |node| judged.iter().all(|user| would_mislead(world, user, node) || is_port_taken(world, &user.record, node));
     !is_routed(address.ip) && world.holder(address).is_some_and(is_lost)
 }
 

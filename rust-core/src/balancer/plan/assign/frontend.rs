@@ -65,6 +65,12 @@ pub enum Role {
     LeftBehind,
 }
 
+impl Role {
+    pub fn pool(self) -> Option<Reference> {
+        if let Self::AskedFor(pool) = self { pool } else { None }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Missing {
     pub family: Family,

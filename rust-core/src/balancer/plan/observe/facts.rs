@@ -59,6 +59,8 @@ pub struct Facts<'a> {
     pub silent: BTreeSet<Uuid>,
     pub(super) by_ip: HashMap<IpAddr, &'a Address>,
     pub(super) by_name: HashMap<(AddressKind, &'a str), &'a Address>,
+    /// By subnet pool: a borrowed address that a claim shows to be from it.
+    pub(super) claimed_pools: HashMap<&'a str, &'a Address>,
     /// The UIDs of the Services for which a step is in flight.
     busy: HashSet<&'a str>,
 }
@@ -99,6 +101,7 @@ impl<'a> Facts<'a> {
             silent: BTreeSet::new(),
             by_ip: HashMap::new(),
             by_name: HashMap::new(),
+            claimed_pools: HashMap::new(),
             busy: memory.history.steps().map(|planned| planned.service.uid.as_str()).collect(),
         }
     }

@@ -47,7 +47,8 @@ impl<'a> Facts<'a> {
                 Ok(NamedPool { id: Some(pool.id), family: Some(pool.family), is_default: pool.is_default, ..unknown })
             }
             Err(error) if is_hidden(error) => {
-                let (id, family) = self.input.inventory.addresses.subnet_pool(reference).unzip();
+                let by_claim = || self.claimed_pools.get(reference).map(|it| (it.pool, it.family()));
+                let (id, family) = self.input.inventory.addresses.subnet_pool(reference).or_else(by_claim).unzip();
                 Ok(NamedPool { id: id.or(reference.parse().ok()), family, ..unknown })
             }
             Err(error) => Err(error),

@@ -16,6 +16,8 @@ pub fn observe<'a>(input: &'a Input<'a>, wants: &'a Wants) -> Facts<'a> {
     facts.blindness = blindness::of(&facts);
     facts.by_ip = facts.addresses().map(|address| (address.ip, address)).collect();
     facts.by_name = facts.addresses().map(|address| ((address.kind, address.name.as_str()), address)).collect();
+    let pools = input.view.services().flat_map(|service| &service.claim.pools);
+    facts.claimed_pools = pools.filter_map(|(&ip, pool)| Some((pool.as_str(), facts.with_ip(ip)?))).collect();
 
     // A cluster with no load balancer is spared the work and the reads.
     let is_ours = |mark: &Mark| facts.clusters.is_ours(&mark.cluster);

@@ -24,7 +24,7 @@ const MAX_ADDRESSES: usize = 32;
 pub struct Tenant<'a> {
     pub service: &'a Service<'a>,
     pub address: Candidate,
-    /// Or on its way. Otherwise only the status still names the node, or the Service has yet to take the address back.
+    /// Or on its way. Otherwise a status names the node, or the Service has yet to take the address back.
     pub is_attached: bool,
 }
 
@@ -87,11 +87,10 @@ impl<'a> Bookings<'a> {
             bookings.book_holders(frontend, &tenants);
             let steps = frontend.subjects().filter_map(|subject| facts.history.step(subject));
             steps.for_each(|step| bookings.book_destination(frontend, &tenants, step));
-            for (own, holder) in
-                frontend.published.iter().filter(|_| is_mixed).filter_map(|own| Some((own, own.holder?)))
-            {
-                bookings.add_tenants(&tenants, holder, (own.kind, own.ip).into(), false);
-            }
+        }
+        for service in facts.services.iter().filter(|it| is_mixed && it.wants_addresses()) {
+            let placed = service.publications.iter().filter_map(|own| Some((own.holder?, (own.kind, own.ip).into())));
+            placed.for_each(|(holder, address)| bookings.add_tenants(&[service], holder, address, false));
         }
         bookings
     }

@@ -134,8 +134,9 @@ impl<'a> Risks<'a, '_> {
                 .map(Exposure::LosesReplies),
         );
         found.extend(self.unenforced_ranges(address, node));
-        let public =
-            self.neighbours(node).find(|it| it.is_attached && is_private_nat(address) && self.mixes(address, it, node));
+        // A public address that may be there keeps a newcomer off.
+        let mut near = self.neighbours(node).filter(|it| it.is_attached || !service.is_published_on(node.id));
+        let public = near.find(|it| is_private_nat(address) && self.mixes(address, it, node));
         found.extend(public.map(|other| Exposure::PublicBeside(&other.service.known.key)));
         found.retain(|exposure| !self.facts.accepts(exposure.risk()));
         found

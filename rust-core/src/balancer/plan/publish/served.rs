@@ -7,10 +7,10 @@ use crate::balancer::model::Verdict;
 use crate::base::text;
 use crate::cluster::annotations::PAUSED;
 use crate::cluster::events::Reason;
-use crate::cluster::{Condition, SERVED};
+use crate::cluster::{Claim, Condition, SERVED, Status};
 
 impl Sheet<'_, '_> {
-    pub fn served(&self, rows: &Rows, review: &Review) -> (Option<Condition>, Verdict) {
+    pub fn served(&self, rows: &Rows, review: &Review, claim: &Claim) -> (Option<Condition>, Verdict) {
         let (is_confirmed, stored) = (self.owner.unread.is_none(), self.service.stored().condition(SERVED));
         if !rows.are_served() || review.is_futile {
             // A withdrawal leaves no holder on record, so only Oxide could show the conflict again.
@@ -44,9 +44,10 @@ impl Sheet<'_, '_> {
         }
         let blocked = review.unmet.as_ref().or(review.hindrance.as_ref().filter(|_| !is_confirmed));
         // What only Oxide could show stays as it was. Upstream's status gets our condition when we have seen its address.
-        let is_as_stored = stored.is_none_or(|it| it.message.starts_with(&format!("{message}, but")))
-            && rows.ingress() == self.service.stored().ingress;
-        let is_kept = !is_confirmed && (is_as_stored || stored.is_none());
+        let with_stored = || claim.stored_in(Status { ingress: rows.ingress(), ..self.service.stored().clone() });
+        let has_news = review.unmet.is_some() || !hidden.is_empty() || !self.service.is_served();
+        let is_kept =
+            !is_confirmed && (stored.is_none() || (!has_news && self.service.says_the_same_as(&with_stored())));
         let served = if is_kept { stored.cloned() } else { Some(condition("True", "Attached", message)) };
         (served, blocked.map_or(Verdict::Served, |problem| Verdict::Blocked(problem.message.clone())))
     }

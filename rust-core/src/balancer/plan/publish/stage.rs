@@ -75,10 +75,12 @@ pub fn publish<'a>(facts: &'a Facts<'a>, ledger: &'a Ledger<'a>, actions: &Actio
 fn serving<'a>(sheet: Sheet<'a, '_>, claim_first: Option<&Claim>) -> Report<'a> {
     let (facts, service, rows, stored) = (sheet.facts, sheet.service, sheet.rows(), sheet.service.stored());
     let mut review = sheet.review(&rows);
-    let claim =
+    let mut claim =
         sheet.claim(&rows, Claim { tolerated: review.tolerated.clone(), ..claim_first.cloned().unwrap_or_default() });
-    let (served, verdict) = sheet.served(&rows, &review);
-    let Troubles { due: troubles_due, lasting, condition: healthy } = sheet.troubles(&rows, review.is_unsettled);
+    let (served, verdict) = sheet.served(&rows, &review, &claim);
+    let Troubles { due: troubles_due, lasting, condition: healthy, lesser } =
+        sheet.troubles(&rows, review.is_unsettled);
+    claim.also = if served.is_some() { lesser } else { Default::default() };
     let conditions = served.map_or(Vec::new(), |served| healthy.into_iter().chain([served]).collect());
     let status = claim.stored_in(Status { ingress: rows.ingress(), conditions });
     let troubles = lasting.iter().map(|problem| problem.reason).collect();
@@ -96,8 +98,8 @@ fn serving<'a>(sheet: Sheet<'a, '_>, claim_first: Option<&Claim>) -> Report<'a> 
     let mut step = match is_claim_due {
         _ if is_due => Some(status),
         true => {
-            let Claim { ports, published, moving, draining, withheld, group, .. } = service.claim.clone();
-            Some(Claim { ports, published, moving, draining, withheld, group, ..claim }.stored_in(stored.clone()))
+            let Claim { ports, published, moving, draining, withheld, group, also, .. } = service.claim.clone();
+            Some(Claim { ports, published, moving, draining, withheld, group, also, ..claim }.stored_in(stored.clone()))
         }
         false => service.lacking_finalizer.map(|_| stored.clone()),
     }

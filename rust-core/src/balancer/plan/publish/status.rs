@@ -7,7 +7,7 @@ use uuid::Uuid;
 use crate::balancer::plan::observe::{Health, Whereabouts};
 use crate::base::net::{AddressKind, Family};
 use crate::base::text;
-use crate::cluster::{Claim, Ingress, Published};
+use crate::cluster::{Claim, Ingress, Published, served_by};
 
 /// The best last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -144,16 +144,14 @@ impl Rows {
             let serving = self.listed().filter(|row| row.index == main.index && row.serves());
             let serving: Vec<_> = serving.filter_map(|row| Some((row.holder?, row.family()))).collect();
             match serving.iter().all(|&(id, _)| Some(id) == main.holder) {
-                true => text::join(main.holder.map(&name_of), ""),
-                false => {
-                    text::join(serving.iter().map(|&(id, family)| format!("{} ({family})", name_of(id))), " and node ")
-                }
+                true => Vec::from_iter(main.holder.map(&name_of)),
+                false => serving.iter().map(|&(id, family)| format!("{} ({family})", name_of(id))).collect(),
             }
         };
         let listed = self.main().filter(|row| row.serves() && row.draining.is_none());
         let draining = self.0.iter().filter(|row| row.draining.is_some());
         let draining =
             draining.filter_map(|row| Some(format!(", and draining {} on node {}", row.ip, name_of(row.holder?))));
-        format!("Served by node {}{}", text::join(listed.map(holders), " and node "), text::join(draining, ""))
+        served_by(listed.flat_map(holders)) + &text::join(draining, "")
     }
 }

@@ -1,5 +1,6 @@
 //! The `Healthy` condition: faults that stop traffic or a failover, and that `Served` may not show.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::rows::Sheet;
@@ -10,16 +11,14 @@ use crate::base::text;
 use crate::cluster::{Condition, HEALTHY};
 use crate::firewall;
 
-/// Between the faults in a message.
-const ALSO: &str = ". Also, ";
-
-#[derive(Default)]
 pub struct Troubles {
     /// Each that it has, and from when it is told.
     pub due: Vec<(Reason, Moment)>,
     /// Those that are to be told.
     pub lasting: Vec<Problem>,
     pub condition: Option<Condition>,
+    /// The condition's reasons after the first.
+    pub lesser: BTreeSet<String>,
 }
 
 /// The VPC's rules are being read.
@@ -29,7 +28,7 @@ impl Sheet<'_, '_> {
     /// Pods start and rules are added a little after their Service, so a fault counts once it has lasted for `settleTime`.
     pub fn troubles(&self, rows: &Rows, is_unsettled: bool) -> Troubles {
         let (facts, stored) = (self.facts, self.service.stored().condition(HEALTHY));
-        let known = facts.troubles_due(self.service);
+        let (known, lesser) = (facts.troubles_due(self.service), self.service.claim.also.clone());
         let mut found = match self.find_troubles(rows) {
             Ok(found) if !is_unsettled && !facts.is_dry_run => found,
             found => {
@@ -37,13 +36,17 @@ impl Sheet<'_, '_> {
                     let is_told = known.iter().any(|&(reason, at)| reason == it.reason && at <= facts.now);
                     stored.is_some() && !facts.is_dry_run && (is_told || known.is_empty())
                 });
-                return Troubles { due: known.to_vec(), lasting: lasting.collect(), condition: stored.cloned() };
+                return Troubles {
+                    due: known.to_vec(),
+                    lasting: lasting.collect(),
+                    condition: stored.cloned(),
+                    lesser,
+                };
             }
         };
         // A new leader does not take back what its predecessor has told.
-        let was_told = |reason: Reason| {
-            known.is_empty() && stored.is_some_and(|it| it.reason == reason.to_string() || it.message.contains(ALSO))
-        };
+        let told = stored.into_iter().flat_map(|it| lesser.iter().chain([&it.reason]));
+        let was_told = |reason: Reason| known.is_empty() && told.clone().any(|it| *it == reason.to_string());
         let wait = |reason| if was_told(reason) { Duration::ZERO } else { facts.settings.settle_time };
         let due_at = |reason| known.iter().find(|it| it.0 == reason).map_or(facts.now.plus(wait(reason)), |it| it.1);
         let due = found.iter().map(|it| (it.reason, due_at(it.reason))).collect();
@@ -52,9 +55,10 @@ impl Sheet<'_, '_> {
             kind: HEALTHY.into(),
             status: "False".into(),
             reason: first.reason.to_string(),
-            message: text::message(text::join(found.iter().map(|it| &it.message), ALSO)),
+            message: text::message(text::join(found.iter().map(|it| &it.message), ". Also, ")),
         });
-        Troubles { due, lasting: found, condition }
+        let lesser = found.iter().skip(1).map(|it| it.reason.to_string()).collect();
+        Troubles { due, lasting: found, condition, lesser }
     }
 
     fn find_troubles(&self, rows: &Rows) -> Result<Vec<Problem>, Unread> {
