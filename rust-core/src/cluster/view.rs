@@ -184,8 +184,11 @@ impl View {
     }
 
     pub fn is_of_local_service(&self, slice: &SliceRecord) -> bool {
-        let uid = self.uids.get(&format!("{}/{}", slice.namespace, slice.service));
-        uid.and_then(|uid| self.service(uid)).is_some_and(|service| service.record.is_local())
+        self.with_key(&format!("{}/{}", slice.namespace, slice.service)).is_some_and(|it| it.record.is_local())
+    }
+
+    fn with_key(&self, key: &str) -> Option<&Service> {
+        self.service(self.uids.get(key)?)
     }
 
     /// The name of each endpoint's node, ready or not.
@@ -325,7 +328,7 @@ impl View {
         let now = Moment::now();
         let key = format!("{}/{}", record.namespace, record.service);
         let spread = |view: &Self| {
-            view.service(view.uids.get(&key)?).filter(|service| !service.record.is_local())?;
+            view.with_key(&key).filter(|service| !service.record.is_local())?;
             Some((view.has_pods(&key), digest(view.nodes_of_pods(&key).collect::<BTreeSet<_>>())))
         };
         let before = spread(self);
@@ -342,8 +345,7 @@ impl View {
             slices.shrink_to_fit();
             self.slices.insert(key.clone(), slices);
         }
-        let service = self.uids.get(&key).and_then(|uid| self.service(uid));
-        service.is_some_and(|service| service.record.is_local() || before != spread(self))
+        self.with_key(&key).is_some_and(|service| service.record.is_local() || before != spread(self))
     }
 }
 

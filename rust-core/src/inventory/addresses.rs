@@ -87,7 +87,7 @@ impl Addresses {
 
     /// An attach or a detach may have begun.
     pub fn doubt_attachment(&mut self, address: &Address) {
-        for known in self[address.kind].values_mut().filter(|known| known.id == address.id) {
+        if let Some(known) = self[address.kind].get_mut(address.id) {
             known.attachment = (Attachment::Unread, Moment::now());
         }
     }

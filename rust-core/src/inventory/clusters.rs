@@ -70,12 +70,12 @@ impl Clusters {
 
     /// Such an address counts against its namespace's quota, whoever uses it.
     pub fn is_retained_here(&self, address: &Address) -> bool {
-        address.mark.as_ref().is_some_and(|mark| mark.retain && self.may_be_ours(&mark.cluster))
+        address.has_mark(|mark| mark.retain && self.may_be_ours(&mark.cluster))
     }
 
     /// Whether it is marked by a cluster of which we are a copy.
     pub fn is_originals(&self, address: &Address) -> bool {
-        address.mark.as_ref().is_some_and(|mark| self.copied_from.contains(&mark.cluster))
+        address.has_mark(|mark| self.copied_from.contains(&mark.cluster))
     }
 
     /// The original's ID, if the Service's claim came with the copy and so is about the original's addresses.

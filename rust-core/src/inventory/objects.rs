@@ -144,6 +144,10 @@ impl Address {
         Family::of(self.ip)
     }
 
+    pub fn has_mark(&self, test: impl FnOnce(&Mark) -> bool) -> bool {
+        self.mark.as_ref().is_some_and(test)
+    }
+
     /// Whether a step that was planned for `planned` still holds.
     pub fn is_as_planned(&self, planned: &Self) -> bool {
         (self.instance, &self.description) == (planned.instance, &planned.description)

@@ -70,7 +70,7 @@ impl Inventory {
     pub fn confirm(&mut self, view: &View) {
         self.confirmed = self.confirmed
             || view.nodes().any(|node| node.instance.is_some_and(|id| self.instances.get(id).is_some()))
-            || self.addresses.values().any(|a| a.mark.as_ref().is_some_and(|mark| view.service(&mark.uid).is_some()));
+            || self.addresses.values().any(|a| a.has_mark(|mark| view.service(&mark.uid).is_some()));
     }
 
     pub fn mismatch_message(&self) -> String {

@@ -51,6 +51,10 @@ impl<T: Clone + PartialEq> Table<T> {
         self.items.values_mut()
     }
 
+    pub(super) fn get_mut(&mut self, id: Uuid) -> Option<&mut T> {
+        self.items.get_mut(&id)
+    }
+
     pub fn values(&self) -> impl Iterator<Item = &T> + Clone {
         self.items.values()
     }

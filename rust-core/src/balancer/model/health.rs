@@ -97,6 +97,12 @@ impl Results {
         self.has_answered && !self.passes()
     }
 
+    /// Until when it counts as only just back from a failure.
+    pub fn just_back_until(&self, settings: &Settings) -> Option<Moment> {
+        let span = settings.health_check.period * settings.health_check.threshold;
+        self.last_failed.filter(|_| self.passes()).map(|at| at.plus(span))
+    }
+
     /// When the present kind of failure began.
     fn failing_since(&self) -> Moment {
         if self.is_alive() { self.since } else { self.alive_since }
@@ -297,7 +303,7 @@ impl Health {
         let fell_silent_too = |(_, results): &(Probe, Results)| {
             let (first, last) = (began.min(results.alive_since), began.max(results.alive_since));
             let is_silent = results.has_answered && results.misses > 0;
-            let is_just_back = results.passes() && results.last_failed.is_some_and(|at| at.plus(span) > own.at);
+            let is_just_back = results.just_back_until(settings) > Some(own.at);
             (is_silent && last <= first.plus(span)) || is_just_back
         };
         let doubted = self.own_node.filter(|_| others().any(fell_silent_too));

@@ -88,6 +88,10 @@ impl NodeProblem {
         format!("holder {node}: {}; ", self.phrase())
     }
 
+    pub fn is_preference(self) -> bool {
+        self.impact() == Impact::Preference
+    }
+
     pub fn stops_traffic(self) -> bool {
         self.impact() >= Impact::NoEndpoint
     }

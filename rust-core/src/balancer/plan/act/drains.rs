@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::actions::Outcome;
 use super::pass::Pass;
-use crate::balancer::model::{Impact, NodeProblem};
+use crate::balancer::model::NodeProblem;
 use crate::balancer::plan::assign::{Frontend, Held, Owner};
 use crate::balancer::plan::observe::{Activity, Node, Service};
 
@@ -24,11 +24,10 @@ impl<'a> Pass<'a, '_> {
         let Some((main, holder)) = (owner.frontends.len() > 1).then(|| self.serving(frontend)).flatten() else {
             return false;
         };
-        let is_planned = |cause: &NodeProblem| cause.impact() == Impact::Preference && *cause != NodeProblem::MakingWay;
+        let is_planned = |cause: &NodeProblem| cause.is_preference() && *cause != NodeProblem::MakingWay;
         let Some(cause) = self.why_leave(holder).filter(is_planned) else { return false };
         let (kind, ip) = (main.address.kind, main.address.ip);
-        let is_served = |it: &&Service| it.publications.iter().any(|own| own.ip == ip && own.was_serving);
-        let members = || frontend.members.iter().copied().filter(is_served);
+        let members = || frontend.members.iter().filter(|member| member.was_served_on(ip));
         let time = members().map(|member| facts.drain_time(member, kind)).max().unwrap_or_default();
         let others = owner.frontends.iter().enumerate().filter(|(_, it)| it.is_wanted && it.index != frontend.index);
         let mut others = others.map(|(at, other)| (other, earlier[at].as_ref()));

@@ -54,11 +54,10 @@ impl Pass<'_, '_> {
         };
         let is_given_up = |namesake: &Address| {
             frontend.all().any(|held| held.address.id == namesake.id && is_replaced(held))
-                || (self.ledger.register.promised_to(namesake).is_some() && is_marked_with_uid(service, namesake))
+                || (self.ledger.register.promised_to(namesake).is_some() && service.has_signed(namesake))
         };
         let known = self.mark(service, Mark::default(), Role::AskedFor(None));
-        let has_past =
-            |held: Held| held.address.mark.as_ref().is_some_and(|mark| mark.retain || !mark.asked.is_empty());
+        let has_past = |held: Held| held.address.has_mark(|mark| mark.retain || !mark.asked.is_empty());
         let mark = Mark {
             successor: self.facts.named(kind, &self.facts.plain_name(service)).is_some_and(is_given_up),
             asked: if known.retain || frontend.all().any(has_past) { frontend.members.asked() } else { String::new() },
@@ -101,7 +100,7 @@ impl Pass<'_, '_> {
         if mark.successor {
             let plain = self.facts.plain_name(service);
             mark.successor = self.facts.named(address.kind, &plain).is_some_and(|other| {
-                other.id != address.id && (self.frontend.has(other.ip) || is_marked_with_uid(service, other))
+                other.id != address.id && (self.frontend.has(other.ip) || service.has_signed(other))
             });
             name = self.is_name_free(address.kind, &plain).then_some(plain);
         }
@@ -117,12 +116,8 @@ impl Pass<'_, '_> {
     }
 }
 
-fn is_marked_with_uid(service: &Service, address: &Address) -> bool {
-    address.mark.as_ref().is_some_and(|mark| mark.uid == service.record.uid)
-}
-
 fn announcement(Held { address, ownership, .. }: Held) -> Option<(Reason, String)> {
-    let which = if address.mark.as_ref().is_some_and(|mark| mark.retain) { "retained" } else { "earlier" };
+    let which = if address.has_mark(|mark| mark.retain) { "retained" } else { "earlier" };
     match ownership {
         Ownership::Adopted => Some((Reason::FloatingIPAdopted, format!("Adopted {address}"))),
         Ownership::Reclaimed => Some((Reason::FloatingIPAdopted, format!("Took back the {which} {address}"))),

@@ -97,9 +97,7 @@ impl Pass<'_, '_> {
                 format!("instance {name} has failed, and Oxide does not detach {ip} from a failed instance; {remedy}");
             Err(Problem::new(Reason::HolderFailed, message))
         };
-        // An instance that is no node of ours is not ours to stop.
-        let is_ours = facts.nodes.get(id).is_some() || service.claim.instances.contains(&id);
-        if !facts.settings.recover_failed_holders || !is_ours || !service.exists {
+        if !facts.may_stop(id, service) {
             return stuck(&format!(
                 "run `oxide instance stop --instance {id}` and start it again once the address has moved, or set loadBalancers.recoverFailedHolders"
             ));

@@ -163,8 +163,8 @@ fn halt(facts: &Facts, frontend: &Frontend) -> Option<Problem> {
         let message = format!("Service {} is paused, so nothing is changed in Oxide; remove {PAUSED}", service.key);
         return Some(Problem::new(Reason::Paused, message));
     }
-    let publishes_holder =
-        frontend.kind.takes_node_ports() && frontend.tenants().any(|service| service.request.publishes_node_ip);
+    let is_cut_off =
+        |&node: &_| frontend.kind.takes_node_ports() && frontend.tenants().any(|it| facts.is_cut_off(node, it));
     let mut holders = frontend.all().filter_map(|held| facts.nodes.holder_of(held.address));
-    Some(place::cut_off(holders.find(|node| publishes_holder && facts.cut_offs.is_suspected(node.id))?.name()))
+    Some(place::cut_off(holders.find(is_cut_off)?.name()))
 }

@@ -9,7 +9,7 @@ use crate::balancer::model::{NodeProblem, Step};
 use crate::balancer::plan::assign::Held;
 use crate::balancer::plan::observe::{Node, Service};
 use crate::balancer::plan::place::Requirements;
-use crate::inventory::{Address, InstanceState};
+use crate::inventory::Address;
 
 /// kube-proxy syncs at most once a second.
 const LEAD: Duration = Duration::from_millis(1500);
@@ -19,8 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 impl<'a> Pass<'a, '_> {
     /// Its holder has failed or its sled is silent, so the detach will probably not succeed.
     pub fn is_trial(&self, address: &Address) -> bool {
-        let has_failed = |id| self.facts.instance(id).is_some_and(|instance| instance.state == InstanceState::Failed);
-        address.instance.is_some_and(|id| has_failed(id) || self.facts.silence(id).is_some())
+        address.instance.is_some_and(|id| self.facts.has_failed(id) || self.facts.silence(id).is_some())
     }
 
     /// The members whose clients will come to that node. An address that no status has yet has none.
@@ -36,8 +35,7 @@ impl<'a> Pass<'a, '_> {
     pub fn tell(&mut self, held: Held<'a>, target: Node, listeners: &[&Service]) -> bool {
         let (facts, ip) = (self.facts, held.address.ip);
         self.outcome.headings.extend((!listeners.is_empty()).then_some((held.address, target.id)));
-        let is_withheld =
-            |it: &&Service| it.is_served() && !it.publications.iter().any(|own| own.ip == ip && own.was_serving);
+        let is_withheld = |it: &&Service| it.is_served() && !it.was_served_on(ip);
         let is_unready =
             |it: &&Service| it.claim.moving.get(&ip) != Some(&target.id) || facts.wait_until(it.programmed.plus(LEAD));
         let is_planned = self.frontend.holder(facts, held).is_some_and(|holder| {

@@ -112,7 +112,7 @@ pub fn warn_of_lookalikes(from: &Inheritance, service: &Service, findings: &mut 
         let cause = match register.user(address) {
             Some(user) if members.has(user) => continue,
             Some(user) => format!("belongs to Service {}", user.key),
-            None if address.mark.as_ref().is_some_and(|mark| members.are_named_in(mark)) => continue,
+            None if address.has_mark(|mark| members.are_named_in(mark)) => continue,
             None if members.is_outside(facts, address) => {
                 let instance = address.instance.and_then(|id| facts.instance(id)).map_or("unknown", |it| &it.name);
                 format!("is attached to instance {instance}, outside this cluster")

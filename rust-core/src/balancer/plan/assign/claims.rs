@@ -207,7 +207,7 @@ fn doubts(service: &Service, (address, ownership): Evidence, is_displaced: bool)
         is_not_borrowed: !is_borrowed,
         is_second_hand: match is_borrowed {
             true => address.instance.is_some_and(|id| !service.claim.instances.contains(&id)),
-            false => address.mark.as_ref().is_none_or(|mark| mark.uid != service.record.uid),
+            false => !service.has_signed(address),
         },
         rank: service.rank,
     }

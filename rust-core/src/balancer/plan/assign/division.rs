@@ -64,7 +64,7 @@ fn choose_indexes(facts: &Facts, owner: &Owner, placed: &[Placed], in_use: &BTre
     let has = |index: u8, test: &dyn Fn(&Address) -> bool| {
         placed.iter().any(|&(address, of)| of == Some(index) && test(address))
     };
-    let is_ours = |address: &Address| address.mark.as_ref().is_some_and(|mark| mark.is_from(&facts.clusters.own));
+    let is_ours = |address: &Address| address.has_mark(|mark| mark.is_from(&facts.clusters.own));
     let known = placed.iter().filter_map(|&(_, index)| index).chain(in_use.iter().copied());
     let mut candidates = Vec::from_iter(known.chain(0..count as u8).collect::<BTreeSet<_>>());
     candidates.sort_by_cached_key(|&index| {
@@ -78,8 +78,7 @@ fn choose_indexes(facts: &Facts, owner: &Owner, placed: &[Placed], in_use: &BTre
 
 /// Release 0.2.0 gave all of a deleted Service's retained addresses the first index. Those fill the empty frontends.
 fn spread_twins(owner: &Owner, wanted: &BTreeSet<u8>, placed: &mut [Placed]) {
-    let is_retained =
-        |address: &Address| address.mark.as_ref().is_some_and(|mark| mark.retain && !mark.is_left_behind());
+    let is_retained = |address: &Address| address.has_mark(|mark| mark.retain && !mark.is_left_behind());
     let likeness = |address: &Address| {
         (address.kind, address.family(), address.pool, address.mark.as_ref().map(|mark| mark.cluster.clone()))
     };

@@ -58,7 +58,7 @@ impl Held<'_> {
         match self.ownership {
             Ownership::Adopted => true,
             Ownership::Unasked => service.claim.unasked.is_empty() || service.claim.adopted == *digest,
-            _ => self.address.mark.as_ref().is_some_and(|mark| mark.adopted == *digest),
+            _ => self.address.has_mark(|mark| mark.adopted == *digest),
         }
     }
 

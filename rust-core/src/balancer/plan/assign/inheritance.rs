@@ -63,8 +63,7 @@ impl<'a, 'p> Inheritance<'a, 'p> {
     /// Those that an edit left behind, now that it has been undone.
     pub fn left_under_this_request(&self) -> impl Iterator<Item = Held<'a>> {
         let is_left = |mark: &Mark| mark.is_left_behind() && mark.group == self.members.group;
-        self.available()
-            .filter(move |held| held.address.mark.as_ref().is_some_and(is_left) && self.members.answers(held.address))
+        self.available().filter(move |held| held.address.has_mark(is_left) && self.members.answers(held.address))
     }
 
     pub fn needs_its_node(&self, held: Held) -> bool {
@@ -85,7 +84,7 @@ impl<'a, 'p> Inheritance<'a, 'p> {
         // Our UID on an address that we never had is the mark of a copy of this cluster.
         let is_a_copys = |address: &Address| {
             let signer = self.members.signer(address);
-            address.mark.as_ref().is_some_and(|mark| mark.uid == signer.record.uid)
+            signer.has_signed(address)
                 && !signer.lists(address.ip)
                 && !signer.claim.owned.contains(&address.id)
                 && !self.facts.clusters.is_originals(address)
@@ -98,10 +97,9 @@ impl<'a, 'p> Inheritance<'a, 'p> {
         let mut found: Vec<_> = self.earlier.iter().copied().filter(|address| spec.accepts(address)).collect();
         // One that a step in flight is marking has been chosen already.
         found.sort_by_key(|address| {
-            let is_ours = address.mark.as_ref().is_some_and(|mark| mark.is_from(&self.facts.clusters.own));
-            let is_stand_in = address.mark.as_ref().is_some_and(|mark| mark.instead_of.is_some());
-            let is_left_behind =
-                address.mark.as_ref().is_some_and(Mark::is_left_behind) && !self.members.answers(address);
+            let is_ours = address.has_mark(|mark| mark.is_from(&self.facts.clusters.own));
+            let is_stand_in = address.has_mark(|mark| mark.instead_of.is_some());
+            let is_left_behind = address.has_mark(Mark::is_left_behind) && !self.members.answers(address);
             let (is_chosen, is_listed) = (self.is_being_marked(address), self.members.lists(address.ip));
             (!is_chosen, !is_listed, !is_ours, address.instance.is_none(), is_left_behind, is_stand_in)
         });

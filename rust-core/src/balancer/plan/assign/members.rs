@@ -54,7 +54,7 @@ impl<'a> Members<'a> {
 
     /// The member that an address's mark names, or is to name.
     pub fn signer(&self, address: &Address) -> &'a Service<'a> {
-        let is_named = |member: &&Service| address.mark.as_ref().is_some_and(|mark| mark.service == member.key);
+        let is_named = |member: &&Service| address.has_mark(|mark| mark.service == member.key);
         self.iter().copied().find(is_named).unwrap_or(self.lead())
     }
 
@@ -99,7 +99,7 @@ impl<'a> Members<'a> {
 
     /// Whether the address came into service under what is asked for now, as far as its mark says.
     pub fn answers(&self, address: &Address) -> bool {
-        address.mark.as_ref().is_some_and(|mark| self.iter().any(|member| mark.asked == member.request.asked))
+        address.has_mark(|mark| self.iter().any(|member| mark.asked == member.request.asked))
     }
 
     /// An address that a member has brought along is retained by that member's wish alone.
@@ -136,13 +136,19 @@ pub fn names(service: &cluster::Service, address: &Address) -> bool {
     matches!(&service.request.choice, Ok(Choice::Names(names)) if names.iter().any(is_it))
 }
 
+impl Service<'_> {
+    /// Whether the address's mark has its UID.
+    pub fn has_signed(&self, address: &Address) -> bool {
+        address.has_mark(|mark| mark.uid == self.record.uid)
+    }
+}
+
 fn retains(service: &Service, address: &Address) -> bool {
     // While the annotations cannot be read, the mark has the last word that could.
     // In a group, one member's wish outlasts it, so that the order in which they are deleted does not matter.
     let is_silent =
         |mark: &Mark| !mark.group.is_empty() && !service.record.annotations.contains_key(annotations::RETAIN);
-    let was_retained =
-        address.mark.as_ref().is_some_and(|mark| mark.retain && (service.request.choice.is_err() || is_silent(mark)));
+    let was_retained = address.has_mark(|mark| mark.retain && (service.request.choice.is_err() || is_silent(mark)));
     service.request.retain || names(service, address) || was_retained
 }
 

@@ -61,7 +61,7 @@ fn kinds_in_use(facts: &Facts, owner: &Owner) -> impl Iterator<Item = AddressKin
 /// Without the annotation an owner keeps the kind that it has, so the setting renumbers nothing.
 fn choose_kind<'a>(facts: &'a Facts<'a>, register: &Register<'a>, owner: &Owner<'a>) -> AddressKind {
     let members = &owner.members;
-    let earlier = Inheritance { facts, register, members, earlier: &owner.earlier };
+    let earlier = Inheritance::new(register, members, &owner.earlier);
     // An edit that is undone brings back what it left behind.
     let as_asked = || {
         let own = owner.held.iter().copied().filter(|held| !held.is_borrowed());

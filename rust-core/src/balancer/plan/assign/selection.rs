@@ -58,9 +58,8 @@ pub fn sort_wanted<'a>(register: &Register<'a>, quotas: &Quotas, owner: &Owner<'
     let earlier = Inheritance::new(register, members, &left);
     // The address that has served longest stays, also if the last member that it served is leaving.
     let is_joining = !members.group.is_empty() && !members.iter().any(|member| member.is_in_its_group());
-    let is_groups = |it: &Address| {
-        is_joining && it.instance.is_some() && it.mark.as_ref().is_some_and(|mark| mark.group == members.group)
-    };
+    let is_groups =
+        |it: &Address| is_joining && it.instance.is_some() && it.has_mark(|mark| mark.group == members.group);
     let would_do = |it: &Address| owner.sources.iter().flatten().any(|(_, source)| source.admits(it));
     let is_leavers = |it: &Held| is_groups(it.address) && would_do(it.address) && register.user(it.address).is_some();
     rest.extend(earlier.available().filter(is_leavers).filter(|_| frontend.held.iter().any(|it| it.is_listed)));

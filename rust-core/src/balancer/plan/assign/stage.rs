@@ -44,7 +44,7 @@ pub fn assign<'a>(facts: &'a Facts<'a>) -> Ledger<'a> {
         }
         owner.forgone = allocation::forgone_family(facts, owner);
         owner.frontends = frontends(&mut register, &mut quotas, owner);
-        let earlier = Inheritance { facts, register: &register, members: &owner.members, earlier: &owner.earlier };
+        let earlier = Inheritance::new(&register, &owner.members, &owner.earlier);
         for &member in owner.members.iter() {
             requested::warn_of_annotations(facts, member, &mut findings[member.rank]);
             borrowing::warn_of_lookalikes(&earlier, member, &mut findings[member.rank]);

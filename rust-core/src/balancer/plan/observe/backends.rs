@@ -29,8 +29,7 @@ pub fn probes(facts: &Facts) -> Vec<Probe> {
 impl Facts<'_> {
     /// None while most of them miss their probes or just did, which is more likely a fault on the way there.
     pub fn silent_backends(&self) -> impl Iterator<Item = Uuid> {
-        let span = self.settings.health_check.period * self.settings.health_check.threshold;
-        let is_just_back = |it: Results| it.passes() && it.last_failed.is_some_and(|at| self.wait_until(at.plus(span)));
+        let is_just_back = |it: Results| it.just_back_until(self.settings).is_some_and(|at| self.wait_until(at));
         let is_missed = |probe: &&Probe| self.results(**probe).is_none_or(|it| !it.is_alive() || is_just_back(it));
         let is_contained = self.backends.iter().filter(is_missed).count() * 2 <= self.backends.len();
         self.backends.iter().map(|probe| probe.instance).filter(move |&id| is_contained && self.is_silent(id))

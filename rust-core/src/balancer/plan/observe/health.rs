@@ -165,6 +165,21 @@ impl Facts<'_> {
         self.silent = silent.map(|(probe, _)| probe.instance).collect();
     }
 
+    pub fn has_failed(&self, instance: Uuid) -> bool {
+        self.instance(instance).is_some_and(|known| known.state == InstanceState::Failed)
+    }
+
+    /// Whether a failed instance may be stopped to free the Service's address. One that is no node of ours may not.
+    pub fn may_stop(&self, instance: Uuid, service: &Service) -> bool {
+        let is_ours = self.nodes.get(instance).is_some() || service.claim.instances.contains(&instance);
+        self.settings.recover_failed_holders && is_ours && service.exists
+    }
+
+    /// Whether its IP in the Service's status seems to be what takes it down.
+    pub fn is_cut_off(&self, node: Node, service: &Service) -> bool {
+        service.request.publishes_node_ip && self.cut_offs.is_suspected(node.id)
+    }
+
     /// When Oxide last failed to finish an attach or a detach there.
     pub fn last_silence(&self, instance: Uuid) -> Option<Silence> {
         self.input.memory.silences.get(instance)

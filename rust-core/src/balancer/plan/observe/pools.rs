@@ -28,7 +28,7 @@ impl NamedPool {
     }
 
     pub fn has(&self, address: &Address) -> bool {
-        self.id == Some(address.pool) || address.mark.as_ref().is_some_and(|mark| *mark.pool == *self.reference)
+        self.id == Some(address.pool) || address.has_mark(|mark| *mark.pool == *self.reference)
     }
 }
 

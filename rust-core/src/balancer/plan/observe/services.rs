@@ -168,6 +168,10 @@ impl<'a> Service<'a> {
         self.publications.iter().any(|own| own.holder == Some(instance))
     }
 
+    pub fn was_served_on(&self, ip: IpAddr) -> bool {
+        self.publications.iter().any(|own| own.ip == ip && own.was_serving)
+    }
+
     pub fn is_publishing(&self) -> bool {
         self.pending.is_some_and(|pending| pending.failed.is_none())
     }

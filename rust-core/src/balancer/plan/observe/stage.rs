@@ -23,7 +23,7 @@ pub fn observe<'a>(input: &'a Input<'a>, wants: &'a Wants) -> Facts<'a> {
     let is_ours = |mark: &Mark| facts.clusters.is_ours(&mark.cluster);
     if facts.settings.firewall
         || facts.services.iter().any(|service| service.phase != Phase::Unmanaged)
-        || facts.addresses().any(|address| address.mark.as_ref().is_some_and(is_ours))
+        || facts.addresses().any(|address| address.has_mark(is_ours))
     {
         facts.nodes = Nodes::new(input.view, input.inventory, wants, facts.is_reading_first_lists());
     }

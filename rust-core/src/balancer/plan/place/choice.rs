@@ -89,7 +89,7 @@ fn search<'a>(required: &Requirements<'a, '_>, beside: Option<Node<'a>>) -> Plac
 
     // 2. Anything but a failover first waits for fresh news. A failover's step looks at the chosen instance instead.
     let search = Search::new(required, leaving);
-    let is_preference = leaving.is_some_and(|problem| problem.impact() == Impact::Preference);
+    let is_preference = leaving.is_some_and(NodeProblem::is_preference);
     // A failed list counts too: old news of the other nodes beats staying on a dead one.
     let is_fresh = || facts.require_instances_after(facts.now.minus(CHOICE_FRESHNESS));
     let waits_for_groups = search.is_new && sleds::wait_for_groups(facts, required.frontend);

@@ -9,11 +9,10 @@ use super::exposure::{Candidate, Exposure};
 use super::port_table::{Listener, PortPriority};
 use super::ports::reserved_ports;
 use super::risks::Risks;
-use crate::balancer::model::{
-    Answer, Failure, Impact, NodeProblem, Operation, Probe, Results, Retry, longest_to_count,
-};
+use crate::balancer::model::{Answer, Failure, NodeProblem, Operation, Probe, Results, Retry, longest_to_count};
 use crate::balancer::plan::assign::{Frontend, Held};
 use crate::balancer::plan::observe::{Facts, Health, Node, Service};
+use crate::base::clock::Moment;
 use crate::base::net::{AddressKind, Family, Port};
 use crate::cluster::Endpoints;
 use crate::config::Risk;
@@ -105,6 +104,10 @@ impl<'a, 'p> Requirements<'a, 'p> {
         self.services.iter().filter_map(move |service| self.facts.probe_of(node, service))
     }
 
+    pub fn last_failed(&self, node: Node) -> Option<Moment> {
+        self.probes(node).filter_map(|probe| self.facts.checks.latest(probe)?.last_failed).max()
+    }
+
     pub fn health(&self, node: Node) -> Health {
         let worst = |health: Health, service: &&Service| health.or(|| self.facts.health(node, service));
         self.services.iter().fold(Health::Well, worst)
@@ -113,9 +116,7 @@ impl<'a, 'p> Requirements<'a, 'p> {
     /// Why the addresses may not go to this node.
     pub fn why_not_take(&self, node: Node) -> Option<NodeProblem> {
         let has_sibling = self.bookings.usage.siblings(self.frontend).any(|sibling| sibling.instance == node.id);
-        let is_withheld = self.facts.cut_offs.is_suspected(node.id)
-            && self.takes_node_ports()
-            && self.services.iter().any(|service| service.request.publishes_node_ip);
+        let is_withheld = self.services.iter().any(|it| self.facts.is_cut_off(node, it)) && self.takes_node_ports();
         // A node that is on its way out beats one that is down, and is no place to begin.
         let unwell = |health: Health| {
             health.problem().or(health.why_ending().filter(|_| health > Health::Cordoned && !self.frontend.is_listed()))
@@ -165,10 +166,10 @@ impl<'a, 'p> Requirements<'a, 'p> {
         if !is_under_way && self.has_yet_to_answer(node) {
             return None;
         }
-        let failed = self.probes(node).filter_map(|probe| facts.checks.latest(probe)?.last_failed).max();
         let pod_ready =
             self.endpoints_on(node).filter(|_| !frontend.is_new() && !is_under_way).filter_map(|e| e.ready_since).max();
-        let recovered = node.known.went_down.map(|_| node.known.readiness_since).max(failed).max(pod_ready);
+        let recovered =
+            node.known.went_down.map(|_| node.known.readiness_since).max(self.last_failed(node)).max(pod_ready);
         let is_unsteady =
             recovered.is_some_and(|at| facts.wait_until(at.plus(facts.settings.settle_time * STEADY_FACTOR)));
         (!is_unsteady).then_some(node)
@@ -191,7 +192,7 @@ impl<'a, 'p> Requirements<'a, 'p> {
 
     /// Whether nothing but a preference would take the addresses from this holder.
     pub fn works_as_holder(&self, node: Node) -> bool {
-        self.why_not_keep(node).is_none_or(|problem| problem.impact() == Impact::Preference)
+        self.why_not_keep(node).is_none_or(NodeProblem::is_preference)
             && self.answers(node).flatten().all(|results| results.passes())
     }
 

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::eligibility::Requirements;
 use super::sleds::{self, Separation};
-use crate::balancer::model::{Answer, Impact, NodeProblem, Results};
+use crate::balancer::model::{Answer, NodeProblem, Results};
 use crate::balancer::plan::observe::{Health, Node, Service};
 use crate::base::clock::Moment;
 use crate::base::net::{Family, is_private};
@@ -104,8 +104,7 @@ impl<'a, 'p> Search<'a, 'p> {
         let is_elsewhere = |id: &Uuid| required.addresses.iter().all(|held| held.address.instance != Some(*id));
         let others = frontend.all().filter(|held| leaving.is_some() && !held.is_among(&required.addresses));
         let gone_ahead_to = others.filter_map(|held| facts.position(held.address)).find(is_elsewhere);
-        let is_planned =
-            |problem: NodeProblem| problem.impact() == Impact::Preference || problem == NodeProblem::InstanceMissing;
+        let is_planned = |problem: NodeProblem| problem.is_preference() || problem == NodeProblem::InstanceMissing;
         let is_replacing_nodes = !is_new && leaving.is_none_or(is_planned);
 
         let port = nodes.all.first().and_then(|&node| required.probes(node).next()).map(|probe| probe.port);
@@ -206,7 +205,7 @@ impl<'a, 'p> Search<'a, 'p> {
 
     /// Whether the addresses cannot serve where they are, and go only to a node that has answered.
     pub fn is_probing(&self) -> bool {
-        self.demand != Demand::Nothing && self.leaving.is_none_or(|problem| problem.impact() != Impact::Preference)
+        self.demand != Demand::Nothing && !self.leaving.is_some_and(NodeProblem::is_preference)
     }
 
     /// A planned move has time to ask its target. Returns whether the answer is still to come.
@@ -239,7 +238,7 @@ impl<'a, 'p> Search<'a, 'p> {
 
     /// A holder that works is left for a node that will last longer. For another reason than that, a cordon will do.
     fn why_no_better(&self, node: Node) -> Option<NodeProblem> {
-        let holder = self.holder_health.filter(|_| self.leaving.is_some_and(|it| it.impact() == Impact::Preference))?;
+        let holder = self.holder_health.filter(|_| self.leaving.is_some_and(NodeProblem::is_preference))?;
         let (health, is_for_health) = (self.required.health(node), holder.why_ending() == self.leaving);
         health
             .why_ending()
@@ -276,7 +275,7 @@ impl<'a, 'p> Search<'a, 'p> {
 
     fn drawbacks(&self, node: Node, families: &[Family]) -> Drawbacks {
         let Requirements { facts, bookings, frontend, addresses, .. } = self.required;
-        let failed = self.required.probes(node).filter_map(|probe| facts.checks.latest(probe)?.last_failed).max();
+        let failed = self.required.last_failed(node);
         let last_trouble =
             node.known.went_down.max(facts.last_silence(node.id).map(|silence| silence.sent)).max(failed);
         let is_failing = |results: Results| match results.answer {
@@ -327,7 +326,7 @@ impl<'a, 'p> Search<'a, 'p> {
 
 fn demand(required: &Requirements, leaving: Option<NodeProblem>, holder: Option<Node>) -> Demand {
     let answers: Vec<_> = holder.into_iter().flat_map(|node| required.answers(node)).flatten().collect();
-    let is_planned = leaving.is_some_and(|problem| problem.impact() == Impact::Preference);
+    let is_planned = leaving.is_some_and(NodeProblem::is_preference);
     match leaving {
         _ if required.services.iter().any(|it| it.has_unplaced_pods && it.endpoints.is_none()) => Demand::Proxy,
         Some(NodeProblem::ProxyUnhealthy) => Demand::Proxy,

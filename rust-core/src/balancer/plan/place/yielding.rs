@@ -11,7 +11,6 @@ use super::port_table::PortPriority;
 use crate::balancer::model::{NodeProblem, Operation, OwnerId, Retry};
 use crate::balancer::plan::assign::{Frontend, Ledger, Owner};
 use crate::balancer::plan::observe::{Facts, Health, Node, Phase, Service};
-use crate::inventory::InstanceState;
 use crate::rack::Fault;
 
 const REFUSAL_LASTS: Duration = Duration::from_secs(600);
@@ -119,15 +118,11 @@ impl<'a> Ports<'a, '_> {
     }
 
     fn could_use_a_node(&self, frontend: &Frontend) -> bool {
-        let facts = self.facts;
-        let is_stuck = |id| {
-            let has_failed = facts.instance(id).is_some_and(|instance| instance.state == InstanceState::Failed);
-            let is_recoverable = facts.settings.recover_failed_holders && facts.nodes.get(id).is_some();
-            facts.silence(id).is_some() || (has_failed && !is_recoverable)
-        };
+        let (facts, lead) = (self.facts, frontend.members.lead());
+        let is_stuck = |id| facts.silence(id).is_some() || (facts.has_failed(id) && !facts.may_stop(id, lead));
         frontend.is_wanted
             && frontend.kind.takes_node_ports()
-            && frontend.members.lead().is_guarded()
+            && lead.is_guarded()
             && frontend.members.paused_by.is_none()
             && (!frontend.keep.is_empty() || frontend.missing.iter().any(|missing| !missing.optional && missing.is_due))
             && !frontend

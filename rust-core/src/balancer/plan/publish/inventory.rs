@@ -16,10 +16,9 @@ pub fn addresses(facts: &Facts, ledger: &Ledger) -> Result<AddressReport, String
         None => {}
     }
     let in_use = |owner: &Owner, held: Held| {
-        let mut publications = owner.members.iter().flat_map(|member| &member.publications);
         let state = match held.address.instance {
             None => AddressState::Unattached,
-            Some(_) if publications.any(|own| own.ip == held.address.ip && own.was_serving) => AddressState::Serving,
+            Some(_) if owner.members.iter().any(|it| it.was_served_on(held.address.ip)) => AddressState::Serving,
             Some(_) => AddressState::Stranded,
         };
         let (service, is_borrowed) = (owner.members.signer(held.address).key.clone(), held.is_borrowed());
