@@ -141,6 +141,8 @@ func changeDefaults(flags *options.CloudControllerManagerOptions) {
 	flags.Generic.ClientConnection.Burst = 5000
 	// A standby looks at the lease every 1 to 2.2 of these.
 	flags.Generic.LeaderElection.RetryPeriod.Duration = time.Second
+	// There is no webhook, and making its two RSA keys would hold up every start.
+	flags.WebhookServing.BindPort = 0
 	// Otherwise a start without the API server is fatal. The client CA is still read once it is back.
 	flags.Authentication.TolerateInClusterLookupFailure = true
 }
