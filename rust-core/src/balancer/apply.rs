@@ -133,7 +133,8 @@ impl Executor<'_> {
         is_trial: bool,
         told: &[String],
     ) -> Applied {
-        let began = Moment::now();
+        let is_in_use = || told.iter().any(|uid| self.is_in_use_by(uid, address));
+        let (began, was_in_use) = (Moment::now(), is_in_use());
         self.firewall.opened().await;
         let note_departure = || {
             let Some(departure) = departure else { return };
@@ -164,7 +165,7 @@ impl Executor<'_> {
         note_departure();
         telling::wait_until_told(self.shared, self.balancer, told, address.ip, to).await;
         // An address that was given up meanwhile has no business on the new node.
-        if !told.is_empty() && !told.iter().any(|uid| self.is_in_use_by(uid, address)) {
+        if was_in_use && !is_in_use() {
             return Ok(false);
         }
         self.with_history(|history| {

@@ -10,8 +10,6 @@ use crate::cluster::events::Reason;
 
 pub type RackResult<T> = Result<T, RackError>;
 
-const THROUGH_PROXY: &str = "cannot connect through the proxy";
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Fault {
@@ -66,7 +64,7 @@ impl Fault {
         self.is_ambiguous() || matches!(self, Self::Unavailable | Self::Unreachable)
     }
 
-    fn remedy(self, message: &str) -> Option<&'static str> {
+    fn remedy(self, message: &str, concerns_proxy: bool) -> Option<&'static str> {
         Some(match self {
             Self::Tls if message.contains("expired") || message.contains("not valid yet") => {
                 "renew the silo's certificate, or correct this machine's clock"
@@ -85,7 +83,7 @@ impl Fault {
                 "the token's role is too weak: addresses need limited_collaborator on the project, firewall rules and routes need collaborator"
             }
             Self::NoCapacity => "free an address or add a range to the pool",
-            Self::Unreachable if message.contains(THROUGH_PROXY) => {
+            Self::Unreachable if concerns_proxy => {
                 "check that proxy (HTTPS_PROXY, HTTP_PROXY or ALL_PROXY), or list the rack in NO_PROXY"
             }
             Self::Unreachable => "check OXIDE_HOST, DNS and the route to the rack",
@@ -103,11 +101,13 @@ pub struct RackError {
     pub message: String,
     pub request_id: Option<String>,
     pub is_of_read: bool,
+    /// The connection that failed was one to a proxy, and not to the rack.
+    pub concerns_proxy: bool,
 }
 
 impl RackError {
     pub fn new(fault: Fault, message: impl Into<String>) -> Self {
-        Self { fault, message: message.into(), request_id: None, is_of_read: false }
+        Self { fault, message: message.into(), request_id: None, is_of_read: false, concerns_proxy: false }
     }
 
     pub(super) fn from_reply(status: StatusCode, body: &[u8]) -> Self {
@@ -117,6 +117,7 @@ impl RackError {
         match serde_json::from_slice::<oxide::types::Error>(body) {
             Ok(body) => Self {
                 is_of_read: false,
+                concerns_proxy: false,
                 fault: Fault::of_reply(status.as_u16(), body.error_code.as_deref(), &body.message),
                 message: format!("{} {}", status.as_u16(), body.message),
                 request_id: Some(body.request_id),
@@ -143,16 +144,15 @@ impl RackError {
         Self::new(fault, message)
     }
 
-    /// With a proxy in use, the connection that failed was not one to the rack.
     pub(super) fn via(self, proxy: Option<&str>) -> Self {
         match proxy.filter(|_| self.fault == Fault::Unreachable) {
-            Some(proxy) => Self::new(self.fault, format!("{THROUGH_PROXY} {proxy}: {}", self.message)),
+            Some(proxy) => Self {
+                message: format!("cannot connect through the proxy {proxy}: {}", self.message),
+                concerns_proxy: true,
+                ..self
+            },
             None => self,
         }
-    }
-
-    pub fn concerns_proxy(&self) -> bool {
-        self.fault == Fault::Unreachable && self.message.contains(THROUGH_PROXY)
     }
 
     /// The Event reason. A failed read or a dead token says nothing about what was to be written.
@@ -177,7 +177,7 @@ impl fmt::Display for RackError {
         if let Some(id) = &self.request_id {
             write!(f, " (request {id})")?;
         }
-        self.fault.remedy(&self.message).map_or(Ok(()), |remedy| write!(f, "; {remedy}"))
+        self.fault.remedy(&self.message, self.concerns_proxy).map_or(Ok(()), |remedy| write!(f, "; {remedy}"))
     }
 }
 

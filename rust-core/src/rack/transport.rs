@@ -123,10 +123,10 @@ impl Transport {
             redacted.chars().map(|c| if c.is_control() { ' ' } else { c }).take(MAX_MESSAGE_LENGTH).collect()
         };
         RackError {
-            fault: error.fault,
             message: format!("Oxide {}: {}", request.operation, clean(&error.message)),
             request_id: error.request_id.as_deref().map(clean),
             is_of_read: request.is_read(),
+            ..error
         }
     }
 }

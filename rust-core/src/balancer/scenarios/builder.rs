@@ -8,7 +8,7 @@ use oxide::types::InstanceState;
 use tokio::runtime::{Builder, EnterGuard, Runtime};
 use uuid::Uuid;
 
-use crate::balancer::model::{Answer, Memory, Probe, Read};
+use crate::balancer::model::{Answer, Memory, PendingStatus, Probe, Read};
 use crate::base::clock::Moment;
 use crate::base::mark::{Mark, UPSTREAM};
 use crate::base::net::{AddressKind, Family, Port};
@@ -184,6 +184,15 @@ impl Scenario {
     pub fn fail_calls(&mut self) -> &mut Self {
         let history = &mut self.memory.history;
         std::mem::take(&mut history.running).values().for_each(|(planned, _)| _ = history.doubt(planned));
+        self
+    }
+
+    /// A write of the Service's status is in flight, and stays so.
+    pub fn hang_status(&mut self, name: &str) -> &mut Self {
+        let ServiceRecord { uid, resource_version, .. } = self.record(name);
+        let pending =
+            PendingStatus { resource_version, statuses: vec![], failed: None, failures: 0, began: Moment::now() };
+        self.memory.statuses.insert(uid, pending);
         self
     }
 

@@ -104,15 +104,32 @@ fn with_no_free_node_neither_joins_the_other() {
     ");
 }
 
-#[test]
-fn nor_while_the_public_ones_service_cannot_be_read() {
-    let mut s = public_and_private(&["a", "b"]);
+/// `app` comes back from a backup, and waits for a list to show where another cluster's namesake has its address.
+fn restore_unread(s: &mut Scenario) -> &mut Scenario {
     s.add_instance("theirs", &[Family::V4]);
     s.add_marked("203.0.113.9", "uid=theirs cluster=another", Some("theirs"));
     let app = s.record("app");
     s.lose_service("app").add_service("app", |it| *it = ServiceRecord { uid: "restored".into(), ..app });
-    let steps = s.add_node("c", &[]).delete_node("c").hang("read Addresses").ready("b", Readiness::False).plan();
+    s.add_node("c", &[]).delete_node("c").hang("read Addresses")
+}
+
+#[test]
+fn nor_while_the_public_ones_service_cannot_be_read() {
+    let steps = restore_unread(&mut public_and_private(&["a", "b"])).ready("b", Readiness::False).plan();
     assert!(steps.contains("db: Warning PoolsShareNode") && !steps.contains("db: detach"), "{steps}");
+
+    let mut s = Scenario::with_nodes(&["a"]);
+    s.add_service("app", plain).add_service("db", port(5432)).plan();
+    let steps = restore_unread(&mut s).service("db", database).plan();
+    assert!(steps.contains("db: Warning PoolsShareNode") && !steps.contains("db: attach"), "{steps}");
+}
+
+#[test]
+fn a_status_that_lags_behind_its_public_address_holds_up_no_private_one() {
+    let mut s = public_and_private(&["a", "b", "c"]);
+    s.hang_status("app").ready("a", Readiness::False).plan();
+    let steps = s.ready("a", Readiness::True).wait(300).ready("b", Readiness::False).plan();
+    assert!(steps.contains("db: attach 10.1.0.1 to a"), "{steps}");
 }
 
 #[test]

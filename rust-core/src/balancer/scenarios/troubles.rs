@@ -66,7 +66,7 @@ fn a_new_leader_keeps_each_fault_that_was_told_and_lets_a_new_one_pass() {
     let mut s = healthy();
     assert!(lasting(s.rules(&[]).delete_node("b").delete_node("c")).contains("trouble: PortClosed"));
     let told = s.record("app").status;
-    s.restart().endpoints("app", &["a+"]).plan();
+    assert!(!s.restart().endpoints("app", &["a+"]).plan().contains("NoReadyPods"));
     assert_eq!(s.record("app").status, told);
     s.wait(15).plan();
     assert_eq!(Vec::from_iter(Claim::of(&s.record("app").status).also), ["NoFailover", "NoReadyPods"]);

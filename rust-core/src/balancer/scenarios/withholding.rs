@@ -195,3 +195,17 @@ fn a_member_of_a_paused_group_still_says_so() {
          but the status leaves out 203.0.113.1 until Oxide can be read"
     );
 }
+
+#[test]
+fn what_only_oxide_could_show_outlasts_an_edit_but_a_pause_is_told() {
+    let mut s = Scenario::with_nodes(&["a"]);
+    s.add_service("app", with("address-count=2")).plan();
+    let said = s.says("app");
+    assert!(said.contains("Served by node a, but 0 of 1 nodes"), "{said}");
+    s.fail("read", Fault::Unavailable).restart().service("app", port(80)).plan();
+    assert_eq!(s.says("app"), said);
+    s.service("app", with("paused=true")).plan();
+    assert!(s.says("app").contains("paused"));
+    s.service("app", with("paused=")).plan();
+    assert!(!s.says("app").contains("paused"));
+}

@@ -96,7 +96,7 @@ impl Checks {
                     } else {
                         ""
                     };
-                    let (check, subject) = if error.concerns_proxy() { ("proxy", "") } else { (check, subject) };
+                    let (check, subject) = if error.concerns_proxy { ("proxy", "") } else { (check, subject) };
                     self.add(check, subject, Status::Fail, format!("{error}{remedy}"));
                     has_failed = true;
                 }

@@ -48,7 +48,7 @@ impl<'a> Pass<'a, '_> {
     /// Its main address, and the node on which that works for the members.
     fn serving(&self, frontend: &Frontend<'a>) -> Option<(Held<'a>, Node<'a>)> {
         let main = frontend.kept().next().filter(|held| held.is_listed)?;
-        let holder = frontend.holder(self.facts, main).filter(|&node| frontend.is_published_on(node))?;
+        let holder = frontend.holder(self.facts, main).filter(|&node| frontend.is_published_on(node.id))?;
         let serves = |it: &&Service| self.facts.health(holder, it).why_down().is_none();
         self.outcome.suited.iter().all(serves).then_some((main, holder))
     }

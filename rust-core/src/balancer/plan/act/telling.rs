@@ -40,7 +40,7 @@ impl<'a> Pass<'a, '_> {
             |it: &&Service| it.claim.moving.get(&ip) != Some(&target.id) || facts.wait_until(it.programmed.plus(LEAD));
         let is_planned = self.frontend.holder(facts, held).is_some_and(|holder| {
             let cause = self.why_leave(holder);
-            self.frontend.is_published_on(holder)
+            self.frontend.is_published_on(holder.id)
                 && !cause.is_some_and(|it| it.stops_traffic() || it == NodeProblem::MakingWay)
         });
         let is_stalled = |it: &&Service| it.pending.is_some_and(|write| !facts.wait_until(write.began.plus(PATIENCE)));

@@ -155,8 +155,8 @@ impl<'a> Frontend<'a> {
         self.members.len() == 1 || !self.is_listed() || self.is_aboard(member)
     }
 
-    pub fn is_published_on(&self, node: Node) -> bool {
-        self.published.iter().any(|own| own.holder == Some(node.id))
+    pub fn is_published_on(&self, instance: Uuid) -> bool {
+        self.published.iter().any(|own| own.holder == Some(instance))
     }
 
     pub fn was_serving(&self) -> bool {

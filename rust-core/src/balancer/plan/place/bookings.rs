@@ -164,7 +164,7 @@ impl<'a> Bookings<'a> {
     }
 
     fn occupy(&mut self, frontend: &Frontend, services: &[&'a Service<'a>], instance: Uuid, address: Candidate) {
-        let is_published = frontend.published.iter().any(|own| own.holder == Some(instance));
+        let is_published = frontend.is_published_on(instance);
         self.usage.add_position(frontend, Position { index: frontend.index, instance, is_published });
         for service in services.iter().filter(|_| address.kind.takes_node_ports()) {
             self.ports.keep(service, instance, PortPriority::Attached);

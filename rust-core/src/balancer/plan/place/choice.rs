@@ -147,7 +147,7 @@ fn damping(holder: Node) -> Problem {
 /// A crash or a replacement can leave the addresses on two nodes.
 fn best_holder<'a>(required: &Requirements<'a, '_>, beside: Option<Node<'a>>) -> Option<Holder<'a>> {
     required.positions().chain(beside).map(|node| (node, required.why_not_keep(node))).min_by_key(|&(node, problem)| {
-        (problem.map(NodeProblem::impact), required.gains(node).count(), !required.frontend.is_published_on(node))
+        (problem.map(NodeProblem::impact), required.gains(node).count(), !required.frontend.is_published_on(node.id))
     })
 }
 

@@ -130,7 +130,7 @@ impl<'a, 'p> Requirements<'a, 'p> {
     /// The worst reason why the addresses should leave this node.
     /// Only a node that the status already names gets the benefit of the doubt.
     pub fn why_not_keep(&self, node: Node) -> Option<NodeProblem> {
-        let is_published = self.frontend.is_published_on(node);
+        let is_published = self.frontend.is_published_on(node.id);
         // Of two siblings on one node, the one that is published there stays.
         let has_sibling = self.bookings.usage.siblings(self.frontend).any(|sibling| {
             sibling.instance == node.id && (!sibling.is_published, sibling.index) < (!is_published, self.frontend.index)

@@ -134,8 +134,10 @@ impl<'a> Risks<'a, '_> {
                 .map(Exposure::LosesReplies),
         );
         found.extend(self.unenforced_ranges(address, node));
-        // A public address that may be there keeps a newcomer off.
-        let mut near = self.neighbours(node).filter(|it| it.is_attached || !service.is_published_on(node.id));
+        // A public address that Oxide shows there keeps a newcomer off, even while it is unclear whose it is.
+        let is_new = !service.publications.iter().any(|own| (Some(own.ip), own.holder) == (address.ip, Some(node.id)));
+        let is_there = |it: &Tenant| it.address.ip.and_then(|ip| facts.with_ip(ip)?.instance) == Some(node.id);
+        let mut near = self.neighbours(node).filter(|it| it.is_attached || (is_new && is_there(it)));
         let public = near.find(|it| is_private_nat(address) && self.mixes(address, it, node));
         found.extend(public.map(|other| Exposure::PublicBeside(&other.service.known.key)));
         found.retain(|exposure| !self.facts.accepts(exposure.risk()));

@@ -159,7 +159,7 @@ impl<'a> Ports<'a, '_> {
         let is_there = |frontend: &&Frontend| frontend.all().any(|it| self.facts.position(it.address) == Some(node.id));
         let Some(frontend) = owner.frontends.iter().find(is_there) else {
             // Its status is about to follow. Otherwise the node is kept for it.
-            return owner.frontends.iter().any(|frontend| frontend.is_published_on(node)).then_some(Cost::Nothing);
+            return owner.frontends.iter().any(|frontend| frontend.is_published_on(node.id)).then_some(Cost::Nothing);
         };
         let working: Vec<_> = frontend.tenants().filter(|member| self.works(frontend, member)).collect();
         let services = if working.is_empty() { frontend.tenants().collect() } else { working.clone() };

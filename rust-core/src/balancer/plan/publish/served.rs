@@ -7,10 +7,10 @@ use crate::balancer::model::Verdict;
 use crate::base::text;
 use crate::cluster::annotations::PAUSED;
 use crate::cluster::events::Reason;
-use crate::cluster::{Claim, Condition, SERVED, Status};
+use crate::cluster::{Condition, SERVED, Status};
 
 impl Sheet<'_, '_> {
-    pub fn served(&self, rows: &Rows, review: &Review, claim: &Claim) -> (Option<Condition>, Verdict) {
+    pub fn served(&self, rows: &Rows, review: &Review) -> (Option<Condition>, Verdict) {
         let (is_confirmed, stored) = (self.owner.unread.is_none(), self.service.stored().condition(SERVED));
         if !rows.are_served() || review.is_futile {
             // A withdrawal leaves no holder on record, so only Oxide could show the conflict again.
@@ -44,12 +44,18 @@ impl Sheet<'_, '_> {
         }
         let blocked = review.unmet.as_ref().or(review.hindrance.as_ref().filter(|_| !is_confirmed));
         // What only Oxide could show stays as it was. Upstream's status gets our condition when we have seen its address.
-        let with_stored = || claim.stored_in(Status { ingress: rows.ingress(), ..self.service.stored().clone() });
-        let has_news = review.unmet.is_some() || !hidden.is_empty() || !self.service.is_served();
-        let is_kept =
-            !is_confirmed && (stored.is_none() || (!has_news && self.service.says_the_same_as(&with_stored())));
+        let has_news = || review.unmet.is_some() || !hidden.is_empty() || !self.is_as_stored(rows);
+        let is_kept = !is_confirmed && (stored.is_none() || !has_news());
         let served = if is_kept { stored.cloned() } else { Some(condition("True", "Attached", message)) };
         (served, blocked.map_or(Verdict::Served, |problem| Verdict::Blocked(problem.message.clone())))
+    }
+
+    /// Whether the status has it served on just these addresses and holders, and paused or not as it is.
+    fn is_as_stored(&self, rows: &Rows) -> bool {
+        let (service, mut claim) = (self.service, self.service.claim.clone());
+        rows.record_in(&mut claim);
+        let status = claim.stored_in(Status { ingress: rows.ingress(), ..service.stored().clone() });
+        service.is_served() && service.is_pause_on_record() && service.says_the_same_as(&status)
     }
 
     /// What to say of the addresses that this status takes off the list for DNS.

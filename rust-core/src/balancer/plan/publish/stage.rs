@@ -77,7 +77,7 @@ fn serving<'a>(sheet: Sheet<'a, '_>, claim_first: Option<&Claim>) -> Report<'a> 
     let mut review = sheet.review(&rows);
     let mut claim =
         sheet.claim(&rows, Claim { tolerated: review.tolerated.clone(), ..claim_first.cloned().unwrap_or_default() });
-    let (served, verdict) = sheet.served(&rows, &review, &claim);
+    let (served, verdict) = sheet.served(&rows, &review);
     let Troubles { due: troubles_due, lasting, condition: healthy, lesser } =
         sheet.troubles(&rows, review.is_unsettled);
     claim.also = if served.is_some() { lesser } else { Default::default() };

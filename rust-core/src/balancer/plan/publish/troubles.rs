@@ -29,26 +29,19 @@ impl Sheet<'_, '_> {
     pub fn troubles(&self, rows: &Rows, is_unsettled: bool) -> Troubles {
         let (facts, stored) = (self.facts, self.service.stored().condition(HEALTHY));
         let (known, lesser) = (facts.troubles_due(self.service), self.service.claim.also.clone());
-        let mut found = match self.find_troubles(rows) {
-            Ok(found) if !is_unsettled && !facts.is_dry_run => found,
-            found => {
-                let lasting = found.unwrap_or_default().into_iter().filter(|it| {
-                    let is_told = known.iter().any(|&(reason, at)| reason == it.reason && at <= facts.now);
-                    stored.is_some() && !facts.is_dry_run && (is_told || known.is_empty())
-                });
-                return Troubles {
-                    due: known.to_vec(),
-                    lasting: lasting.collect(),
-                    condition: stored.cloned(),
-                    lesser,
-                };
-            }
-        };
         // A new leader does not take back what its predecessor has told.
-        let told = stored.into_iter().flat_map(|it| lesser.iter().chain([&it.reason]));
+        let told = stored.into_iter().flat_map(|it| self.service.claim.also.iter().chain([&it.reason]));
         let was_told = |reason: Reason| known.is_empty() && told.clone().any(|it| *it == reason.to_string());
         let wait = |reason| if was_told(reason) { Duration::ZERO } else { facts.settings.settle_time };
         let due_at = |reason| known.iter().find(|it| it.0 == reason).map_or(facts.now.plus(wait(reason)), |it| it.1);
+        let mut found = match self.find_troubles(rows) {
+            Ok(found) if !is_unsettled && !facts.is_dry_run => found,
+            found => {
+                let mut lasting = found.unwrap_or_default();
+                lasting.retain(|it| stored.is_some() && !facts.is_dry_run && due_at(it.reason) <= facts.now);
+                return Troubles { due: known.to_vec(), lasting, condition: stored.cloned(), lesser };
+            }
+        };
         let due = found.iter().map(|it| (it.reason, due_at(it.reason))).collect();
         found.retain(|it| !facts.wait_until(due_at(it.reason)));
         let condition = found.first().map(|first| Condition {
