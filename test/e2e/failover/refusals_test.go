@@ -44,6 +44,16 @@ func TestARefusedAttachGoesBackToTheOldNode(t *testing.T) {
 	s.HoldOxideWrites()
 }
 
+func TestAnAddressFailsOverThoughItsFirstStatusWasNeverStored(t *testing.T) {
+	t.Parallel()
+	env := fixture.Standard(t, noTimers)
+	env.RefuseStatusWrites()
+	env.CreateService(app)
+	env.AwaitEvent(app, "StatusWriteFailed")
+	env.EditNode("w1", notReady)
+	env.AwaitEvent(app, "FloatingIPMoved", "from w1 to w2")
+}
+
 func TestARefusedDetachIsRetriedWithoutTheFrameworksBackOff(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, noTimers)
