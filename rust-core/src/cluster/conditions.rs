@@ -95,6 +95,8 @@ pub struct Claim {
     pub tolerated: BTreeSet<Risk>,
     /// The reasons of the `Healthy` condition's faults, apart from the worst, which it has itself.
     pub also: BTreeSet<String>,
+    /// `Served` says that it, or its group, is paused.
+    pub paused: bool,
     /// By their name after the prefix: the annotations that go on acting while they cannot be read.
     pub last_good: BTreeMap<String, String>,
     /// Fields of a later release, carried through unchanged.
@@ -127,6 +129,7 @@ impl Claim {
                 "withheld" => claim.withheld = set_of(value),
                 "group" => claim.group = mark::unescape(value),
                 "tolerated" => claim.tolerated = set_of(value),
+                "paused" => claim.paused = value == "true",
                 "also" => claim.also = set_of(value),
                 "class" => claim.class = mark::unescape(value),
                 _ => match key.strip_prefix(LAST_GOOD) {
@@ -179,6 +182,7 @@ impl Claim {
             ("class", mark::escape(&self.class)),
             ("tolerated", text::join(&self.tolerated, ",")),
             ("also", text::join(&self.also, ",")),
+            ("paused", text::join(self.paused.then_some(true), "")),
         ];
         let fields = fields.iter().filter(|(_, value)| !value.is_empty()).map(|(key, value)| format!("{key}={value}"));
         let last_good = self.last_good.iter().map(|(name, value)| format!("{LAST_GOOD}{name}={}", mark::escape(value)));

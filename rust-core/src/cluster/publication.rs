@@ -113,6 +113,7 @@ impl Service {
         if self.claim.cluster.is_empty() {
             claim.cluster.clear();
         }
+        claim.paused &= self.claim.paused;
         claim.stored_in(status.clone()) == *stored
     }
 }

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::annotations::{PAUSED, PREFIX, Request};
+use super::annotations::Request;
 use super::conditions::{Claim, Published, SERVED};
 use super::other_annotations::{self, Wish};
 use super::ranges::Clients;
@@ -73,12 +73,6 @@ impl Service {
     /// Upstream writes no condition.
     pub fn is_served(&self) -> bool {
         self.record.status.condition(SERVED).map_or(!self.listed.is_empty(), |served| served.status == "True")
-    }
-
-    /// Whether its status was written under its present `paused` annotation.
-    pub fn is_pause_on_record(&self) -> bool {
-        let name = &PAUSED[PREFIX.len()..];
-        self.claim.last_good.get(name) == self.request.last_good.get(name)
     }
 
     /// The main one first.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	"oxide-ccm/test/simctl"
 	"oxide-ccm/test/testbed/fixture"
@@ -48,7 +49,8 @@ func TestAnAddressFailsOverThoughItsFirstStatusWasNeverStored(t *testing.T) {
 	t.Parallel()
 	env := fixture.Standard(t, noTimers)
 	env.RefuseStatusWrites()
-	env.CreateService(app)
+	// The framework adds its finalizer through the status too.
+	env.CreateService(app, func(s *corev1.Service) { s.Finalizers = []string{"service.kubernetes.io/load-balancer-cleanup"} })
 	env.AwaitEvent(app, "StatusWriteFailed")
 	env.EditNode("w1", notReady)
 	env.AwaitEvent(app, "FloatingIPMoved", "from w1 to w2")

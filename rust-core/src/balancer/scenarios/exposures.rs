@@ -118,6 +118,16 @@ fn nor_while_the_public_ones_service_cannot_be_read() {
     let steps = restore_unread(&mut public_and_private(&["a", "b"])).ready("b", Readiness::False).plan();
     assert!(steps.contains("db: Warning PoolsShareNode") && !steps.contains("db: detach"), "{steps}");
 
+    let mut s = public_and_private(&["a", "b"]);
+    s.service("app", |app| app.status = Default::default());
+    let steps = restore_unread(&mut s).ready("b", Readiness::False).plan();
+    assert!(steps.contains("db: Warning PoolsShareNode") && !steps.contains("db: detach"), "{steps}");
+
+    let mut s = public_and_private(&["a", "b", "d"]);
+    s.attach("203.0.113.1", Some("d"));
+    let steps = restore_unread(&mut s).ready("a", Readiness::False).ready("b", Readiness::False).plan();
+    assert!(steps.contains("db: Warning PoolsShareNode") && !steps.contains("db: detach"), "{steps}");
+
     let mut s = Scenario::with_nodes(&["a"]);
     s.add_service("app", plain).add_service("db", port(5432)).plan();
     let steps = restore_unread(&mut s).service("db", database).plan();

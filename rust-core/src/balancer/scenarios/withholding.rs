@@ -204,8 +204,14 @@ fn what_only_oxide_could_show_outlasts_an_edit_but_a_pause_is_told() {
     assert!(said.contains("Served by node a, but 0 of 1 nodes"), "{said}");
     s.fail("read", Fault::Unavailable).restart().service("app", port(80)).plan();
     assert_eq!(s.says("app"), said);
-    s.service("app", with("paused=true")).plan();
-    assert!(s.says("app").contains("paused"));
-    s.service("app", with("paused=")).plan();
-    assert!(!s.says("app").contains("paused"));
+    s.service("app", with("paused=false")).plan();
+    assert_eq!(s.says("app"), said);
+
+    let mut s = Scenario::served_with(with("share-address=web"));
+    s.add_service("mail", port(25)).service("mail", with("share-address=web")).plan();
+    lose_oxide(&mut s).plan();
+    for (value, is_paused) in [("true", true), ("", false)] {
+        s.service("app", annotated("paused", value)).plan();
+        assert_eq!(["app", "mail"].map(|name| s.says(name).contains("paused")), [is_paused; 2]);
+    }
 }

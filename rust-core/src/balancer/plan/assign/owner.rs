@@ -38,7 +38,7 @@ impl<'a> Owner<'a> {
     }
 
     /// Held and earlier ones.
-    pub(super) fn addresses(&self) -> impl Iterator<Item = &'a Address> + Clone {
+    pub fn addresses(&self) -> impl Iterator<Item = &'a Address> + Clone {
         self.held.iter().map(|held| held.address).chain(self.earlier.iter().copied())
     }
 

@@ -24,7 +24,7 @@ const MAX_ADDRESSES: usize = 32;
 pub struct Tenant<'a> {
     pub service: &'a Service<'a>,
     pub address: Candidate,
-    /// Or on its way. Otherwise a status names the node, or the Service has yet to take the address back.
+    /// Or on its way. Otherwise a status names the node, or the Service has yet to take the address up.
     pub is_attached: bool,
 }
 
@@ -91,6 +91,10 @@ impl<'a> Bookings<'a> {
         for service in facts.services.iter().filter(|it| is_mixed && it.wants_addresses()) {
             let placed = service.publications.iter().filter_map(|own| Some((own.holder?, (own.kind, own.ip).into())));
             placed.for_each(|(holder, address)| bookings.add_tenants(&[service], holder, address, false));
+        }
+        for owner in ledger.owners.iter().filter(|it| is_mixed && it.unread.is_some()) {
+            let attached = owner.addresses().filter_map(|address| Some((address.instance?, address.into())));
+            attached.for_each(|(holder, address)| bookings.add_tenants(&owner.members, holder, address, false));
         }
         bookings
     }

@@ -23,6 +23,7 @@ impl Sheet<'_, '_> {
         }
         if self.owner.unread.is_none() || *stored != Claim::default() {
             rows.record_in(&mut claim);
+            claim.paused = self.owner.members.paused_by.is_some() && rows.are_served();
             let has_holder = claim.published.iter().any(|address| address.holder.is_some());
             claim.ports =
                 service.record.ports.iter().copied().take(if has_holder { Claim::MAX_PORTS } else { 0 }).collect();

@@ -55,7 +55,8 @@ impl Sheet<'_, '_> {
         let (service, mut claim) = (self.service, self.service.claim.clone());
         rows.record_in(&mut claim);
         let status = claim.stored_in(Status { ingress: rows.ingress(), ..service.stored().clone() });
-        service.is_served() && service.is_pause_on_record() && service.says_the_same_as(&status)
+        let is_paused = self.owner.members.paused_by.is_some();
+        service.is_served() && claim.paused == is_paused && service.says_the_same_as(&status)
     }
 
     /// What to say of the addresses that this status takes off the list for DNS.

@@ -98,8 +98,11 @@ fn serving<'a>(sheet: Sheet<'a, '_>, claim_first: Option<&Claim>) -> Report<'a> 
     let mut step = match is_claim_due {
         _ if is_due => Some(status),
         true => {
-            let Claim { ports, published, moving, draining, withheld, group, also, .. } = service.claim.clone();
-            Some(Claim { ports, published, moving, draining, withheld, group, also, ..claim }.stored_in(stored.clone()))
+            let Claim { ports, published, moving, draining, withheld, group, also, paused, .. } = service.claim.clone();
+            Some(
+                Claim { ports, published, moving, draining, withheld, group, also, paused, ..claim }
+                    .stored_in(stored.clone()),
+            )
         }
         false => service.lacking_finalizer.map(|_| stored.clone()),
     }
