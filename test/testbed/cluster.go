@@ -203,6 +203,8 @@ func (c *Cluster) startAPIServer(etcdURL string, options ClusterOptions) error {
 		"--service-cluster-ip-range=" + serviceRanges,
 		// The cache needs progress notifications, which etcd 3.4.16 cannot send.
 		"--watch-cache=false",
+		// Without the cache, a compaction can end a test's watch with an error.
+		"--etcd-compaction-interval=0",
 		"--etcd-count-metric-poll-period=0",
 	}
 	// This flag accumulates when repeated, and a mode may be named only once.
