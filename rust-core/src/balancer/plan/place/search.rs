@@ -154,9 +154,12 @@ impl<'a, 'p> Search<'a, 'p> {
 
     fn best_of(&self, will_do: impl Fn(Node) -> bool) -> Option<Node<'a>> {
         let (mut best, families) = (None::<(Drawbacks, Node)>, &self.required.frontend.families());
+        // In a failover every node has that drawback, which must not cost a look at them all.
+        let is_not_the_last_holder = self.last_holder.is_some_and(|last| !will_do(last));
+        let fewest = Drawbacks { is_not_the_last_holder, ..Drawbacks::default() };
         for &node in self.required.facts.nodes.all.iter().filter(|&&node| will_do(node)) {
             let drawbacks = self.drawbacks(node, families);
-            if drawbacks == Drawbacks::default() {
+            if drawbacks == fewest {
                 return Some(node);
             }
             if best.is_none_or(|(least, _)| drawbacks < least) {
