@@ -89,6 +89,10 @@ fn run_once(
     firewall.desire(plan.firewall);
     probes::start_wanted(shared, balancer);
     for planned in plan.steps {
+        if matches!(&planned.step, Step::Move { departure: Some(left), is_trial: false, .. } if left.cause.stops_traffic())
+        {
+            shared.right_of_way.take();
+        }
         shared.spawn(execute(shared.clone(), balancer.clone(), firewall.clone(), session.clone(), planned));
     }
     if let Some(session) = &session {

@@ -45,7 +45,9 @@ impl<E: Into<Error>> From<E> for Failure {
 }
 
 pub async fn metadata(shared: &Shared, node: NodeRecord) -> Result<Metadata, Error> {
-    look_up(shared, &node).await.map_err(|failure| match failure {
+    let found = look_up(shared, &node).await;
+    shared.right_of_way.give().await;
+    found.map_err(|failure| match failure {
         Failure::Refused(reason, message) => refuse(shared, &node, reason, message),
         Failure::Unavailable(error) if node.is_uninitialized() => {
             refuse(shared, &node, Reason::OxideUnavailable, error.message)

@@ -5,6 +5,7 @@ mod scrape;
 mod token;
 mod state;
 mod holding;
+mod right_of_way;
 
 pub use connection::Connection;
 pub use holding::Holding;

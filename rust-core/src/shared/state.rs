@@ -13,6 +13,7 @@ use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::holding::Holding;
+use super::right_of_way::RightOfWay;
 use crate::base::clock::Moment;
 use crate::base::error::{Error, Result};
 use crate::base::lease::{LAPSED, Lease};
@@ -33,6 +34,7 @@ pub struct Shared {
     pub outbox: Outbox,
     pub(crate) view: Mutex<View>,
     pub lease: Arc<Lease>,
+    pub(crate) right_of_way: RightOfWay,
     changed: Notify,
     /// One of the changes since the latest plan began is not routine.
     is_urgent: watch::Sender<bool>,
@@ -60,6 +62,7 @@ impl Shared {
             outbox: Outbox::new(lease.clone()),
             view: Mutex::default(),
             lease,
+            right_of_way: RightOfWay::default(),
             changed: Notify::new(),
             is_urgent: watch::Sender::new(false),
             node_warnings: Mutex::default(),
