@@ -163,8 +163,7 @@ fn halt(facts: &Facts, frontend: &Frontend) -> Option<Problem> {
         let message = format!("Service {} is paused, so nothing is changed in Oxide; remove {PAUSED}", service.key);
         return Some(Problem::new(Reason::Paused, message));
     }
-    let is_cut_off =
-        |&node: &_| frontend.kind.takes_node_ports() && frontend.tenants().any(|it| facts.is_cut_off(node, it));
+    let is_cut_off = |&node: &_| frontend.kind.takes_node_ports() && facts.is_cut_off(node, frontend.tenants());
     let mut holders = frontend.all().filter_map(|held| facts.nodes.holder_of(held.address));
     Some(place::cut_off(holders.find(is_cut_off)?.name()))
 }

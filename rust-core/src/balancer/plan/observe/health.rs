@@ -175,9 +175,9 @@ impl Facts<'_> {
         self.settings.recover_failed_holders && is_ours && service.exists
     }
 
-    /// Whether its IP in the Service's status seems to be what takes it down.
-    pub fn is_cut_off(&self, node: Node, service: &Service) -> bool {
-        service.request.publishes_node_ip && self.cut_offs.is_suspected(node.id)
+    /// Whether its IP in one of these Services' statuses seems to be what takes it down.
+    pub fn is_cut_off<'s>(&self, node: Node, services: impl IntoIterator<Item = &'s Service<'s>>) -> bool {
+        self.cut_offs.is_suspected(node.id) && services.into_iter().any(|service| service.request.publishes_node_ip)
     }
 
     /// When Oxide last failed to finish an attach or a detach there.

@@ -116,7 +116,7 @@ impl<'a, 'p> Requirements<'a, 'p> {
     /// Why the addresses may not go to this node.
     pub fn why_not_take(&self, node: Node) -> Option<NodeProblem> {
         let has_sibling = self.bookings.usage.siblings(self.frontend).any(|sibling| sibling.instance == node.id);
-        let is_withheld = self.services.iter().any(|it| self.facts.is_cut_off(node, it)) && self.takes_node_ports();
+        let is_withheld = self.facts.is_cut_off(node, self.services.iter().copied()) && self.takes_node_ports();
         // A node that is on its way out beats one that is down, and is no place to begin.
         let unwell = |health: Health| {
             health.problem().or(health.why_ending().filter(|_| health > Health::Cordoned && !self.frontend.is_listed()))

@@ -135,10 +135,12 @@ impl<'a> Risks<'a, '_> {
         );
         found.extend(self.unenforced_ranges(address, node));
         // A public address that Oxide shows there keeps a newcomer off, even while it is unclear whose it is.
-        let is_new = !service.publications.iter().any(|own| (Some(own.ip), own.holder) == (address.ip, Some(node.id)));
+        let is_new =
+            || !service.publications.iter().any(|own| (Some(own.ip), own.holder) == (address.ip, Some(node.id)));
         let is_there = |it: &Tenant| it.address.ip.and_then(|ip| facts.with_ip(ip)?.instance) == Some(node.id);
-        let mut near = self.neighbours(node).filter(|it| it.is_attached || (is_new && is_there(it)));
-        let public = near.find(|it| is_private_nat(address) && self.mixes(address, it, node));
+        let is_near = |it: &Tenant| it.is_attached || (is_there(it) && is_new());
+        let public =
+            self.neighbours(node).find(|it| is_private_nat(address) && is_near(it) && self.mixes(address, it, node));
         found.extend(public.map(|other| Exposure::PublicBeside(&other.service.known.key)));
         found.retain(|exposure| !self.facts.accepts(exposure.risk()));
         found

@@ -241,7 +241,7 @@ impl<'a, 'p> Sheet<'a, 'p> {
 
     fn is_barred(&self, (kind, ip): (AddressKind, IpAddr), node: Node, frontend: Option<&'a Frontend<'a>>) -> bool {
         let (facts, service) = (self.facts, self.service);
-        let is_cut_off = facts.is_cut_off(node, service);
+        let is_cut_off = facts.is_cut_off(node, [service]);
         let is_refused = |frontend| self.risks(frontend).refusal((kind, ip).into(), node, false).is_some();
         (kind.takes_node_ports() && (is_cut_off || port_conflict(facts, self.bookings, service, node).is_some()))
             || frontend.is_some_and(is_refused)
