@@ -233,7 +233,7 @@ impl Executor<'_> {
             other => {
                 tracing::warn!(service = %self.key(), outcome = ?other, "Cannot confirm that an orphan's Service is gone");
                 // Its grace starts again.
-                self.balancer.memory.lock().orphans.remove(&address.id);
+                self.balancer.memory.lock().history.orphans.remove(&address.id);
                 Ok(false)
             }
         }

@@ -75,7 +75,7 @@ impl Saga<'_> {
         }
         if progress != self.goal && progress != Progress::UnderWay {
             if error.fault == Fault::NoReply {
-                self.balancer.memory.lock().silences.note_unanswered(self.instance, began);
+                self.balancer.memory.lock().history.silences.note_unanswered(self.instance, began);
             }
             return Err(error);
         }
@@ -94,7 +94,7 @@ impl Saga<'_> {
         match reply {
             Ok(()) => {
                 self.session.inventory.lock().addresses.finish_attachment(self.address, holder);
-                self.balancer.memory.lock().silences.end(self.instance);
+                self.balancer.memory.lock().history.silences.end(self.instance);
                 Ok(None)
             }
             Err(error) if error.fault.is_ambiguous() => {
@@ -114,7 +114,7 @@ impl Saga<'_> {
                 break;
             }
             if began.elapsed() > SILENT_AFTER {
-                self.balancer.memory.lock().silences.note_waiting(self.instance, began);
+                self.balancer.memory.lock().history.silences.note_waiting(self.instance, began);
                 self.shared.note_change();
             }
             let since = Moment::now();
@@ -122,7 +122,7 @@ impl Saga<'_> {
             progress = self.look(since, false, began).await?;
         }
         if progress == self.goal || progress == Progress::UnderWay {
-            self.balancer.memory.lock().silences.end(self.instance);
+            self.balancer.memory.lock().history.silences.end(self.instance);
         }
         let outcome = match progress {
             _ if progress == self.goal => return Ok(()),

@@ -6,9 +6,11 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::node_problem::NodeProblem;
+use super::silence::Silences;
 use super::step::{Departure, Operation, OwnerId, PlannedStep, Step, Subject};
 use crate::base::clock::Moment;
 use crate::base::net::{AddressKind, Family};
+use crate::cluster::events::Reason;
 use crate::rack::{Fault, RackError};
 
 /// Longer than the longest rest, so that failures in a row are counted as such.
@@ -29,6 +31,11 @@ pub struct History {
     pub journeys: HashMap<Uuid, Journey>,
     /// By the UID of the Service that they were for.
     pub doubts: HashMap<String, Doubt>,
+    /// When each orphan was first seen.
+    pub orphans: HashMap<Uuid, Moment>,
+    /// By Service UID: the faults for its Healthy condition, and from when each is told.
+    pub troubled: HashMap<String, Vec<(Reason, Moment)>>,
+    pub silences: Silences,
     /// By address: when it has left a node for a failing service proxy.
     proxy_moves: HashMap<Uuid, Vec<Moment>>,
 }
@@ -162,6 +169,7 @@ impl History {
 
     pub fn forget_old(&mut self, now: Moment) {
         let lasts = |at: Moment| at.plus(FAILURES_LAST) > now;
+        self.silences.forget_old(now);
         self.failures.retain(|_, failure| lasts(failure.at));
         self.reread_after.retain(|_, (failed, _)| lasts(*failed));
         self.proxy_moves.values_mut().for_each(|moves| moves.retain(|at| at.plus(PROXY_MOVES_LAST) > now));

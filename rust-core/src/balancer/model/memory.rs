@@ -3,16 +3,12 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
-use uuid::Uuid;
-
 use super::cut_offs::CutOffs;
 use super::health::Health;
 use super::history::History;
 use super::output::{Plan, Verdict};
-use super::silence::Silences;
 use super::step::{PlannedStep, Step};
 use crate::base::clock::Moment;
-use crate::cluster::events::Reason;
 use crate::cluster::{CLAIM, Service, ServiceRecord, Status, View};
 
 /// Longer than the longest rest after a status was overwritten.
@@ -29,11 +25,6 @@ pub struct Memory {
     pub released: HashSet<String>,
     /// The process is about to exit, so nothing more is taken apart.
     pub draining: bool,
-    /// When each orphan was first seen.
-    pub orphans: HashMap<Uuid, Moment>,
-    /// By Service UID: the faults for its Healthy condition, and from when each is told.
-    pub troubled: HashMap<String, Vec<(Reason, Moment)>>,
-    pub silences: Silences,
     pub health: Health,
     pub cut_offs: CutOffs,
     /// By Service UID: the status that we wrote last.
@@ -103,9 +94,9 @@ impl Memory {
         self.health.excused = std::mem::take(&mut plan.excused);
         self.cut_offs = std::mem::take(&mut plan.cut_offs);
         plan.settled.iter().for_each(|address| drop(self.history.journeys.remove(address)));
-        let first_seen = |address| (address, self.orphans.get(&address).copied().unwrap_or(now));
-        self.orphans = plan.orphans.iter().map(|orphan| first_seen(orphan.address)).collect();
-        self.troubled = std::mem::take(&mut plan.troubled);
+        let first_seen = |address| (address, self.history.orphans.get(&address).copied().unwrap_or(now));
+        self.history.orphans = plan.orphans.iter().map(|orphan| first_seen(orphan.address)).collect();
+        self.history.troubled = std::mem::take(&mut plan.troubled);
         self.forget_what_is_over(view, now);
         if self.draining {
             plan.steps.retain(|planned| self.history.is_finished_by(planned));
@@ -129,7 +120,6 @@ impl Memory {
 
     fn forget_what_is_over(&mut self, view: &View, now: Moment) {
         self.released.retain(|uid| view.service(uid).is_some());
-        self.silences.forget_old(now);
         self.written.retain(|uid, last| last.at.plus(WRITES_LAST) > now && view.service(uid).is_some());
         self.statuses.retain(|uid, pending| {
             view.service(uid).is_some_and(|service| service.record.resource_version == pending.resource_version)

@@ -36,15 +36,14 @@ impl Wants {
         self.reads.borrow_mut().insert(read);
     }
 
-    pub fn probe(&self, probe: Probe) {
-        self.probes.borrow_mut().insert(probe);
+    pub fn probe(&self, probes: impl IntoIterator<Item = Probe>) {
+        self.probes.borrow_mut().extend(probes);
     }
 
     /// Adds the health checks that `more` gives for those asked for so far.
     pub fn probe_beside(&self, more: impl FnOnce(&BTreeSet<Probe>) -> Vec<Probe>) {
-        let probes = &mut *self.probes.borrow_mut();
-        let more = more(probes);
-        probes.extend(more);
+        let more = more(&self.probes.borrow());
+        self.probe(more);
     }
 
     /// Whether `moment` is still to come. If so, there will be a plan then.
@@ -65,9 +64,15 @@ impl Wants {
     }
 
     /// Asks for a read unless the last one is younger than `age`.
-    pub fn keep_fresh(&self, last: Option<Moment>, age: Duration, read: impl FnOnce() -> Read) {
+    pub fn keep_fresh(&self, last: Option<Moment>, age: Duration, read: Read) {
         if !last.is_some_and(|last| self.wait_until(last.plus(age))) {
-            self.read(read());
+            self.read(read);
         }
+    }
+
+    /// The same, for a read that is kept with its time. Gives what it found.
+    pub fn latest<'k, T>(&self, known: Option<&'k (Moment, T)>, age: Duration, read: Read) -> Option<&'k T> {
+        self.keep_fresh(known.map(|(at, _)| *at), age, read);
+        known.map(|(_, found)| found)
     }
 }

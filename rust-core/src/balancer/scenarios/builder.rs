@@ -447,7 +447,7 @@ impl Scenario {
     /// An attach or a detach for this node has waited a minute for its sled, and has been rolled back.
     pub fn silence(&mut self, node: &str) -> &mut Self {
         let sent = Moment::now();
-        self.wait(60).memory.silences.note_waiting(id(node), sent);
+        self.wait(60).memory.history.silences.note_waiting(id(node), sent);
         self
     }
 

@@ -12,14 +12,11 @@ use crate::cluster::Claim;
 
 #[test]
 fn every_case_of_one_address() {
-    let node = Uuid::nil();
     // Each pair is for an address that was not serving, and one that was. The holder is up, suspect and down.
     let table = [
-        (Whereabouts::Attached(node), [[Serves, Serves], [MayWork, Serves], [Fails, Fails]]),
-        (Whereabouts::Recorded(Some(node)), [[MayWork, Serves], [MayWork, Serves], [Fails, Fails]]),
-        (Whereabouts::Recorded(None), [[Fails; 2]; 3]),
-        (Whereabouts::Unsettled(Some(node)), [[Fails; 2]; 3]),
-        (Whereabouts::Unsettled(None), [[Fails; 2]; 3]),
+        (Whereabouts::Attached, [[Serves, Serves], [MayWork, Serves], [Fails, Fails]]),
+        (Whereabouts::Recorded, [[MayWork, Serves], [MayWork, Serves], [Fails, Fails]]),
+        (Whereabouts::Unsettled, [[Fails; 2]; 3]),
         (Whereabouts::Detached, [[Fails; 2]; 3]),
     ];
     for (whereabouts, expected) in table {

@@ -12,7 +12,7 @@ const GRACE_PERIODS: u32 = 10;
 pub fn steps(facts: &Facts, ledger: &Ledger, bookings: &mut Bookings) -> Vec<PlannedStep> {
     let (mut steps, grace) = (Vec::new(), facts.settings.resync_period * GRACE_PERIODS);
     for &Stray { address, mark, .. } in ledger.strays.iter().filter(|stray| stray.is_releasable) {
-        let must_wait = facts.wait_until(facts.orphan_since(address).plus(grace))
+        let must_wait = facts.wait_until(facts.history.orphans.get(&address.id).unwrap_or(&facts.now).plus(grace))
             || facts.history.step(Subject::Address(address.id)).is_some()
             || address.instance.is_some_and(|id| bookings.wait_for_sled(facts, id))
             || facts.wait_for_retry(facts.failure(Operation::Release(address.id)), Retry::NextResync);

@@ -28,7 +28,7 @@ impl Pass<'_, '_> {
         let Some(holder) = address.instance else {
             return wait_after(facts, facts.failure(operation).filter(|_| !matches!(operation, Operation::Detach(_))));
         };
-        let instance = facts.instance(holder);
+        let instance = facts.instances.get(holder);
         // A failure says nothing about the instance's next state.
         let changed = instance.and_then(|instance| instance.state_change_seen);
         let failure = facts.failure(operation).filter(|failure| Some(failure.at) > changed);
@@ -139,7 +139,7 @@ pub fn owed_restarts<'a>(facts: &Facts<'a>, service: &Service) -> impl Iterator<
     let is_down = |instance: &&Instance| {
         matches!(instance.state, InstanceState::Stopped | InstanceState::Stopping | InstanceState::Failed)
     };
-    service.claim.restart.iter().filter_map(|&id| facts.instance(id)).filter(is_down)
+    service.claim.restart.iter().filter_map(|&id| facts.instances.get(id)).filter(is_down)
 }
 
 /// Starts the instances that we stopped, once their addresses have left.

@@ -24,10 +24,7 @@ pub fn require_certainty(facts: &Facts, owner: &Owner, since: Moment) -> Release
     }
     let doubt = facts.history.doubts.get(&service.record.uid);
     let late_create = doubt.and_then(|doubt| doubt.unanswered_create).map(|at| at.plus(LATE_CREATE));
-    if service.is_publishing()
-        || facts.has_step_for(service)
-        || late_create.is_some_and(|until| facts.wait_until(until))
-    {
+    if service.is_publishing() || service.has_step || late_create.is_some_and(|until| facts.wait_until(until)) {
         return Err(Unresolved::Waiting);
     }
     // Only a list that succeeded tells an address that is gone from one we may no longer see.

@@ -114,7 +114,7 @@ pub fn warn_of_lookalikes(from: &Inheritance, service: &Service, findings: &mut 
             Some(user) => format!("belongs to Service {}", user.key),
             None if address.has_mark(|mark| members.are_named_in(mark)) => continue,
             None if members.is_outside(facts, address) => {
-                let instance = address.instance.and_then(|id| facts.instance(id)).map_or("unknown", |it| &it.name);
+                let instance = address.instance.and_then(|id| facts.instances.get(id)).map_or("unknown", |it| &it.name);
                 format!("is attached to instance {instance}, outside this cluster")
             }
             None => "is not marked as this Service's".to_owned(),

@@ -166,10 +166,10 @@ impl<'a> Frontend<'a> {
     /// The node that an address is completely attached to. Until Oxide has said, a status that is served there vouches for it.
     pub fn holder(&self, facts: &Facts<'a>, held: Held) -> Option<Node<'a>> {
         let vouches =
-            |id| self.published.iter().any(|own| own.ip == held.address.ip && own.was_serving && own.holder == id);
+            |own: &Publication| own.was_serving && (own.ip, own.holder) == (held.address.ip, held.address.instance);
         match facts.whereabouts(held.address) {
-            Whereabouts::Attached(id) => facts.nodes.get(id),
-            Whereabouts::Recorded(id) if vouches(id) => facts.nodes.get(id?),
+            Whereabouts::Attached => facts.nodes.holder_of(held.address),
+            Whereabouts::Recorded if self.published.iter().any(vouches) => facts.nodes.holder_of(held.address),
             _ => None,
         }
     }

@@ -131,7 +131,8 @@ impl<'a, 'p> Inheritance<'a, 'p> {
             }
             None if mark.is_from(&facts.clusters.own) => Takeover::Take,
             None if facts.clusters.former.contains(id) => {
-                let running = address.instance.and_then(|id| facts.instance(id)).filter(|i| is_outside && i.is_up());
+                let running =
+                    address.instance.and_then(|id| facts.instances.get(id)).filter(|i| is_outside && i.is_up());
                 running.map_or(Takeover::Take, |instance| {
                     let (ip, name) = (address.ip, &instance.name);
                     let message = format!("this Service inherits {ip} from cluster {id}, but it is attached to instance {name}, which is running and is no Node here; detach it, or stop the instance");

@@ -123,5 +123,5 @@ fn require_lists(facts: &Facts, register: &Register, owner: &Owner) -> Result<()
 /// An address may look to be outside the cluster in a list from before its instance was deleted, which freed it.
 fn require_news<'a>(facts: &Facts, addresses: impl Iterator<Item = &'a Address>) -> Result<(), Unresolved> {
     let mut outside = addresses.filter(|address| matches!(facts.place(address), Place::Outside(_)));
-    outside.try_for_each(|address| facts.require_addresses_after(address.kind, facts.node_last_left()))
+    outside.try_for_each(|address| facts.require_addresses_after(address.kind, facts.node_last_left))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use indexmap::IndexSet;
+use itertools::Itertools;
 use uuid::Uuid;
 
 use super::facts::Facts;
@@ -19,10 +19,8 @@ pub fn probes(facts: &Facts) -> Vec<Probe> {
     let nodes_of = |service: &Service| BTreeSet::from_iter(facts.input.view.nodes_of_pods(&service.key));
     // Marking helps only if the traffic has another node to go to.
     let by_service = facts.services.iter().filter(is_spread).map(nodes_of).filter(|nodes| nodes.len() > 1);
-    let mut by_service: Vec<_> = by_service.collect();
-    by_service.sort_by_key(BTreeSet::len);
-    let names: IndexSet<_> = by_service.into_iter().flatten().collect();
-    let nodes = names.into_iter().filter_map(|name| facts.nodes.named(name)).filter(|node| node.is_reporting());
+    let names = by_service.sorted_by_key(BTreeSet::len).flatten().unique();
+    let nodes = names.filter_map(|name| facts.nodes.named(name)).filter(|node| node.is_reporting());
     nodes.filter_map(|node| Probe::of(facts.settings, node.known, node.nic, 0)).take(MOST_PROBED).collect()
 }
 
@@ -32,6 +30,6 @@ impl Facts<'_> {
         let is_just_back = |it: Results| it.just_back_until(self.settings).is_some_and(|at| self.wait_until(at));
         let is_missed = |probe: &&Probe| self.results(**probe).is_none_or(|it| !it.is_alive() || is_just_back(it));
         let is_contained = self.backends.iter().filter(is_missed).count() * 2 <= self.backends.len();
-        self.backends.iter().map(|probe| probe.instance).filter(move |&id| is_contained && self.is_silent(id))
+        self.backends.iter().map(|probe| probe.instance).filter(move |&id| is_contained && self.silent.contains(&id))
     }
 }

@@ -17,7 +17,7 @@ pub fn of(facts: &Facts) -> Option<Unresolved> {
 
 fn unread(facts: &Facts) -> Option<Unresolved> {
     let (view, inventory) = (facts.input.view, facts.input.inventory);
-    let (instances, floating_ips) = (facts.instance_list(), facts.address_list(FloatingIp));
+    let (instances, floating_ips) = (facts.instances, facts.address_list(FloatingIp));
     if let Some(cause) = facts.input.no_credentials {
         return Some(Unresolved::unlisted(Some(cause.to_owned())));
     }

@@ -5,6 +5,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use itertools::Itertools;
 use uuid::Uuid;
 
 use super::facts::Facts;
@@ -54,11 +55,10 @@ pub fn advance(facts: &Facts) -> CutOffs {
     for &id in &published {
         stages.entry(id).or_insert(Stage::Published(before.stages.as_ref().map(|_| facts.now)));
     }
-    let mut in_order: Vec<_> = stages.into_iter().collect();
-    in_order.sort_by_key(|(_, stage)| !matches!(stage, Stage::Lost(..)));
-    let next = in_order.into_iter().filter_map(|(id, stage)| {
-        Some((id, next_stage(facts, nodes.get(id)?, stage, published.contains(&id), &mut recoveries)?))
-    });
+    let next =
+        stages.into_iter().sorted_by_key(|(_, stage)| !matches!(stage, Stage::Lost(..))).filter_map(|(id, stage)| {
+            Some((id, next_stage(facts, nodes.get(id)?, stage, published.contains(&id), &mut recoveries)?))
+        });
     CutOffs { stages: Some(next.collect()), recoveries }
 }
 
@@ -110,7 +110,7 @@ fn next_stage(
 /// What shows the node to be lost, and since when.
 fn loss(facts: &Facts, node: Node) -> Option<(Sign, Moment)> {
     let mut own = facts.all_results().filter(|(probe, _)| probe.instance == node.id);
-    let failed = facts.is_silent(node.id).then(|| own.find(|(_, results)| !results.is_alive())).flatten();
+    let failed = facts.silent.contains(&node.id).then(|| own.find(|(_, results)| !results.is_alive())).flatten();
     let is_unknown = node.known.record.ready == Readiness::Unknown;
     (failed.map(|(_, results)| (Sign::HealthCheck, results.since)))
         .or(is_unknown.then_some((Sign::Unknown, node.known.readiness_since)))

@@ -1,6 +1,6 @@
 //! What the later stages may know of the planner's input.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;
 use std::ops::Deref;
 use std::time::Duration;
@@ -20,7 +20,7 @@ use crate::base::net::{AddressKind, Family, Port};
 use crate::cluster::data_plane::DirectReturn;
 use crate::config::{Risk, Settings};
 use crate::inventory::custody::Place;
-use crate::inventory::{Address, Clusters, Instance, Origin};
+use crate::inventory::{Address, Clusters, Instance, Origin, Table};
 use crate::{cluster, firewall};
 
 const START_UP: Duration = Duration::from_secs(5);
@@ -29,21 +29,25 @@ const LOADING_PATIENCE: Duration = Duration::from_secs(15);
 
 pub struct Facts<'a> {
     pub(super) input: &'a Input<'a>,
-    wants: &'a Wants,
+    pub(super) wants: &'a Wants,
     pub settings: &'a Settings,
     pub clusters: &'a Clusters,
+    pub instances: &'a Table<Instance>,
     pub history: &'a History,
     /// What the health checks have found.
     pub checks: &'a Health,
     pub firewall: &'a firewall::Report,
     pub is_dry_run: bool,
     pub project: &'a str,
+    pub pod_ranges: &'a [IpNet],
     pub follows_endpoints: bool,
     /// Why a node's IP in a status harms that node, if it does.
     pub data_plane_hazard: Option<&'a str>,
     pub direct_return: Option<&'a DirectReturn>,
     /// When this replica began to lead, and could read Oxide with these credentials.
     pub started: Moment,
+    /// When an address list last may have shown a deleted instance as a holder.
+    pub node_last_left: Moment,
     /// Why no address is confirmed. Then there is none to plan a step for, and the statuses are all that is known.
     pub blindness: Option<Unresolved>,
     /// Oldest first.
@@ -61,8 +65,6 @@ pub struct Facts<'a> {
     pub(super) by_name: HashMap<(AddressKind, &'a str), &'a Address>,
     /// By subnet pool: a borrowed address that a claim shows to be from it.
     pub(super) claimed_pools: HashMap<&'a str, &'a Address>,
-    /// The UIDs of the Services for which a step is in flight.
-    busy: HashSet<&'a str>,
 }
 
 impl Deref for Facts<'_> {
@@ -74,38 +76,6 @@ impl Deref for Facts<'_> {
 }
 
 impl<'a> Facts<'a> {
-    pub(super) fn new(input: &'a Input<'a>, wants: &'a Wants) -> Self {
-        let Input { config, view, inventory, memory, firewall, is_dry_run, .. } = *input;
-        let first_lists = [inventory.instances.first_listed, inventory.addresses[AddressKind::FloatingIp].first_listed];
-        Self {
-            input,
-            wants,
-            settings: &config.settings,
-            clusters: &inventory.standing.clusters,
-            history: &memory.history,
-            checks: &memory.health,
-            firewall,
-            is_dry_run,
-            project: &inventory.project,
-            follows_endpoints: view.follows_endpoints,
-            data_plane_hazard: view.data_plane_hazard.as_deref(),
-            direct_return: view.direct_return.as_ref(),
-            started: first_lists.into_iter().chain([view.synced_at]).flatten().fold(inventory.opened, Moment::max),
-            blindness: None,
-            services: Vec::new(),
-            companions: Vec::new(),
-            nodes: Nodes::default(),
-            cut_offs: CutOffs::default(),
-            backends: Vec::new(),
-            troubles: BTreeMap::new(),
-            silent: BTreeSet::new(),
-            by_ip: HashMap::new(),
-            by_name: HashMap::new(),
-            claimed_pools: HashMap::new(),
-            busy: memory.history.steps().map(|planned| planned.service.uid.as_str()).collect(),
-        }
-    }
-
     pub(super) fn is_reading_first_lists(&self) -> bool {
         self.wait_until(self.started.plus(START_UP))
     }
@@ -147,7 +117,7 @@ impl<'a> Facts<'a> {
         match self.nodes.get(instance).filter(|node| !self.input.inventory.is_anothers(node.known)) {
             Some(node) if node.known.record.is_control_plane() => Place::ControlPlane,
             Some(_) => Place::Worker,
-            None => Place::Outside(self.instance(instance)),
+            None => Place::Outside(self.instances.get(instance)),
         }
     }
 
@@ -161,26 +131,16 @@ impl<'a> Facts<'a> {
         self.clusters.original_of_claim(self.input.view, service)
     }
 
-    pub fn instance(&self, id: Uuid) -> Option<&'a Instance> {
-        self.input.inventory.instances.get(id)
-    }
-
     /// Its Node's name, or else its own.
-    pub fn name_of(&self, instance: Uuid) -> String {
-        let name =
-            self.nodes.get(instance).map(|node| node.name()).or(self.instance(instance).map(|known| &*known.name));
-        name.map_or_else(|| instance.to_string(), str::to_owned)
+    pub fn name_of(&self, id: Uuid) -> String {
+        let name = self.nodes.get(id).map(|node| node.name()).or(self.instances.get(id).map(|known| &*known.name));
+        name.map_or_else(|| id.to_string(), str::to_owned)
     }
 
     /// What its Node's label says of its sled.
     pub fn sled_of(&self, instance: Uuid) -> Option<&'a String> {
-        self.nodes
-            .get(instance)?
-            .known
-            .record
-            .labels
-            .get(&self.settings.failure_domain_label)
-            .filter(|it| !it.is_empty())
+        let labels = &self.nodes.get(instance)?.known.record.labels;
+        labels.get(&self.settings.failure_domain_label).filter(|it| !it.is_empty())
     }
 
     /// Whether this process runs there.
@@ -221,10 +181,6 @@ impl<'a> Facts<'a> {
         naming::plain(&self.input.config.cluster_name, &service.record.namespace, &service.record.name)
     }
 
-    pub fn has_step_for(&self, service: &Service) -> bool {
-        self.busy.contains(service.record.uid.as_str())
-    }
-
     pub fn failure(&self, operation: Operation) -> Option<&'a Failure> {
         self.history.failures.get(&operation)
     }
@@ -237,17 +193,5 @@ impl<'a> Facts<'a> {
     /// False only if it is known to have none that takes traffic.
     pub fn may_have_pods(&self, service: &Service) -> bool {
         !self.follows_endpoints || self.input.view.has_pods(&service.key)
-    }
-
-    pub fn troubles_due(&self, service: &Service) -> &'a [(Reason, Moment)] {
-        self.input.memory.troubled.get(&service.record.uid).map_or(&[], Vec::as_slice)
-    }
-
-    pub fn pod_ranges(&self) -> &'a [IpNet] {
-        &self.input.config.cluster_cidrs
-    }
-
-    pub fn orphan_since(&self, address: &Address) -> Moment {
-        self.input.memory.orphans.get(&address.id).copied().unwrap_or(self.now)
     }
 }

@@ -68,23 +68,29 @@ impl Health {
 impl Facts<'_> {
     /// The Service adds only its `Local` pods and its service proxy's answer.
     pub fn health(&self, node: Node, service: &Service) -> Health {
-        let health = self.own_health(node).or(|| pods(node, service));
-        health.or(|| self.probe_of(node, service).map_or(Health::Well, |probe| self.proxy(probe, node, service)))
-    }
-
-    fn proxy(&self, probe: Probe, node: Node, service: &Service) -> Health {
-        match self.results(probe).map(|results| results.answer) {
-            Some(Answer::Slow) => Health::Slow,
-            Some(Answer::Unhealthy) if service.has_unplaced_pods => Health::Down(NodeProblem::NoReadyEndpoint),
-            Some(Answer::Unhealthy) if self.is_saying_goodbye(node, service) => Health::Well,
-            _ if self.troubles.contains_key(&probe) => Health::Down(NodeProblem::ProxyUnhealthy),
+        self.own_health(node).or(|| pods(node, service)).or(|| match self.answer(node, service) {
+            Some((_, Some(Results { answer: Answer::Healthy, .. }))) => Health::Well,
+            Some((_, Some(Results { answer: Answer::Slow, .. }))) => Health::Slow,
+            Some((_, Some(it))) if it.answer == Answer::Unhealthy && service.has_unplaced_pods => {
+                Health::Down(NodeProblem::NoReadyEndpoint)
+            }
+            Some((probe, _)) if self.troubles.contains_key(&probe) => Health::Down(NodeProblem::ProxyUnhealthy),
             _ => Health::Well,
-        }
+        })
     }
 
-    /// A service proxy that works fails its health check on a node that is being deleted, and for a terminating pod.
-    pub fn is_saying_goodbye(&self, node: Node, service: &Service) -> bool {
-        !service.has_unplaced_pods && (is_retiring(node) || pods(node, service) == Health::Terminating)
+    /// The Service's health check there, and what it finds now.
+    /// A service proxy that works fails it on a node that is being deleted, and for a terminating pod.
+    pub fn answer(&self, node: Node, service: &Service) -> Option<(Probe, Option<Results>)> {
+        let is_leaving =
+            || !service.has_unplaced_pods && (is_retiring(node) || pods(node, service) == Health::Terminating);
+        let probe = self.probe_of(node, service)?;
+        let mut results = self.results(probe);
+        results
+            .iter_mut()
+            .filter(|it| it.answer == Answer::Unhealthy && is_leaving())
+            .for_each(|it| it.answer = Answer::Healthy);
+        Some((probe, results))
     }
 
     pub fn excused_probes(&self) -> BTreeSet<Probe> {
@@ -101,7 +107,7 @@ impl Facts<'_> {
     /// The same for every Service.
     pub fn own_health(&self, node: Node) -> Health {
         self.reported(node).or(|| match &node.known.record {
-            _ if self.is_silent(node.id) => Health::Down(NodeProblem::NodeNotAnswering),
+            _ if self.silent.contains(&node.id) => Health::Down(NodeProblem::NodeNotAnswering),
             _ if is_retiring(node) => Health::Retiring,
             record if record.is_cordoned() => Health::Cordoned,
             _ => Health::Well,
@@ -154,19 +160,8 @@ impl Facts<'_> {
         self.checks.all_current(self.settings, self.now)
     }
 
-    /// Whether it has stopped answering its health checks, whichever Service they were for.
-    pub fn is_silent(&self, instance: Uuid) -> bool {
-        self.silent.contains(&instance)
-    }
-
-    pub(super) fn judge_probes(&mut self) {
-        self.troubles = self.checks.troubles(self.settings, self.now);
-        let silent = self.troubles.iter().filter(|(_, problem)| **problem == NodeProblem::NodeNotAnswering);
-        self.silent = silent.map(|(probe, _)| probe.instance).collect();
-    }
-
     pub fn has_failed(&self, instance: Uuid) -> bool {
-        self.instance(instance).is_some_and(|known| known.state == InstanceState::Failed)
+        self.instances.get(instance).is_some_and(|known| known.state == InstanceState::Failed)
     }
 
     /// Whether a failed instance may be stopped to free the Service's address. One that is no node of ours may not.
@@ -180,15 +175,10 @@ impl Facts<'_> {
         self.cut_offs.is_suspected(node.id) && services.into_iter().any(|service| service.request.publishes_node_ip)
     }
 
-    /// When Oxide last failed to finish an attach or a detach there.
-    pub fn last_silence(&self, instance: Uuid) -> Option<Silence> {
-        self.input.memory.silences.get(instance)
-    }
-
-    /// The same, unless the instance or its Node has shown life since.
+    /// When Oxide last failed to finish an attach or a detach there, unless the instance or its Node has shown life since.
     pub fn silence(&self, instance: Uuid) -> Option<Silence> {
-        let silence = self.last_silence(instance)?;
-        let changed = self.instance(instance).and_then(|known| known.state_change_seen);
+        let silence = self.history.silences.get(instance)?;
+        let changed = self.instances.get(instance).and_then(|known| known.state_change_seen);
         let ready = self.nodes.get(instance).map(|node| node.known).filter(|node| node.record.ready == Readiness::True);
         (changed.max(ready.map(|node| node.readiness_since)) < Some(silence.sent)).then_some(silence)
     }

@@ -9,7 +9,7 @@ use crate::balancer::plan::findings::Unresolved;
 use crate::base::clock::Moment;
 use crate::base::mark::Mark;
 use crate::base::net::AddressKind;
-use crate::inventory::{Address, AntiAffinityGroup, Instance, Table};
+use crate::inventory::{Address, AntiAffinityGroup, Table};
 use crate::rack::{Fault, RackError, RackResult};
 
 impl<'a> Facts<'a> {
@@ -17,28 +17,24 @@ impl<'a> Facts<'a> {
         &self.input.inventory.addresses[kind]
     }
 
-    pub fn instance_list(&self) -> &'a Table<Instance> {
-        &self.input.inventory.instances
-    }
-
     pub(super) fn keep_lists_fresh(&self) {
         let period = self.settings.resync_period;
-        self.keep_fresh(self.instance_list().listed, period, || Read::Instances);
+        self.keep_fresh(self.instances.listed, period, Read::Instances);
         self.keep_addresses_fresh(AddressKind::FloatingIp);
         // One list shows whether routed mode has ever been used here. A rack that refuses it is not asked again.
         let subnets = self.address_list(AddressKind::ExternalSubnet);
         if subnets.listed.is_none() && subnets.error.as_ref().is_none_or(|error| error.fault.is_transient()) {
-            self.keep_fresh(subnets.tried, period, || Read::Addresses(AddressKind::ExternalSubnet));
+            self.keep_fresh(subnets.tried, period, Read::Addresses(AddressKind::ExternalSubnet));
         }
     }
 
     pub fn keep_addresses_fresh(&self, kind: AddressKind) {
-        self.keep_fresh(self.address_list(kind).listed, self.settings.resync_period, || Read::Addresses(kind));
+        self.keep_fresh(self.address_list(kind).listed, self.settings.resync_period, Read::Addresses(kind));
     }
 
     /// Whether a list of the instances has ended after `moment`, if only in an error. Asks for one if not.
     pub fn require_instances_after(&self, moment: Moment) -> bool {
-        let is_tried = self.instance_list().tried > Some(moment);
+        let is_tried = self.instances.tried > Some(moment);
         if !is_tried {
             self.read(Read::Instances);
         }
@@ -61,7 +57,7 @@ impl<'a> Facts<'a> {
 
     /// Each list that fails while the rest is known, with what that costs.
     pub fn failing_lists(&self, uses_subnets: bool) -> impl Iterator<Item = String> {
-        let instances = self.instance_list().error.as_ref().map(explain);
+        let instances = self.instances.error.as_ref().map(explain);
         let subnets = self.outage(AddressKind::ExternalSubnet).filter(|_| uses_subnets);
         let lists = [
             (instances, "holders are read one by one, and new Nodes get no address"),
@@ -76,20 +72,13 @@ impl<'a> Facts<'a> {
     pub fn why_unreachable(&self) -> Option<String> {
         match &self.blindness {
             Some(Unresolved::Problem(it)) => Some(it.message.clone()),
-            _ => self.outage(AddressKind::FloatingIp).filter(|_| self.instance_list().error.is_some()),
+            _ => self.outage(AddressKind::FloatingIp).filter(|_| self.instances.error.is_some()),
         }
     }
 
-    /// When an address list last may have shown a deleted instance as a holder.
-    pub fn node_last_left(&self) -> Moment {
-        self.input.view.node_left_at.map_or(self.started, |left| left.max(self.started))
-    }
-
     /// `None` until they have been read. Members change only while they are stopped, or when they are made.
-    pub fn anti_affinity_groups(&self) -> Option<&'a [AntiAffinityGroup]> {
-        let known = self.input.inventory.anti_affinity.as_ref();
-        self.keep_fresh(known.map(|(read, _)| *read), self.settings.resync_period * 4, || Read::AntiAffinity);
-        known.map(|(_, groups)| groups.as_slice())
+    pub fn anti_affinity_groups(&self) -> Option<&'a Vec<AntiAffinityGroup>> {
+        self.latest(self.input.inventory.anti_affinity.as_ref(), self.settings.resync_period * 4, Read::AntiAffinity)
     }
 
     /// A VPC's rules. `None` while they are being read.
@@ -97,13 +86,7 @@ impl<'a> Facts<'a> {
         let known = self.input.inventory.firewall_rules.get(&vpc);
         let is_passing = known.is_some_and(|(_, rules)| rules.as_ref().is_err_and(|error| error.fault.is_transient()));
         let lasts = if is_passing { self.rest(Retry::Read, 1) } else { self.settings.resync_period };
-        self.keep_fresh(known.map(|(read, _)| *read), lasts, || Read::FirewallRules(vpc));
-        known.map(|(_, rules)| rules)
-    }
-
-    /// Whether the loop that keeps our rules has yet to try this VPC.
-    pub fn wait_for_managed_rules(&self, vpc: Uuid) -> bool {
-        self.manages_firewall() && self.firewall.error.is_none() && !self.firewall.stored.contains_key(&vpc)
+        self.latest(known, lasts, Read::FirewallRules(vpc))
     }
 
     /// A VPC's rules, apart from those that we keep in step with their Services.

@@ -1,7 +1,5 @@
 //! What is known of a pool that an annotation or a setting names.
 
-use std::time::Duration;
-
 use uuid::Uuid;
 
 use super::facts::Facts;
@@ -9,8 +7,8 @@ use crate::balancer::model::{Read, Retry};
 use crate::balancer::plan::findings::{Reason, Unresolved};
 use crate::base::naming::{self, Reference};
 use crate::base::net::{AddressKind, Family};
-use crate::inventory::{Address, Pool};
-use crate::rack::{Fault, RackError, RackResult};
+use crate::inventory::Address;
+use crate::rack::{Fault, RackError};
 
 /// A token with no role on the silo may allocate from a subnet pool and not look it up. Then only its addresses tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,13 +34,14 @@ impl<'a> Facts<'a> {
     /// `None` while it is being read.
     pub fn pool(&self, kind: AddressKind, reference: &str) -> Option<Result<NamedPool, &'a RackError>> {
         let is_hidden = |error: &RackError| kind == AddressKind::ExternalSubnet && error.fault == Fault::Forbidden;
-        let known = self.read_pool(kind, reference, |known| match known {
-            Err(error) if error.fault.is_transient() => self.rest(Retry::Read, 1),
-            Err(error) if is_hidden(error) => self.settings.resync_period * 5,
+        let known = self.input.inventory.pools.get(&(kind, reference.to_owned()));
+        let lasts = match known {
+            Some((_, Err(error))) if error.fault.is_transient() => self.rest(Retry::Read, 1),
+            Some((_, Err(error))) if is_hidden(error) => self.settings.resync_period * 5,
             _ => self.settings.resync_period,
-        });
+        };
         let unknown = NamedPool { reference: naming::reference(reference), id: None, family: None, is_default: false };
-        Some(match known? {
+        Some(match self.latest(known, lasts, Read::Pool(kind, reference.to_owned()))? {
             Ok(pool) => {
                 Ok(NamedPool { id: Some(pool.id), family: Some(pool.family), is_default: pool.is_default, ..unknown })
             }
@@ -58,27 +57,15 @@ impl<'a> Facts<'a> {
     /// Or its ID, if it cannot be read. `None` until that is known.
     pub fn pool_name(&self, address: &Address) -> Option<String> {
         let id = address.pool.to_string();
-        let known = self.read_pool(address.kind, &id, |_| self.settings.resync_period * 5)?;
+        let known = self.input.inventory.pools.get(&(address.kind, id.clone()));
+        let known = self.latest(known, self.settings.resync_period * 5, Read::Pool(address.kind, id.clone()))?;
         Some(known.as_ref().map_or(id, |pool| pool.name.clone()))
-    }
-
-    fn read_pool(
-        &self,
-        kind: AddressKind,
-        reference: &str,
-        lasts: impl Fn(&RackResult<Pool>) -> Duration,
-    ) -> Option<&'a RackResult<Pool>> {
-        let known = self.input.inventory.pools.get(&(kind, reference.to_owned()));
-        let age = known.map_or(Duration::ZERO, |(_, result)| lasts(result));
-        self.keep_fresh(known.map(|(read, _)| *read), age, || Read::Pool(kind, reference.to_owned()));
-        known.map(|(_, result)| result)
     }
 
     /// Whether the family has a default pool. `None` while that is being read, or if the token may not.
     pub fn has_default_pool(&self, kind: AddressKind, family: Family) -> Option<bool> {
         let known = self.input.inventory.default_pools.get(&kind);
-        self.keep_fresh(known.map(|(read, _)| *read), self.settings.resync_period, || Read::DefaultPools(kind));
-        Some(known?.1.as_ref()?.contains(&family))
+        Some(self.latest(known, self.settings.resync_period, Read::DefaultPools(kind))?.as_ref()?.contains(&family))
     }
 
     /// Each with its family. Where that cannot be read, one pool is taken to be of family `alone`, and two to be IPv4 and IPv6.

@@ -1,9 +1,10 @@
 //! Which Services are ours to serve, and which to release.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 use std::ops::Deref;
 
+use itertools::Itertools;
 use uuid::Uuid;
 
 use super::input::Input;
@@ -45,6 +46,8 @@ pub struct Service<'a> {
     /// The Services that show its list for DNS.
     pub companions: Vec<&'a cluster::Service>,
     pub pending: Option<&'a PendingStatus>,
+    /// An Oxide step for it is in flight.
+    pub has_step: bool,
     pub last_written: Option<&'a WrittenStatus>,
 }
 
@@ -63,11 +66,9 @@ pub fn classify<'a>(input: &Input<'a>) -> (Vec<Service<'a>>, Vec<Service<'a>>) {
     let mut all: Vec<_> = view.services().map(|known| (known, true)).chain(gone.map(|known| (known, false))).collect();
     all.sort_by_key(|(known, _)| (known.record.is_companion(), known.record.created, &known.key));
     let first_companion = all.partition_point(|(known, _)| !known.record.is_companion());
-    let mut companions = HashMap::<_, Vec<_>>::new();
-    for &(known, _) in &all[first_companion..] {
-        let named = (&known.record.namespace, known.request.addresses_of.as_ref());
-        companions.entry(named).or_default().extend((!known.record.deleting).then_some(known));
-    }
+    let live = all[first_companion..].iter().map(|&(known, _)| known).filter(|known| !known.record.deleting);
+    let companions = live.into_group_map_by(|known| (&known.record.namespace, known.request.addresses_of.as_ref()));
+    let busy: HashSet<_> = memory.history.steps().map(|planned| &planned.service.uid).collect();
     let service = |(rank, (known, exists)): (usize, (&'a cluster::Service, bool))| {
         let (record, phase) = (&known.record, phase(input, known));
         let has_endpoints = phase == Phase::Active && record.is_local() && view.follows_endpoints;
@@ -91,6 +92,7 @@ pub fn classify<'a>(input: &Input<'a>) -> (Vec<Service<'a>>, Vec<Service<'a>>) {
             lacking_finalizer: (phase == Phase::Active && !has_it).then_some(finalizer),
             companions: companions.get(&(&record.namespace, Some(&record.name))).cloned().unwrap_or_default(),
             pending: memory.statuses.get(&record.uid).filter(|sent| sent.resource_version == record.resource_version),
+            has_step: busy.contains(&record.uid),
             last_written: memory.written.get(&record.uid),
         }
     };

@@ -6,7 +6,9 @@ use uuid::Uuid;
 
 use super::facts::Facts;
 use crate::balancer::model::{Read, Step, Subject};
-use crate::inventory::{Address, Attachment};
+use crate::balancer::plan::findings::Unresolved;
+use crate::inventory::Address;
+use crate::inventory::Attachment::{Finished, Unfinished, Unread, Unreadable};
 
 /// How long a frontend's other addresses, and its statuses, wait for a step.
 const STEP_PATIENCE: Duration = Duration::from_secs(5);
@@ -14,26 +16,16 @@ const STEP_PATIENCE: Duration = Duration::from_secs(5);
 const DETACH_TAKES: Duration = Duration::from_millis(1200);
 const UNFINISHED_PERIOD: Duration = Duration::from_secs(2);
 
-/// Each with the instance, if there is one.
+/// How far an address is on the instance that it shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Whereabouts {
     /// Oxide has said that the attach is finished.
-    Attached(Uuid),
+    Attached,
     /// Oxide has not said, so the status's word stands.
-    Recorded(Option<Uuid>),
+    Recorded,
     /// An attach or a detach is under way.
-    Unsettled(Option<Uuid>),
+    Unsettled,
     Detached,
-}
-
-impl Whereabouts {
-    pub fn instance(self) -> Option<Uuid> {
-        match self {
-            Self::Attached(instance) => Some(instance),
-            Self::Recorded(instance) | Self::Unsettled(instance) => instance,
-            Self::Detached => None,
-        }
-    }
 }
 
 /// Whether a step on something, or the read after one that failed, is under way.
@@ -48,27 +40,15 @@ pub enum Activity {
 impl Facts<'_> {
     pub fn whereabouts(&self, address: &Address) -> Whereabouts {
         let (subject, (attachment, learnt)) = (Subject::Address(address.id), address.attachment);
-        let running =
-            self.history.running.get(&subject).filter(|(planned, _)| planned.step.instances().next().is_some());
-        if let Some((_, began)) = running {
+        let (step, activity) = (self.history.running.get(&subject), || self.activity(subject));
+        match (step.filter(|(planned, _)| planned.step.instances().next().is_some()), attachment) {
+            _ if address.instance.is_none() => Whereabouts::Detached,
             // A detach that leaves no trace must not take Served back and forth with each try.
-            let is_untouched = address.instance.is_some() && attachment == Attachment::Finished && learnt > *began;
-            return match is_untouched && self.activity(subject) == Activity::Overdue {
-                true => Whereabouts::Recorded(address.instance),
-                false => Whereabouts::Unsettled(address.instance),
-            };
-        }
-        let Some(instance) = address.instance else { return Whereabouts::Detached };
-        let has_left = self.history.departure(address.id).is_some();
-        match attachment {
-            Attachment::Finished
-                if self.history.step(subject).is_none() && self.activity(subject) != Activity::Idle =>
-            {
-                Whereabouts::Recorded(Some(instance))
-            }
-            Attachment::Finished => Whereabouts::Attached(instance),
-            Attachment::Unread | Attachment::Unreadable if !has_left => Whereabouts::Recorded(Some(instance)),
-            _ => Whereabouts::Unsettled(Some(instance)),
+            (Some((_, began)), Finished) if learnt > *began && activity() == Activity::Overdue => Whereabouts::Recorded,
+            (None, Finished) if step.is_none() && activity() != Activity::Idle => Whereabouts::Recorded,
+            (None, Finished) => Whereabouts::Attached,
+            (None, Unread | Unreadable) if self.history.departure(address.id).is_none() => Whereabouts::Recorded,
+            _ => Whereabouts::Unsettled,
         }
     }
 
@@ -76,13 +56,12 @@ impl Facts<'_> {
     pub fn activity(&self, subject: Subject) -> Activity {
         let since = match (self.history.running.get(&subject), self.history.reread_after.get(&subject)) {
             (Some((_, began)), _) => *began,
-            (None, Some(&(failed, kind))) if self.require_addresses_after(kind, failed).is_err() => {
-                match self.outage(kind) {
-                    Some(_) => return Activity::Overdue,
-                    None => failed,
-                }
-            }
-            (None, _) => return Activity::Idle,
+            (None, Some(&(failed, kind))) => match self.require_addresses_after(kind, failed) {
+                Ok(()) => return Activity::Idle,
+                Err(Unresolved::Waiting) => failed,
+                Err(Unresolved::Problem(_)) => return Activity::Overdue,
+            },
+            (None, None) => return Activity::Idle,
         };
         if self.wait_until(since.plus(STEP_PATIENCE)) { Activity::Busy } else { Activity::Overdue }
     }
@@ -99,6 +78,12 @@ impl Facts<'_> {
             && began.is_some_and(|at| !self.wait_until(at.plus(DETACH_TAKES)))
     }
 
+    /// Whether an address is attached, or was when its move began.
+    pub fn has_holder(&self, address: &Address) -> bool {
+        let step = self.history.step(Subject::Address(address.id)).filter(|step| step.destination().is_some());
+        step.and_then(Step::address).unwrap_or(address).instance.is_some()
+    }
+
     /// The instance that a step in flight is taking an address to.
     pub fn destination(&self, address: &Address) -> Option<Uuid> {
         self.history.step(Subject::Address(address.id))?.destination()
@@ -109,30 +94,22 @@ impl Facts<'_> {
         self.destination(address).or(address.instance)
     }
 
-    /// Whether an address is attached, or was when its move began.
-    pub fn has_holder(&self, address: &Address) -> bool {
-        match self.history.step(Subject::Address(address.id)) {
-            Some(Step::Move { address, .. }) => address.instance.is_some(),
-            _ => address.instance.is_some(),
-        }
-    }
-
     /// Asks whether an attach has finished, unless a step is finding that out. Returns whether a first answer is still to come.
     pub fn watch_attachment(&self, address: &Address) -> bool {
         let is_running = self.history.step(Subject::Address(address.id)).is_some();
         let Some(instance) = address.instance.filter(|_| !is_running) else { return false };
         let (kind, (attachment, learnt)) = (address.kind, address.attachment);
-        let read = || Read::Attachments(kind, instance);
+        let read = Read::Attachments(kind, instance);
         match attachment {
-            Attachment::Finished => {}
-            Attachment::Unread => self.read(read()),
-            Attachment::Unreadable => self.keep_fresh(Some(learnt), self.settings.resync_period, read),
-            Attachment::Unfinished => {
+            Finished => {}
+            Unread => self.read(read),
+            Unreadable => self.keep_fresh(Some(learnt), self.settings.resync_period, read),
+            Unfinished => {
                 self.keep_fresh(Some(learnt), UNFINISHED_PERIOD, read);
                 // A rollback shows only in the address itself.
-                self.keep_fresh(self.address_list(kind).tried, UNFINISHED_PERIOD, || Read::Addresses(kind));
+                self.keep_fresh(self.address_list(kind).tried, UNFINISHED_PERIOD, Read::Addresses(kind));
             }
         }
-        attachment == Attachment::Unread
+        attachment == Unread
     }
 }

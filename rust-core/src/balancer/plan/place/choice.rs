@@ -103,7 +103,7 @@ fn search<'a>(required: &Requirements<'a, '_>, beside: Option<Node<'a>>) -> Plac
     }
 
     // 3. The eligible node with the fewest drawbacks takes them. A mere preference resets connections only on good news.
-    let is_blind = is_preference && facts.instance_list().error.is_some();
+    let is_blind = is_preference && facts.instances.error.is_some();
     if let Some(node) = search.best_node().filter(|_| !is_blind) {
         return (if search.wait_for_answer(node) { Choice::Wait } else { Choice::Go(node) }, None);
     }

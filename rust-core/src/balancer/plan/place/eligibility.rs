@@ -9,7 +9,7 @@ use super::exposure::{Candidate, Exposure};
 use super::port_table::{Listener, PortPriority};
 use super::ports::reserved_ports;
 use super::risks::Risks;
-use crate::balancer::model::{Answer, Failure, NodeProblem, Operation, Probe, Results, Retry, longest_to_count};
+use crate::balancer::model::{Failure, NodeProblem, Operation, Probe, Results, Retry, longest_to_count};
 use crate::balancer::plan::assign::{Frontend, Held};
 use crate::balancer::plan::observe::{Facts, Health, Node, Service};
 use crate::base::clock::Moment;
@@ -160,7 +160,7 @@ impl<'a, 'p> Requirements<'a, 'p> {
         {
             return None;
         }
-        self.probes(node).for_each(|probe| facts.probe(probe));
+        facts.probe(self.probes(node));
         // A new leader knows less than the one that began a drain. The move itself still waits for an answer.
         let is_under_way = frontend.published.iter().any(|own| own.draining_since.is_some());
         if !is_under_way && self.has_yet_to_answer(node) {
@@ -196,17 +196,9 @@ impl<'a, 'p> Requirements<'a, 'p> {
             && self.answers(node).flatten().all(|results| results.passes())
     }
 
-    /// What each Service's health check finds there now. A failure that the node's leaving explains is none.
+    /// What each Service's health check finds there now.
     pub fn answers(&self, node: Node) -> impl Iterator<Item = Option<Results>> {
-        self.services.iter().filter_map(move |service| {
-            let mut results = self.facts.results(self.facts.probe_of(node, service)?);
-            if let Some(it) = results.as_mut().filter(|it| it.answer == Answer::Unhealthy)
-                && self.facts.is_saying_goodbye(node, service)
-            {
-                it.answer = Answer::Healthy;
-            }
-            Some(results)
-        })
+        self.services.iter().filter_map(move |service| Some(self.facts.answer(node, service)?.1))
     }
 
     /// The stock controller's label, and our selectors.

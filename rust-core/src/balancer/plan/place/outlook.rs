@@ -21,7 +21,7 @@ pub fn probe_holders(required: &Requirements, searched: &mut Vec<Probe>) {
     let facts = required.facts;
     let holders = required.addresses.iter().filter_map(|held| facts.nodes.holder_of(held.address));
     for probe in holders.flat_map(|holder| required.probes(holder)) {
-        facts.probe(probe);
+        facts.probe([probe]);
         read_ahead(required, probe);
         let has_answered = facts.results(probe).is_some_and(|results| results.has_answered);
         if has_answered && searched.len() < MAX_SEARCHES && !searched.contains(&probe) {
@@ -38,7 +38,7 @@ fn read_ahead(required: &Requirements, probe: Probe) {
     for kind in required.addresses.iter().map(|held| held.address.kind) {
         if results.misses == 1 && facts.address_list(kind).tried < Some(results.at.minus(READ_AHEAD_GAP)) {
             // It may be a stop, which Oxide can confirm before the next probes do.
-            if !facts.instance_list().listed_after(results.at) {
+            if !facts.instances.listed_after(results.at) {
                 facts.read(Read::Instances);
             }
             facts.read(Read::Addresses(kind));
@@ -58,9 +58,9 @@ pub fn probe_others(facts: &Facts, ledger: &Ledger) {
     let unread = ledger.owners.iter().filter(|owner| owner.unread.is_some() && !facts.is_copy());
     for service in unread.flat_map(|owner| owner.members.iter()) {
         let holders = service.publications.iter().filter_map(|own| facts.nodes.get(own.holder?));
-        holders.filter_map(|node| facts.probe_of(node, service)).for_each(|probe| facts.probe(probe));
+        facts.probe(holders.filter_map(|node| facts.probe_of(node, service)));
     }
-    facts.backends.iter().filter(|_| !facts.is_copy()).for_each(|&probe| facts.probe(probe));
+    facts.probe(facts.backends.iter().copied().filter(|_| !facts.is_copy()));
     // A former holder that fails while its Node is Ready would otherwise look eligible again.
     let is_ready = |node: &Node| (node.is_up() || node.is_loading) && node.known.record.ready == Readiness::True;
     let mut last = None;
@@ -70,7 +70,7 @@ pub fn probe_others(facts: &Facts, ledger: &Ledger) {
         let is_doubted = results.is_failing() && facts.nodes.get(probe.instance).as_ref().is_some_and(is_ready);
         // One is enough for a node, however many `Local` Services it had.
         if is_doubted && is_about_node && last.replace(probe.instance) != Some(probe.instance) {
-            facts.probe(probe);
+            facts.probe([probe]);
         }
     }
     // A failure counts only while another node answers, which need not be one that could take the address.

@@ -193,7 +193,7 @@ impl<'a, 'p> Search<'a, 'p> {
             let failed = required.facts.nodes.all.iter().filter_map(|&node| Some((failed_at(node)?, node)));
             chosen.extend(failed.filter(|&(_, node)| will_do(node)).min_by_key(|&(at, _)| at).map(|(_, node)| node));
         }
-        chosen.iter().flat_map(|&node| required.probes(node)).for_each(|probe| required.facts.probe(probe));
+        required.facts.probe(chosen.iter().flat_map(|&node| required.probes(node)));
         is_waiting
     }
 
@@ -214,10 +214,7 @@ impl<'a, 'p> Search<'a, 'p> {
     /// A planned move has time to ask its target. Returns whether the answer is still to come.
     pub fn wait_for_answer(&self, node: Node) -> bool {
         let is_unheard = self.demand != Demand::Nothing && self.required.answers(node).any(|it| it.is_none());
-        self.required
-            .probes(node)
-            .filter(|_| self.demand != Demand::Nothing)
-            .for_each(|it| self.required.facts.probe(it));
+        self.required.facts.probe(self.required.probes(node).filter(|_| self.demand != Demand::Nothing));
         is_unheard && self.gone_ahead_to != Some(node.id)
     }
 
@@ -258,7 +255,7 @@ impl<'a, 'p> Search<'a, 'p> {
         let fails = self.demand != Demand::Nothing
             && self.gone_ahead_to != Some(node.id)
             && answers.flatten().any(|it| !self.is_good(it) && (it.is_alive() || self.required.may_come_to_count(it)));
-        self.required.probes(node).filter(|_| fails).for_each(|probe| self.required.facts.probe(probe));
+        self.required.facts.probe(self.required.probes(node).filter(|_| fails));
         fails
     }
 
@@ -280,7 +277,7 @@ impl<'a, 'p> Search<'a, 'p> {
         let Requirements { facts, bookings, frontend, addresses, .. } = self.required;
         let failed = self.required.last_failed(node);
         let last_trouble =
-            node.known.went_down.max(facts.last_silence(node.id).map(|silence| silence.sent)).max(failed);
+            node.known.went_down.max(facts.history.silences.get(node.id).map(|silence| silence.sent)).max(failed);
         let is_failing = |results: Results| match results.answer {
             Answer::Healthy | Answer::Slow => false,
             _ if results.passes() => self.best_answer == Some(Answer::Healthy) && results.answer == Answer::Refused,

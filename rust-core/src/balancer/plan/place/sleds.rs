@@ -34,7 +34,7 @@ pub fn separation(facts: &Facts, bookings: &Bookings, frontend: &Frontend, insta
     if frontend.siblings.is_empty() {
         return Separation::Certain;
     }
-    let groups = facts.anti_affinity_groups().unwrap_or_default();
+    let groups = facts.anti_affinity_groups().map_or(&[][..], Vec::as_slice);
     let own_sled = facts.sled_of(instance);
     let from = |other: Uuid| {
         if let Some((own, theirs)) = own_sled.and_then(|own| Some((own, facts.sled_of(other)?))) {

@@ -63,7 +63,7 @@ impl<'a, 'p> Sheet<'a, 'p> {
             rows.extend(match address {
                 _ if self.owner.unread.is_some() => Some(self.stored_row(spot, own)),
                 Some(address) => self.guest_row(spot, address, &rows),
-                None => self.may_be_restored(own.ip).then(|| self.row(spot, Whereabouts::Detached, None)),
+                None => self.may_be_restored(own.ip).then(|| self.row(spot, None, Whereabouts::Detached, None)),
             });
         }
         rows.sort_by_key(|row| row.family() != service.families()[0]);
@@ -75,7 +75,7 @@ impl<'a, 'p> Sheet<'a, 'p> {
     /// A move that has begun may have got anywhere.
     fn stored_row(&self, spot: Spot, own: &Publication) -> Row {
         let at = if own.moving_to.is_some() { Whereabouts::Unsettled } else { Whereabouts::Recorded };
-        let row = self.row(spot, at(own.holder), None);
+        let row = self.row(spot, own.holder, at, None);
         let heading = own.moving_to.map(|to| self.heading(&row, to, None));
         Row { heading, draining: own.draining_since.filter(|_| !row.is_down), ..row }
     }
@@ -102,7 +102,12 @@ impl<'a, 'p> Sheet<'a, 'p> {
 
     fn own_row(&self, frontend: &'a Frontend<'a>, outcome: &Outcome, address: &Address) -> Row {
         let (service, ip) = (self.service, address.ip);
-        let row = self.row((ip, address.kind, frontend.index), self.facts.whereabouts(address), Some(frontend));
+        let row = self.row(
+            (ip, address.kind, frontend.index),
+            address.instance,
+            self.facts.whereabouts(address),
+            Some(frontend),
+        );
         let is_coming = service.lists(ip) && outcome.suits(frontend, service);
         let to = outcome.headings.iter().find(|(other, _)| other.id == address.id && is_coming);
         let heading = to.map(|&(_, to)| self.heading(&row, to, Some(frontend)));
@@ -123,9 +128,9 @@ impl<'a, 'p> Sheet<'a, 'p> {
         if own.iter().any(|row| row.family() == family) || !(was_member || (own.is_empty() && !claim.has_addresses())) {
             return None;
         }
-        let row = self.row(spot, whereabouts, self.owner.frontends.first());
+        let row = self.row(spot, address.instance, whereabouts, self.owner.frontends.first());
         let is_in_transit = (claim.owned.contains(&address.id) || claim.borrowed.contains(&address.id))
-            && !matches!(whereabouts, Whereabouts::Attached(_));
+            && whereabouts != Whereabouts::Attached;
         ((row.holder.is_some() || is_in_transit) && self.is_guest(&row) && self.has_ports_on(address.ip)).then_some(row)
     }
 
@@ -190,16 +195,21 @@ impl<'a, 'p> Sheet<'a, 'p> {
         self.bookings.ports.clash(self.service, Listener::Ip(ip)).is_none()
     }
 
-    fn row(&self, (ip, kind, index): Spot, whereabouts: Whereabouts, frontend: Option<&'a Frontend<'a>>) -> Row {
-        let (facts, service, family, instance) = (self.facts, self.service, Family::of(ip), whereabouts.instance());
+    fn row(
+        &self,
+        (ip, kind, index): Spot,
+        instance: Option<Uuid>,
+        whereabouts: Whereabouts,
+        frontend: Option<&'a Frontend<'a>>,
+    ) -> Row {
+        let (facts, service, family) = (self.facts, self.service, Family::of(ip));
         let node = instance.and_then(|id| facts.nodes.get(id));
         let on_record = service.publications.iter().filter(|own| own.holder == instance);
         let was_serving = !facts.is_copy() && on_record.clone().any(|own| own.ip == ip && own.was_serving);
         let health = node.map_or(Health::Down(NodeProblem::NodeRemoved), |node| facts.health(node, service));
 
         // A node is first named when the attach is known to have finished.
-        let is_named =
-            matches!(whereabouts, Whereabouts::Attached(_)) || on_record.clone().any(|own| own.index == index);
+        let is_named = whereabouts == Whereabouts::Attached || on_record.clone().any(|own| own.index == index);
         let is_barred = node.is_some_and(|node| self.is_barred((kind, ip), node, frontend));
         let is_unread = node.map_or(self.owner.unread.is_some(), |node| node.is_loading);
         let entry = node.and_then(|node| node.ip(family));

@@ -22,11 +22,10 @@ impl Outlook {
     /// `was_serving` is the stored status's word on this holder. It can keep a value, and never reverses one.
     pub fn of(whereabouts: Whereabouts, health: Health, was_serving: bool) -> Self {
         match (whereabouts, health) {
-            (_, Health::Down(_)) => Self::Fails,
-            (Whereabouts::Attached(_), _) if health.works() => Self::Serves,
-            (Whereabouts::Attached(_) | Whereabouts::Recorded(Some(_)), _) if was_serving => Self::Serves,
-            (Whereabouts::Attached(_) | Whereabouts::Recorded(Some(_)), _) => Self::MayWork,
-            _ => Self::Fails,
+            (_, Health::Down(_)) | (Whereabouts::Unsettled | Whereabouts::Detached, _) => Self::Fails,
+            (Whereabouts::Attached, _) if health.works() => Self::Serves,
+            _ if was_serving => Self::Serves,
+            _ => Self::MayWork,
         }
     }
 }

@@ -28,7 +28,10 @@ impl Sheet<'_, '_> {
     /// Pods start and rules are added a little after their Service, so a fault counts once it has lasted for `settleTime`.
     pub fn troubles(&self, rows: &Rows, is_unsettled: bool) -> Troubles {
         let (facts, stored) = (self.facts, self.service.stored().condition(HEALTHY));
-        let (known, lesser) = (facts.troubles_due(self.service), self.service.claim.also.clone());
+        let (known, lesser) = (
+            facts.history.troubled.get(&self.service.record.uid).map_or(&[][..], Vec::as_slice),
+            self.service.claim.also.clone(),
+        );
         // A new leader does not take back what its predecessor has told.
         let told = stored.into_iter().flat_map(|it| self.service.claim.also.iter().chain([&it.reason]));
         let was_told = |reason: Reason| known.is_empty() && told.clone().any(|it| *it == reason.to_string());
@@ -80,12 +83,17 @@ impl Sheet<'_, '_> {
         let node = row.holder.filter(|_| !facts.is_dry_run).and_then(|id| facts.nodes.get(id));
         let Some((nic, instance)) = node.and_then(|node| node.nic.zip(node.instance)) else { return Ok(None) };
         let (rules, remedy) = match facts.settings.firewall && service.request.manage_firewall {
-            true if facts.wait_for_managed_rules(nic.vpc) => return Err(Unread),
+            true if facts.manages_firewall()
+                && facts.firewall.error.is_none()
+                && !facts.firewall.stored.contains_key(&nic.vpc) =>
+            {
+                return Err(Unread);
+            }
             true => (facts.firewall.stored.get(&nic.vpc), "see its other Warnings, and look for a deny rule"),
             false => (facts.rules(nic.vpc).ok_or(Unread)?.as_ref().ok(), "add a rule, or set firewall.enabled"),
         };
         let Some((rules, ip)) = rules.zip(nic.ip(row.family())) else { return Ok(None) };
-        let ports = firewall::shut_ports(rules, &service.record, &instance.name, "", ip, facts.pod_ranges());
+        let ports = firewall::shut_ports(rules, &service.record, &instance.name, "", ip, facts.pod_ranges);
         let ports = text::first_few(ports);
         Ok((!ports.is_empty()).then(|| {
             format!(
