@@ -47,6 +47,13 @@ pub struct Failure {
     pub at: Moment,
 }
 
+impl Failure {
+    /// Whether Oxide has said that it has no such address to give.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.error.fault, Fault::NotFound | Fault::Invalid | Fault::NoCapacity)
+    }
+}
+
 /// All the moves and tries of one address since its status was last up to date.
 pub struct Journey {
     pub began: Moment,
@@ -102,7 +109,7 @@ impl History {
     pub fn was_refused(&self, owner: OwnerId, family: Family) -> bool {
         self.failures.iter().any(|(operation, failure)| {
             matches!(operation, Operation::Allocate(of, _, it) if (*of, it.family()) == (owner, family))
-                && matches!(failure.error.fault, Fault::NotFound | Fault::Invalid | Fault::NoCapacity)
+                && failure.is_refusal()
         })
     }
 

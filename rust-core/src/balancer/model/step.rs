@@ -150,12 +150,10 @@ impl Step {
 pub struct OwnerId(u64);
 
 impl OwnerId {
-    pub fn service(uid: &str) -> Self {
-        Self::group("", uid)
-    }
-
-    pub fn group(namespace: &str, key: &str) -> Self {
-        Self(BuildHasherDefault::<DefaultHasher>::new().hash_one((namespace, key)))
+    /// With an empty `share-address` key, it stands for the Service with this UID.
+    pub fn of(namespace: &str, key: &str, uid: &str) -> Self {
+        let name = if key.is_empty() { ("", uid) } else { (namespace, key) };
+        Self(BuildHasherDefault::<DefaultHasher>::new().hash_one(name))
     }
 }
 

@@ -41,6 +41,12 @@ impl Unresolved {
     }
 }
 
+impl From<Problem> for Unresolved {
+    fn from(problem: Problem) -> Self {
+        Self::Problem(problem)
+    }
+}
+
 /// The problems that a stage has found.
 #[derive(Default)]
 pub struct Findings {
@@ -52,18 +58,6 @@ pub struct Findings {
 impl Findings {
     pub fn warn(&mut self, reason: Reason, message: String) {
         self.warnings.push(Problem::new(reason, message));
-    }
-
-    pub fn fail(&mut self, problem: Problem) {
-        self.unmet.push((None, problem));
-    }
-
-    pub fn lacks(&self, family: Family) -> bool {
-        self.unmet.iter().any(|(of, _)| *of == Some(family))
-    }
-
-    pub fn lack(&mut self, family: Family, problem: Problem) {
-        self.unmet.push((Some(family), problem));
     }
 }
 

@@ -26,7 +26,7 @@ impl<'a> Pass<'a, '_> {
         };
         let is_planned = |cause: &NodeProblem| cause.is_preference() && *cause != NodeProblem::MakingWay;
         let Some(cause) = self.why_leave(holder).filter(is_planned) else { return false };
-        let (kind, ip) = (main.address.kind, main.address.ip);
+        let (kind, ip) = (main.kind, main.ip);
         let members = || frontend.members.iter().filter(|member| member.was_served_on(ip));
         let time = members().map(|member| facts.drain_time(member, kind)).max().unwrap_or_default();
         let others = owner.frontends.iter().enumerate().filter(|(_, it)| it.is_wanted && it.index != frontend.index);
@@ -47,7 +47,7 @@ impl<'a> Pass<'a, '_> {
 
     /// Its main address, and the node on which that works for the members.
     fn serving(&self, frontend: &Frontend<'a>) -> Option<(Held<'a>, Node<'a>)> {
-        let main = frontend.kept().next().filter(|held| held.is_listed)?;
+        let main = frontend.keep.iter().copied().next().filter(|held| held.is_listed)?;
         let holder = frontend.holder(self.facts, main).filter(|&node| frontend.is_published_on(node.id))?;
         let serves = |it: &&Service| self.facts.health(holder, it).why_down().is_none();
         self.outcome.suited.iter().all(serves).then_some((main, holder))

@@ -2,7 +2,7 @@
 
 use super::pass::Pass;
 use crate::balancer::model::{Operation, Step};
-use crate::balancer::plan::assign::{Held, Missing, Ownership, Role};
+use crate::balancer::plan::assign::{Held, Missing, Ownership};
 use crate::balancer::plan::findings::{Problem, Reason};
 use crate::balancer::plan::observe::Service;
 use crate::base::mark::Mark;
@@ -12,9 +12,8 @@ use crate::inventory::{Address, Allocator};
 
 impl Pass<'_, '_> {
     /// `known` brought up to date. An address on its way out stays in the group that it was in.
-    fn mark(&self, service: &Service, known: Mark, role: Role) -> Mark {
-        let (frontend, cluster, is_asked_for) =
-            (self.frontend, &self.facts.clusters.own, matches!(role, Role::AskedFor(_)));
+    fn mark(&self, service: &Service, known: Mark, is_asked_for: bool) -> Mark {
+        let (frontend, cluster) = (self.frontend, &self.facts.clusters.own);
         Mark {
             uid: service.record.uid.clone(),
             service: service.key.clone(),
@@ -48,16 +47,16 @@ impl Pass<'_, '_> {
     pub fn name_and_mark(&self, missing: &Missing) -> (String, String) {
         let (frontend, service, kind) = (self.frontend, self.frontend.members.lead(), self.frontend.kind);
         let is_replaced = |held: Held| {
-            let is_second_family = held.address.family() != missing.family
-                && frontend.members.iter().any(|member| member.families().contains(&held.address.family()));
+            let is_second_family = held.family() != missing.family
+                && frontend.members.iter().any(|member| member.families().contains(&held.family()));
             !held.is_borrowed() && !is_second_family
         };
         let is_given_up = |namesake: &Address| {
-            frontend.all().any(|held| held.address.id == namesake.id && is_replaced(held))
+            frontend.all().any(|held| held.id == namesake.id && is_replaced(held))
                 || (self.ledger.register.promised_to(namesake).is_some() && service.has_signed(namesake))
         };
-        let known = self.mark(service, Mark::default(), Role::AskedFor(None));
-        let has_past = |held: Held| held.address.has_mark(|mark| mark.retain || !mark.asked.is_empty());
+        let known = self.mark(service, Mark::default(), true);
+        let has_past = |held: Held| held.has_mark(|mark| mark.retain || !mark.asked.is_empty());
         let mark = Mark {
             successor: self.facts.named(kind, &self.facts.plain_name(service)).is_some_and(is_given_up),
             asked: if known.retain || frontend.all().any(has_past) { frontend.members.asked() } else { String::new() },
@@ -72,7 +71,7 @@ impl Pass<'_, '_> {
     }
 
     /// Corrects an address's mark or name. Returns whether either was wrong, and fails while the last try is resting.
-    pub fn update_mark(&mut self, held: Held, role: Role) -> Result<bool, Problem> {
+    pub fn update_mark(&mut self, held: Held, is_left_behind: bool) -> Result<bool, Problem> {
         let (members, address) = (&self.frontend.members, held.address);
         let (service, mut known) = (members.signer(address), address.mark.clone().unwrap_or_default());
         match held.ownership {
@@ -82,19 +81,16 @@ impl Pass<'_, '_> {
             _ => {}
         }
         let was_retained = known.retain;
-        let mut mark = self.mark(service, known, role);
+        let mut mark = self.mark(service, known, held.is_asked_for);
         // No edit takes the protection from what it gives up. Deleting a Service that no longer asks for it does.
         let is_deleted = service.record.deleting || !service.exists;
-        mark.retain |= members.retains(address) || (was_retained && !matches!(role, Role::AskedFor(_)) && !is_deleted);
-        match role {
-            Role::AskedFor(pool) => {
-                mark.pool = pool.map_or(mark.pool, |pool| pool.to_string());
-                if (mark.retain && !was_retained) || (was_retained && held.needs_mark()) {
-                    mark.asked = members.asked();
-                }
-            }
-            Role::Outgoing => {}
-            Role::LeftBehind => (mark.uid, mark.instead_of, mark.successor) = (String::new(), None, false),
+        mark.retain |= members.retains(address) || (was_retained && !held.is_asked_for && !is_deleted);
+        mark.pool = self.frontend.pool_of(held).map_or(mark.pool, |pool| pool.to_string());
+        if held.is_asked_for && if was_retained { held.needs_mark() } else { mark.retain } {
+            mark.asked = members.asked();
+        }
+        if is_left_behind {
+            (mark.uid, mark.instead_of, mark.successor) = (String::new(), None, false);
         }
         let mut name = (held.ownership == Ownership::Promised).then(|| self.free_name(service, address.family()));
         if mark.successor {

@@ -109,7 +109,7 @@ impl<'a> Pass<'a, '_> {
             // Deleting an instance detaches its addresses.
             let is_deleted = published.is_some_and(|node| node.instance.is_none());
             let had_holder = frontend.published.iter().any(|own| own.holder.is_some())
-                || (frontend.siblings.is_empty() && frontend.members.lead().node_entries().next().is_some());
+                || (!frontend.has_siblings && frontend.members.lead().node_entries().next().is_some());
             return (held.is_listed && had_holder).then(|| Departure {
                 instance: published.map(|node| node.id),
                 node: published.map_or("no node", |node| node.name()).to_owned(),

@@ -46,10 +46,10 @@ impl Pass<'_, '_> {
 
     /// Whether the claim has what `add` adds, whichever write stands. If not, it will be written.
     pub fn require_claim(&mut self, add: impl Fn(&mut Claim)) -> bool {
-        let has_it = |claim: Claim| {
+        let has_it = |claim: &Claim| {
             let mut with_it = claim.clone();
             add(&mut with_it);
-            with_it == claim
+            with_it == *claim
         };
         let is_recorded = self.frontend.members.lead().possible_claims().all(has_it);
         if !is_recorded {

@@ -6,11 +6,12 @@ use super::actions::Release;
 use super::pass::Pass;
 use super::recovery::owed_restarts;
 use crate::balancer::model::{Operation, Step};
-use crate::balancer::plan::assign::{Held, Owner, Role};
+use crate::balancer::plan::assign::{Held, Owner};
 use crate::balancer::plan::findings::{Problem, Reason, Unresolved};
 use crate::balancer::plan::observe::{Activity, Facts};
 use crate::base::clock::Moment;
-use crate::inventory::custody::Protection;
+use crate::base::net::AddressKind;
+use crate::inventory::custody::{Protection, Wish};
 
 /// How long a create that got no answer may still produce an address.
 const LATE_CREATE: Duration = Duration::from_secs(10);
@@ -29,8 +30,11 @@ pub fn require_certainty(facts: &Facts, owner: &Owner, since: Moment) -> Release
     }
     // Only a list that succeeded tells an address that is gone from one we may no longer see.
     let fresh_after = doubt.map(|doubt| doubt.since).into_iter().chain(late_create).fold(since, Moment::max);
-    let stale: Vec<_> =
-        owner.kinds().filter(|&kind| facts.require_addresses_after(kind, fresh_after).is_err()).collect();
+    let stale: Vec<_> = AddressKind::ALL
+        .into_iter()
+        .filter(|&kind| kind == AddressKind::FloatingIp || owner.uses_subnets)
+        .filter(|&kind| facts.require_addresses_after(kind, fresh_after).is_err())
+        .collect();
     let mut tried = stale.iter().filter(|&&kind| facts.address_list(kind).tried > Some(fresh_after));
     let cause = tried.find_map(|&kind| facts.outage(kind));
     match stale.is_empty() {
@@ -75,9 +79,12 @@ impl Pass<'_, '_> {
             return Ok(());
         }
         // The mark decides, so it comes first. And detaching would erase the only evidence that an unmarked address is ours.
-        let protections = self.ledger.protections(facts, held);
+        let protections = match held.is_borrowed() {
+            true => vec![Protection::NotOurs],
+            false => self.ledger.register.custody.against_deleting(address, facts.place(address), Wish::Stated),
+        };
         let is_retained = protections.iter().any(|protection| matches!(protection, Protection::Retained(_)));
-        if (is_retained || members.retains(address) || held.needs_mark()) && self.update_mark(held, Role::Outgoing)? {
+        if (is_retained || members.retains(address) || held.needs_mark()) && self.update_mark(held, false)? {
             return Ok(());
         }
         if let Some(in_use) = protections.iter().find(|protection| matches!(protection, Protection::InUse(_))) {
@@ -89,7 +96,7 @@ impl Pass<'_, '_> {
         if !delete && address.instance.is_none() {
             let is_left_behind =
                 members.lead().wants_addresses() && facts.clusters.is_retained_here(address) && guest.is_none();
-            return if is_left_behind { self.update_mark(held, Role::LeftBehind).map(drop) } else { Ok(()) };
+            return if is_left_behind { self.update_mark(held, true).map(drop) } else { Ok(()) };
         }
         if let Some(guest) = guest {
             return blocked(format!("{address} is kept until Service {} no longer lists it", guest.key));

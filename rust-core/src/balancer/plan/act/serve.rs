@@ -3,7 +3,7 @@
 use super::actions::Outcome;
 use super::pass::Pass;
 use crate::balancer::model::{Operation, Step, Subject};
-use crate::balancer::plan::assign::{Frontend, Held, Missing, Owner, Role};
+use crate::balancer::plan::assign::{Frontend, Held, Missing, Owner};
 use crate::balancer::plan::findings::{Reason, Unresolved};
 use crate::balancer::plan::observe::{Activity, Node};
 use crate::balancer::plan::place::{Requirements, port_conflict};
@@ -18,7 +18,7 @@ impl<'a> Pass<'a, '_> {
             match self.allocate(missing, !missing.is_extra || spent < room) {
                 Ok(is_begun) => spent += usize::from(is_begun && missing.is_extra),
                 Err(Unresolved::Waiting) => self.outcome.is_waiting = true,
-                Err(Unresolved::Problem(problem)) => self.outcome.findings.lack(missing.family, problem),
+                Err(Unresolved::Problem(problem)) => self.outcome.findings.unmet.push((Some(missing.family), problem)),
             }
         }
         // A new frontend's addresses are all made before any is attached, so that they are placed together.
@@ -37,10 +37,9 @@ impl<'a> Pass<'a, '_> {
 
     fn update_marks(&mut self, is_due: impl Fn(&Held<'a>) -> bool) {
         let frontend = self.frontend;
-        let surplus = frontend.surplus.iter().copied().filter(Held::needs_mark).map(|held| (held, Role::Outgoing));
-        for (held, role) in frontend.keep.iter().map(|kept| (kept.held, kept.role)).chain(surplus) {
+        for held in frontend.all().filter(|held| held.needs_mark() || held.is_among(&frontend.keep)) {
             if is_due(&held) && self.may_change(held.subject()) {
-                _ = self.update_mark(held, role);
+                _ = self.update_mark(held, false);
             }
         }
     }
@@ -54,7 +53,8 @@ impl<'a> Pass<'a, '_> {
             return Err(Unresolved::unlisted(Some(cause)));
         }
         let services = &self.outcome.suited;
-        let mut with_it = Requirements::new(facts, bookings, frontend, services).for_addresses(frontend.kept());
+        let mut with_it =
+            Requirements::new(facts, bookings, frontend, services).for_addresses(frontend.keep.iter().copied());
         with_it.unallocated.push(missing.family);
         let has_an_address = !frontend.keep.is_empty();
         let fits = || target.is_some_and(|node| with_it.why_not_fit(node).is_none());
@@ -82,11 +82,12 @@ impl<'a> Pass<'a, '_> {
         let (facts, frontend) = (self.facts, self.frontend);
         let is_published =
             |frontend: &Frontend<'a>, held: Held| held.is_listed && frontend.holder(facts, held).is_some();
-        let does_its_work = |other: &Frontend<'a>| other.is_clear && other.kept().any(|held| is_published(other, held));
-        for &held in frontend.surplus.iter().filter(|held| !frontend.members.may_list(held.address.ip)) {
-            let is_spare = frontend.is_clear && held.address.instance.is_none();
+        let does_its_work =
+            |other: &Frontend<'a>| other.is_clear && other.keep.iter().copied().any(|held| is_published(other, held));
+        for &held in frontend.surplus.iter().filter(|held| !frontend.members.iter().any(|it| it.may_list(held.ip))) {
+            let is_spare = frontend.is_clear && held.instance.is_none();
             let is_unwanted = !frontend.is_wanted && owner.frontends.iter().any(does_its_work);
-            if is_spare || is_unwanted || frontend.is_replaced(held, |&new| is_published(frontend, new)) {
+            if is_spare || is_unwanted || frontend.is_replaced(held, |new| is_published(frontend, new)) {
                 let obstacle = self.give_up(held).err();
                 self.outcome.findings.warnings.extend(obstacle);
             }

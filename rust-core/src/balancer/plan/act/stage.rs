@@ -6,7 +6,7 @@ use super::actions::{Actions, Outcome};
 use super::pass::Pass;
 use super::{orphans, recovery, release};
 use crate::balancer::model::{Probe, Subject};
-use crate::balancer::plan::assign::{Frontend, Ledger, Owner};
+use crate::balancer::plan::assign::{Access, Frontend, Ledger, Owner};
 use crate::balancer::plan::findings::{Problem, Reason};
 use crate::balancer::plan::observe::{Activity, Facts, Phase};
 use crate::balancer::plan::place::{self, Bookings, Requirements, Targets};
@@ -67,7 +67,7 @@ impl<'a> Stage<'a> {
             recovery::add_restarts(facts, self.ledger, member, &mut self.actions);
             self.actions.watched.extend(&member.claim.restart);
         }
-        self.actions.watched.extend(owner.all().filter_map(|held| held.address.instance));
+        self.actions.watched.extend(owner.all().filter_map(|held| held.instance));
     }
 
     fn serve(&mut self, owner: &'a Owner<'a>, frontend: &'a Frontend<'a>, earlier: &[Option<Outcome>]) -> Outcome<'a> {
@@ -88,13 +88,13 @@ impl<'a> Stage<'a> {
             true => Targets::default(),
             false => Targets::of(&all.for_services(&suited)),
         };
-        let in_place = all.for_services(&suited).for_addresses(frontend.kept());
-        let holder = frontend.kept().find_map(|held| frontend.holder(facts, held));
+        let in_place = all.for_services(&suited).for_addresses(frontend.keep.iter().copied());
+        let holder = frontend.keep.iter().copied().find_map(|held| frontend.holder(facts, held));
         let advice = holder.map_or(Vec::new(), |holder| place::about_holder(&in_place, &targets, holder));
         let is_alone = owner.frontends.iter().filter(|it| it.was_serving()).nth(1).is_none();
         let no_failover = holder.filter(|_| is_alone).and_then(|holder| place::why_no_failover(&in_place, holder));
         if facts.settings.health_check.enabled {
-            place::probe_holders(&all.for_addresses(frontend.kept()), &mut self.searched);
+            place::probe_holders(&all.for_addresses(frontend.keep.iter().copied()), &mut self.searched);
         }
         if facts.is_dry_run {
             self.actions.weaknesses.extend(place::weaknesses(&in_place));
@@ -105,7 +105,11 @@ impl<'a> Stage<'a> {
 
         let namespace = frontend.members.namespace();
         let spent = self.spent.get(namespace).copied().unwrap_or(0);
-        let limit = frontend.missing.first().and_then(|_| self.ledger.quotas.room(facts, namespace));
+        let limit = frontend
+            .missing
+            .first()
+            .and_then(|_| Access::of(facts, &self.ledger.quotas, namespace))
+            .and_then(|it| Some(it.quota()?.saturating_sub(it.used)));
         let (halt, mut allocated) = (halt(facts, frontend), 0);
         let outcome =
             Outcome { suited, left_out, targets, halt, advice, no_failover, is_waiting, ..Outcome::default() };

@@ -24,16 +24,14 @@ impl<'a> Pass<'a, '_> {
 
     /// The members whose clients will come to that node. An address that no status has yet has none.
     pub fn listeners(&self, held: Held, target: Node) -> Vec<&'a Service<'a>> {
-        let is_served_there = |it: &&Service| {
-            it.possibly_listed().any(|ip| ip == held.address.ip) && self.facts.health(target, it).works()
-        };
+        let is_served_there = |it: &&Service| it.may_list(held.ip) && self.facts.health(target, it).works();
         let is_due = !self.facts.is_dry_run && !self.is_trial(held.address);
         self.outcome.suited.iter().copied().filter(|it| is_due && is_served_there(it)).collect()
     }
 
     /// Has the statuses name the target. Returns whether the move must wait for them, as it can while clients are served.
     pub fn tell(&mut self, held: Held<'a>, target: Node, listeners: &[&Service]) -> bool {
-        let (facts, ip) = (self.facts, held.address.ip);
+        let (facts, ip) = (self.facts, held.ip);
         self.outcome.headings.extend((!listeners.is_empty()).then_some((held.address, target.id)));
         let is_withheld = |it: &&Service| it.is_served() && !it.was_served_on(ip);
         let is_unready =
@@ -61,7 +59,7 @@ impl<'a> Pass<'a, '_> {
             Some(Step::Move { to, told, .. }) if !told.is_empty() => {
                 // Beside another address, a routed one that is down must not stay in DNS for a detach that hangs.
                 let is_down = self.frontend.published.iter().any(|own| own.ip == address.ip && !own.was_serving);
-                let is_in_dns = is_down && !address.kind.takes_node_ports() && !self.frontend.siblings.is_empty();
+                let is_in_dns = is_down && !address.kind.takes_node_ports() && self.frontend.has_siblings;
                 (!(is_in_dns && facts.is_detach_late(address))).then_some(*to)
             }
             _ if self.outcome.targets.has_arrived(facts, self.frontend, held) => None,

@@ -3,6 +3,7 @@
 use std::collections::hash_map::{Entry, HashMap};
 use std::net::IpAddr;
 
+use itertools::Itertools;
 use uuid::Uuid;
 
 use super::held::{Held, Ownership};
@@ -22,11 +23,11 @@ pub struct Register<'a> {
     pub(super) facts: &'a Facts<'a>,
     pub custody: Custody<'a>,
     /// By address ID. For a group's address it is one of the members.
-    users: HashMap<Uuid, &'a Service<'a>>,
+    pub(super) users: HashMap<Uuid, &'a Service<'a>>,
     /// By rank.
     granted: Vec<Vec<Evidence<'a>>>,
     /// The Services whose status has an IP, apart from those on their way out.
-    listers: HashMap<IpAddr, Vec<&'a Service<'a>>>,
+    pub(super) listers: HashMap<IpAddr, Vec<&'a Service<'a>>>,
     /// By the `namespace/name` in their mark: those that no live Service of ours has by its UID.
     namesakes: HashMap<&'a str, Vec<&'a Address>>,
     /// By the namespace and the `share-address` key in their mark.
@@ -53,68 +54,45 @@ struct Doubts {
 impl<'a> Register<'a> {
     /// A Service whose rank is among the `displaced` has lost its place in its group.
     pub fn new(facts: &'a Facts<'a>, displaced: &[usize]) -> Self {
-        let (users, listers, namesakes, by_group, by_key, pins) = Default::default();
-        let (custody, granted) =
-            (Custody::new(facts.clusters, facts.addresses()), vec![Vec::new(); facts.services.len()]);
-        let mut register = Self { facts, custody, users, granted, listers, namesakes, by_group, by_key, pins };
-        let (marked, mut bids) = (register.index(), Vec::with_capacity(facts.services.len()));
-        for service in facts.services.iter().filter(|service| service.phase != Phase::Unmanaged) {
-            let by_mark = marked.get(service.record.uid.as_str()).into_iter().flatten();
-            let by_mark = by_mark.filter(|a| register.promised_to(a).is_none()).map(|&a| (a, Ownership::Owned));
-            let bid = |evidence| (doubts(service, evidence, displaced.contains(&service.rank)), service, evidence);
-            bids.extend(by_mark.chain(register.by_claim(service)).chain(from_upstream(facts, service)).map(bid));
-        }
-        bids.sort_by_key(|&(doubts, ..)| doubts);
-        for (_, service, (address, ownership)) in bids {
-            if let Entry::Vacant(user) = register.users.entry(address.id) {
-                register.granted[user.insert(service).rank].push((address, ownership));
+        let marks = facts.addresses().filter_map(|address| Some((address.mark.as_ref()?, address)));
+        let (shared, dead) =
+            (marks.clone().filter(|it| !it.0.group.is_empty()), marks.clone().filter(|it| !is_live(facts, it.0)));
+        let staying = facts.services.iter().filter(|it| !it.is_leaving());
+        let sharing = staying.clone().filter(|it| it.wants_addresses() && !it.request.share_key.is_empty());
+        let mut register = Self {
+            facts,
+            custody: Custody::new(facts.clusters, facts.addresses()),
+            users: HashMap::new(),
+            granted: vec![Vec::new(); facts.services.len()],
+            listers: staying.clone().flat_map(|it| it.possibly_listed().map(move |ip| (ip, it))).into_group_map(),
+            namesakes: dead.map(|(mark, address)| (&*mark.service, address)).into_group_map(),
+            by_group: shared.map(|(mark, address)| ((mark.namespace(), &*mark.group), address)).into_group_map(),
+            by_key: sharing.into_group_map_by(|it| (&*it.known.record.namespace, &*it.known.request.share_key)),
+            pins: staying.rev().flat_map(|it| pinned_ips(facts, it).into_iter().map(move |ip| (ip, it))).collect(),
+        };
+        let own =
+            marks.filter(|(mark, it)| facts.clusters.may_be_ours(&mark.cluster) && register.promised_to(it).is_none());
+        let by_mark = own.map(|(mark, address)| (&mark.uid, (address, Ownership::Owned))).into_group_map();
+        let bids = facts.services.iter().filter(|service| service.phase != Phase::Unmanaged).flat_map(|service| {
+            let by_mark = by_mark.get(&service.record.uid).into_iter().flatten().copied();
+            by_mark.chain(register.by_claim(service)).chain(from_upstream(facts, service)).map(move |it| (service, it))
+        });
+        for (service, evidence) in bids.sorted_by_cached_key(|&(by, it)| doubts(by, it, displaced.contains(&by.rank))) {
+            if let Entry::Vacant(user) = register.users.entry(evidence.0.id) {
+                register.granted[user.insert(service).rank].push(evidence);
             }
         }
         register
     }
 
-    /// Returns our addresses by the UID in their mark.
-    fn index(&mut self) -> HashMap<&'a str, Vec<&'a Address>> {
-        let (facts, mut marked) = (self.facts, HashMap::<_, Vec<_>>::new());
-        for (address, mark) in facts.addresses().filter_map(|address| Some((address, address.mark.as_ref()?))) {
-            if facts.clusters.may_be_ours(&mark.cluster) {
-                marked.entry(mark.uid.as_str()).or_default().push(address);
-            }
-            if !mark.group.is_empty() {
-                self.by_group.entry((mark.namespace(), &mark.group)).or_default().push(address);
-            }
-            if !self.is_live(mark) {
-                self.namesakes.entry(&mark.service).or_default().push(address);
-            }
-        }
-        for service in &facts.services {
-            pinned_ips(facts, service).into_iter().for_each(|ip| _ = self.pins.entry(ip).or_insert(service));
-            if service.wants_addresses() && !service.request.share_key.is_empty() {
-                self.by_key.entry((&service.record.namespace, &service.request.share_key)).or_default().push(service);
-            }
-            if !service.is_leaving() {
-                service.possibly_listed().for_each(|ip| self.listers.entry(ip).or_default().push(service));
-            }
-        }
-        marked
-    }
-
-    fn is_live(&self, mark: &Mark) -> bool {
-        self.facts.clusters.may_be_ours(&mark.cluster) && self.facts.live_service(&mark.uid).is_some()
-    }
-
-    fn own_mark<'m>(&self, address: &'m Address) -> Option<&'m Mark> {
-        address.mark.as_ref().filter(|mark| self.facts.clusters.may_be_ours(&mark.cluster) && !mark.is_left_behind())
-    }
-
     fn by_claim(&self, service: &'a Service<'a>) -> Vec<Evidence<'a>> {
         let (facts, mut found) = (self.facts, Vec::new());
-        let sent: Vec<_> = service.sent_statuses().iter().map(Claim::of).collect();
-        for claim in std::iter::once(&service.claim).chain(&sent) {
-            let is_inside = |address: &&Address| !is_outside(facts, service, address);
-            let is_own = |address: &Address| self.own_mark(address).is_some_and(|mark| mark.uid == service.record.uid);
-            let borrowed = claim.borrowed.iter().filter_map(|&id| facts.address(id)).filter(is_inside);
-            for address in borrowed.filter(|address| !is_own(address) && facts.original_of_claim(service).is_none()) {
+        let is_ours = |mark: &Mark| facts.clusters.may_be_ours(&mark.cluster) && !mark.is_left_behind();
+        let unsigned = |&id| facts.address(id).filter(|it| !(it.has_mark(is_ours) && service.has_signed(it)));
+        let is_inside = |address: &&Address| !is_outside(facts, service, address);
+        for claim in service.possible_claims() {
+            let borrowed = claim.borrowed.iter().filter_map(unsigned).filter(is_inside);
+            for address in borrowed.filter(|_| facts.original_of_claim(service).is_none()) {
                 let is_unasked = claim.unasked.contains(&address.id);
                 found.push((address, if is_unasked { Ownership::Unasked } else { Ownership::Borrowed }));
             }
@@ -122,10 +100,12 @@ impl<'a> Register<'a> {
             let is_shared = |mark: &Mark| {
                 mark.namespace() == service.record.namespace && (!mark.group.is_empty() || mark.service != service.key)
             };
-            for address in claim.owned.iter().filter_map(|&id| facts.address(id)).filter(|address| !is_own(address)) {
-                let ownership = match self.own_mark(address) {
-                    Some(mark) if is_shared(mark) && self.promised_to(address).is_none() => Ownership::Owned,
-                    _ if address.mark.is_some() || !is_inside(&address) => continue,
+            for address in claim.owned.iter().filter_map(unsigned) {
+                let ownership = match &address.mark {
+                    Some(mark) if is_ours(mark) && is_shared(mark) && self.promised_to(address).is_none() => {
+                        Ownership::Owned
+                    }
+                    mark if mark.is_some() || !is_inside(&address) => continue,
                     // Whoever rewrites the description and then asks for the address by name has taken it over.
                     _ if names(service, address) => Ownership::Borrowed,
                     _ => Ownership::Erased,
@@ -149,10 +129,11 @@ impl<'a> Register<'a> {
     /// The addresses of earlier Services of their names, and of earlier members of their group.
     pub fn left_for(&self, members: &Members<'a>) -> Vec<&'a Address> {
         let namesakes = members.iter().filter_map(|member| self.namesakes.get(member.key.as_str())).flatten().copied();
-        let is_earlier_members = |address: &&Address| match address.mark.as_ref().filter(|mark| !self.is_live(mark)) {
-            Some(mark) => members.iter().all(|member| member.key != mark.service),
-            None => self.user(address).is_some_and(|user| user.is_leaving()),
-        };
+        let is_earlier_members =
+            |address: &&Address| match address.mark.as_ref().filter(|mark| !is_live(self.facts, mark)) {
+                Some(mark) => members.iter().all(|member| member.key != mark.service),
+                None => self.user(address).is_some_and(|user| user.is_leaving()),
+            };
         let of_group = self.by_group.get(&(members.namespace(), members.group)).into_iter().flatten().copied();
         let earlier = namesakes.chain(of_group.filter(is_earlier_members));
         earlier.filter(|address| self.user(address).is_none_or(|user| !members.has(user))).collect()
@@ -177,17 +158,9 @@ impl<'a> Register<'a> {
         self.users.get(&address.id).copied()
     }
 
-    pub fn give(&mut self, address: &Address, service: &'a Service<'a>) {
-        self.users.insert(address.id, service);
-    }
-
-    pub fn listers(&self, address: &Address) -> impl Iterator<Item = &'a Service<'a>> {
-        self.listers.get(&address.ip).into_iter().flatten().copied()
-    }
-
     /// A Service other than these that lists the address.
     pub fn guest(&self, address: &Address, members: &Members) -> Option<&'a Service<'a>> {
-        self.listers(address).find(|lister| !members.has(lister))
+        self.listers.get(&address.ip)?.iter().copied().find(|lister| !members.has(lister))
     }
 
     /// The same, or one that has it.
@@ -196,13 +169,17 @@ impl<'a> Register<'a> {
     }
 }
 
+fn is_live(facts: &Facts, mark: &Mark) -> bool {
+    facts.clusters.may_be_ours(&mark.cluster) && facts.live_service(&mark.uid).is_some()
+}
+
 fn doubts(service: &Service, (address, ownership): Evidence, is_displaced: bool) -> Doubts {
     let is_borrowed = matches!(ownership, Ownership::Borrowed | Ownership::Unasked);
     let is_groups = is_borrowed || address.mark.as_ref().is_none_or(|mark| mark.group == service.group());
     Doubts {
         is_from_upstream: ownership == Ownership::Adopted || (is_borrowed && service.claim == Claim::default()),
         is_leaving: service.is_leaving(),
-        is_unlisted: is_displaced || service.possibly_listed().all(|ip| ip != address.ip),
+        is_unlisted: is_displaced || !service.may_list(address.ip),
         is_not_in_its_group: is_displaced || !(is_groups && service.is_in_its_group()),
         is_not_borrowed: !is_borrowed,
         is_second_hand: match is_borrowed {

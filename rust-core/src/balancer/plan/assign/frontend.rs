@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use super::held::Held;
 use super::members::Members;
+use super::requested::{AddressSpec, Source};
 use crate::balancer::model::{OwnerId, Subject};
 use crate::balancer::plan::findings::Findings;
 use crate::balancer::plan::observe::{Facts, Node, Service, Whereabouts};
@@ -25,17 +26,20 @@ pub struct Frontend<'a> {
     pub index: u8,
     /// False for one that only serves until others do: the count was lowered, or its Services have joined a group.
     pub is_wanted: bool,
-    /// Its owner's other wanted frontends: their indexes, and their held and earlier addresses.
-    pub siblings: Vec<(u8, Vec<&'a Address>)>,
+    /// It is one of several wanted ones.
+    pub has_siblings: bool,
+    /// `preferred-node` is for this one.
+    pub is_first: bool,
     /// Of the addresses that it asks for.
     pub kind: AddressKind,
     /// What its members' statuses say of it.
     pub published: Vec<Publication>,
-    /// Its share of its owner's.
+    /// Its share of what its owner asks for, the required first, and of what that has.
+    pub(super) specs: Vec<AddressSpec>,
     pub(super) held: Vec<Held<'a>>,
     pub(super) earlier: Vec<&'a Address>,
     /// At most one of each family, the main one first: what it asks for or, until that exists, what it had.
-    pub keep: Vec<Kept<'a>>,
+    pub keep: Vec<Held<'a>>,
     pub missing: Vec<Missing>,
     pub surplus: Vec<Held<'a>>,
     /// An earlier Service's, which it may yet take back.
@@ -44,31 +48,6 @@ pub struct Frontend<'a> {
     pub is_clear: bool,
     pub is_waiting: bool,
     pub findings: Findings,
-}
-
-#[derive(Clone, Copy)]
-pub struct Kept<'a> {
-    pub held: Held<'a>,
-    /// The second family under `PreferDualStack`.
-    pub optional: bool,
-    pub role: Role,
-}
-
-/// What an address is to its owner.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    /// With the subnet pool that is named for it.
-    AskedFor(Option<Reference>),
-    /// It is being given up, or may be.
-    Outgoing,
-    /// An edit has given it up, and it is retained and detached.
-    LeftBehind,
-}
-
-impl Role {
-    pub fn pool(self) -> Option<Reference> {
-        if let Self::AskedFor(pool) = self { pool } else { None }
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -87,41 +66,38 @@ pub struct Missing {
 }
 
 impl<'a> Frontend<'a> {
-    pub fn kept(&self) -> impl Iterator<Item = Held<'a>> + Clone {
-        self.keep.iter().map(|kept| kept.held)
-    }
-
-    pub fn kept_of(&self, family: Family) -> Option<&Kept<'a>> {
-        self.keep.iter().find(|kept| kept.held.address.family() == family)
+    pub fn kept_of(&self, family: Family) -> Option<Held<'a>> {
+        self.keep.iter().copied().find(|held| held.family() == family)
     }
 
     /// The kept addresses that it cannot do without. If all are optional, it cannot do without those.
     pub fn required(&self) -> impl Iterator<Item = Held<'a>> {
-        let has_no_other = self.keep.iter().all(|kept| kept.optional);
-        self.keep.iter().filter(move |kept| has_no_other || !kept.optional).map(|kept| kept.held)
+        let has_no_other = self.keep.iter().all(|held| held.optional);
+        self.keep.iter().copied().filter(move |held| has_no_other || !held.optional)
     }
 
     pub fn all(&self) -> impl Iterator<Item = Held<'a>> + Clone {
-        self.kept().chain(self.surplus.iter().copied())
+        self.keep.iter().chain(&self.surplus).copied()
     }
 
-    /// Every family that it has or lacks.
-    pub fn families(&self) -> Vec<Family> {
-        self.kept().map(|held| held.address.family()).chain(self.missing.iter().map(|missing| missing.family)).collect()
+    /// The subnet pool that is named for one of its addresses.
+    pub fn pool_of(&self, held: Held) -> Option<Reference> {
+        let spec = self.specs.iter().find(|spec| held.is_asked_for && spec.family == held.family())?;
+        if let (AddressKind::ExternalSubnet, Source::Pool(pool)) = (spec.kind, spec.source) {
+            Some(pool.reference)
+        } else {
+            None
+        }
     }
 
     /// Whether an address is surplus, and what takes its place passes the test.
-    pub fn is_replaced(&self, old: Held, is_ready: impl Fn(&Held<'a>) -> bool) -> bool {
-        self.is_clear
-            && old.is_among(&self.surplus)
-            && match self.kept_of(old.address.family()) {
-                Some(kept) => is_ready(&kept.held),
-                None => self.required().all(|held| is_ready(&held)),
-            }
+    pub fn is_replaced(&self, old: Held, is_ready: impl Fn(Held<'a>) -> bool) -> bool {
+        let is_ready = || self.kept_of(old.family()).map_or_else(|| self.required().all(&is_ready), &is_ready);
+        self.is_clear && old.is_among(&self.surplus) && is_ready()
     }
 
     pub fn has(&self, ip: IpAddr) -> bool {
-        self.all().any(|held| held.address.ip == ip)
+        self.all().any(|held| held.ip == ip)
     }
 
     pub fn is_restoring(&self, ip: IpAddr) -> bool {
@@ -137,13 +113,8 @@ impl<'a> Frontend<'a> {
         self.published.is_empty() && !self.is_listed()
     }
 
-    /// `preferred-node` is for this one.
-    pub fn is_first(&self) -> bool {
-        self.is_wanted && self.siblings.iter().all(|&(sibling, _)| sibling > self.index)
-    }
-
     pub fn is_aboard(&self, member: &Service) -> bool {
-        self.all().any(|held| member.lists(held.address.ip))
+        self.all().any(|held| member.lists(held.ip))
     }
 
     /// The members that are on its addresses or, while none is, all.
@@ -165,8 +136,7 @@ impl<'a> Frontend<'a> {
 
     /// The node that an address is completely attached to. Until Oxide has said, a status that is served there vouches for it.
     pub fn holder(&self, facts: &Facts<'a>, held: Held) -> Option<Node<'a>> {
-        let vouches =
-            |own: &Publication| own.was_serving && (own.ip, own.holder) == (held.address.ip, held.address.instance);
+        let vouches = |own: &Publication| own.was_serving && (own.ip, own.holder) == (held.ip, held.instance);
         match facts.whereabouts(held.address) {
             Whereabouts::Attached => facts.nodes.holder_of(held.address),
             Whereabouts::Recorded if self.published.iter().any(vouches) => facts.nodes.holder_of(held.address),
@@ -175,11 +145,11 @@ impl<'a> Frontend<'a> {
     }
 
     /// One that is being given up stays with whoever has been handed it.
-    pub fn is_handed_over(&self, facts: &Facts, Held { address, .. }: Held) -> bool {
-        !self.keep.iter().any(|it| it.held.address.id == address.id && it.role != Role::Outgoing)
+    pub fn is_handed_over(&self, facts: &Facts, held: Held) -> bool {
+        !held.is_asked_for
             && (self.is_clear || self.is_waiting || !self.is_wanted)
-            && matches!(facts.place(address), Place::Outside(Some(it)) if it.may_serve())
-            && self.published.iter().all(|own| own.holder != address.instance)
+            && matches!(facts.place(&held), Place::Outside(Some(it)) if it.may_serve())
+            && self.published.iter().all(|own| own.holder != held.instance)
     }
 
     pub fn new_address(&self, family: Family) -> Subject {
@@ -189,7 +159,7 @@ impl<'a> Frontend<'a> {
     /// Everything that its steps can be about.
     pub fn subjects(&self) -> impl Iterator<Item = Subject> {
         let new = Family::ALL.into_iter().filter(|_| self.is_wanted).map(|family| self.new_address(family));
-        let instances = self.all().filter_map(|held| held.address.instance).map(Subject::Instance);
+        let instances = self.all().filter_map(|held| held.instance).map(Subject::Instance);
         self.all().map(|held| held.subject()).chain(new).chain(instances)
     }
 }

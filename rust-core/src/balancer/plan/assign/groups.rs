@@ -2,10 +2,12 @@
 //!
 //! A newcomer that disagrees is kept out. One that is served already stays, and no address changes until they agree.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
+
+use itertools::Itertools;
 
 use super::claims::Register;
-use super::inheritance::Inheritance;
+use super::inheritance::Applicant;
 use super::members::Members;
 use super::mode;
 use super::owner::Owner;
@@ -16,16 +18,14 @@ use crate::base::net::{AddressKind, Family};
 use crate::cluster::annotations::{Choice, PAUSED, SHARE};
 use crate::inventory::Address;
 
-/// Puts each Service of ours with those that it can share with, as far as their ports go. Also gives the clashes, by rank.
-pub fn form<'a>(facts: &'a Facts<'a>) -> (Vec<Members<'a>>, HashMap<usize, Problem>) {
-    let (mut groups, mut clashes, mut by_key) = (Vec::new(), HashMap::new(), BTreeMap::<_, Vec<_>>::new());
-    for service in facts.services.iter().filter(|service| service.phase != Phase::Unmanaged) {
-        match service.known.group() {
-            key if key.is_empty() || !service.wants_addresses() => groups.push(Members::alone(service)),
-            key => by_key.entry((&service.record.namespace, key)).or_default().push(service),
-        }
-    }
-    for ((_, group), mut all) in by_key {
+/// Puts each Service of ours with those that it can share with, as far as their ports go. One that cannot has its clash.
+pub fn form<'a>(facts: &'a Facts<'a>) -> Vec<(Members<'a>, Option<Problem>)> {
+    let ours = facts.services.iter().filter(|service| service.phase != Phase::Unmanaged);
+    let (sharing, alone): (Vec<_>, Vec<_>) = ours.partition(|it| it.wants_addresses() && !it.group().is_empty());
+    let mut groups = alone.into_iter().map(|service| (Members::alone(service), None)).collect_vec();
+    for ((_, group), mut all) in
+        sharing.into_iter().into_group_map_by(|it| (&it.known.record.namespace, it.known.group()))
+    {
         // A port stays with the member that was served on it.
         all.sort_by_cached_key(|service| {
             let has_new_port = service.record.ports.iter().any(|port| !service.claim.ports.contains(port));
@@ -34,16 +34,14 @@ pub fn form<'a>(facts: &'a Facts<'a>) -> (Vec<Members<'a>>, HashMap<usize, Probl
         });
         let mut users = HashMap::new();
         all.retain(|&service| {
-            let in_each_family = |port| service.families().iter().map(move |family| (port, family));
-            let ports = service.record.ports.iter().flat_map(in_each_family);
+            let ports = service.record.ports.iter().cartesian_product(service.families());
             let Some((port, user)) = ports.clone().find_map(|key| Some((key.0, *users.get(&key)?))) else {
                 users.extend(ports.map(|key| (key, &service.key)));
                 return true;
             };
             let message =
                 format!("Service {user} has the same {SHARE} and already uses {port}; change the port or the key");
-            clashes.insert(service.rank, Problem::new(Reason::SharingConflict, message));
-            groups.push(Members::alone(service));
+            groups.push((Members::alone(service), Some(Problem::new(Reason::SharingConflict, message))));
             false
         });
         all.sort_by_cached_key(|service| {
@@ -52,9 +50,9 @@ pub fn form<'a>(facts: &'a Facts<'a>) -> (Vec<Members<'a>>, HashMap<usize, Probl
             let is_new = service.listed.is_empty();
             (!service.is_in_its_group(), is_new, !service.is_guarded(), born, asks_for_any, service.rank)
         });
-        groups.push(Members { group, all, ..Members::default() });
+        groups.push((Members { group, all, ..Members::default() }, None));
     }
-    (groups, clashes)
+    groups
 }
 
 fn oldest_address<'a>(facts: &Facts<'a>, service: &Service) -> Option<&'a Address> {
@@ -62,10 +60,9 @@ fn oldest_address<'a>(facts: &Facts<'a>, service: &Service) -> Option<&'a Addres
 }
 
 pub struct Admission<'a, 'p> {
-    pub facts: &'a Facts<'a>,
     pub register: &'p Register<'a>,
     /// By rank.
-    pub findings: &'p mut [Findings],
+    pub findings: Vec<Findings>,
     pub owners: Vec<Owner<'a>>,
 }
 
@@ -76,12 +73,11 @@ type Dispute<'a> = Option<(&'a Service<'a>, Unresolved)>;
 impl<'a> Admission<'a, '_> {
     /// It keeps what it has, and gets nothing.
     pub fn keep_out(&mut self, service: &'a Service<'a>, cause: Unresolved) {
-        let owner = mode::owner(self.facts, self.register, Members::alone(service));
-        self.add(owner, Some((service, cause)));
+        self.add(mode::owner(self.register, Members::alone(service)), Some((service, cause)));
     }
 
     pub fn admit(&mut self, mut members: Members<'a>) {
-        let (facts, register, mut dispute) = (self.facts, self.register, None);
+        let (facts, register, mut dispute) = (self.register.facts, self.register, None);
         if facts.blindness.is_none() {
             let mut named = None;
             members.all = self.sift(&members, &mut dispute, |admitted, it| {
@@ -89,11 +85,11 @@ impl<'a> Admission<'a, '_> {
                 agree_on_form(facts, admitted, named, it)
             });
         }
-        let mut owner = mode::owner(facts, register, members);
+        let mut owner = mode::owner(register, members);
         if owner.unread.is_some() || !owner.members.lead().wants_addresses() {
             return self.owners.push(owner);
         }
-        let earlier = Inheritance::new(register, &owner.members, &owner.earlier);
+        let earlier = Applicant::new(register, &owner.members, &owner.earlier);
         let had = if owner.held.is_empty() { earlier.available().collect() } else { owner.held.clone() };
         let mut wishes = Vec::with_capacity(owner.members.len());
         for &service in owner.members.iter() {
@@ -119,17 +115,16 @@ impl<'a> Admission<'a, '_> {
         }
         if admitted.len() < owner.members.len() {
             let kind = owner.kind;
-            owner = mode::owner(facts, register, Members { all: admitted, ..owner.members });
+            owner = mode::owner(register, Members { all: admitted, ..owner.members });
             // The one that is kept out had chosen the mode, and each mode has pools of its own.
             if owner.kind != kind && dispute.is_none() {
                 return self.admit(owner.members);
             }
         }
         // The default pool could make a private Service public, so a family that a member's annotation leaves out is left out.
-        let is_left_out = |family: Family| owner.members.iter().any(|member| self.findings[member.rank].lacks(family));
-        agreed.retain(|&(family, source)| source != Source::Any || !is_left_out(family));
-        owner.sources = owner.sources.and(Ok(agreed));
-        self.add(owner, dispute);
+        let unmet = || owner.members.iter().flat_map(|member| &self.findings[member.rank].unmet);
+        agreed.retain(|&(family, source)| source != Source::Any || unmet().all(|(of, _)| *of != Some(family)));
+        self.add(Owner { sources: agreed, ..owner }, dispute);
     }
 
     /// Those that pass the test against the ones before them, and those that cannot be kept out.
@@ -153,16 +148,14 @@ impl<'a> Admission<'a, '_> {
     }
 
     fn add(&mut self, mut owner: Owner<'a>, dispute: Dispute<'a>) {
-        if let Some((_, cause)) = &dispute {
-            owner.sources = Err(cause.clone());
-        }
-        if let Err(Unresolved::Problem(problem)) = &owner.sources {
-            let other = dispute.map(|(by, _)| by).filter(|_| problem.reason != Reason::SharingConflict);
+        let (by, cause) = dispute.unzip();
+        owner.unclear = cause.or(owner.unclear);
+        owner.sources.retain(|_| owner.unclear.is_none());
+        if let Some(Unresolved::Problem(problem)) = &owner.unclear {
             for member in owner.members.iter() {
-                let prefix = other
-                    .filter(|by| by.rank != member.rank)
-                    .map(|by| format!("Service {}, which shares this address: ", by.key));
-                self.findings[member.rank].fail(problem.after(prefix));
+                let other = by.filter(|by| by.rank != member.rank && problem.reason != Reason::SharingConflict);
+                let prefix = other.map(|by| format!("Service {}, which shares this address: ", by.key));
+                self.findings[member.rank].unmet.push((None, problem.after(prefix)));
             }
         }
         self.owners.push(owner);
@@ -209,9 +202,8 @@ fn merge(owner: &Owner, admitted: &[&Service], agreed: &mut Sources, service: &S
                 && admitted.iter().chain([&service]).any(|member| member.lists(address.ip))
                 && (theirs.is_empty() || theirs.iter().any(|source| source.admits(address)))
         };
-        let mut staying: Vec<_> = owner.addresses().filter(is_candidate).collect();
-        staying.sort_by_key(|address| address.born);
-        staying.truncate(first.request.count);
+        let staying =
+            owner.addresses().filter(is_candidate).sorted_by_key(|it| it.born).take(first.request.count).collect_vec();
         let is_met = |source: &Source| match source.is_specific() {
             true => staying.iter().any(|address| source.admits(address)),
             false => !staying.is_empty() && staying.iter().all(|address| source.admits(address)),
@@ -219,13 +211,10 @@ fn merge(owner: &Owner, admitted: &[&Service], agreed: &mut Sources, service: &S
         let is_same = own.len() == theirs.len() && own.iter().all(|source| theirs.contains(source));
         let may_choose = is_open(&theirs) && (admitted.is_empty() || staying.is_empty() || service.is_in_its_group());
         // An address that has served longer is given up only if its own Service asks for that.
-        let is_senior = |it: &&Address| {
-            it.family() == family
-                && !service.is_in_its_group()
-                && staying.first().is_some_and(|other| it.born < other.born)
-        };
-        let is_lost =
-            !admitted.is_empty() && is_open(&own) && !own.is_empty() && oldest.as_ref().is_some_and(is_senior);
+        let is_senior =
+            |it: &Address| it.family() == family && staying.first().is_some_and(|other| it.born < other.born);
+        let is_newcomer = !admitted.is_empty() && !service.is_in_its_group();
+        let is_lost = is_newcomer && is_open(&own) && !own.is_empty() && oldest.is_some_and(is_senior);
         if is_lost || !(is_open(&own) || is_same || may_choose || own.iter().all(is_met)) {
             return Err(conflict(first, service, "pools or addresses"));
         }

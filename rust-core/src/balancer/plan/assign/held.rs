@@ -1,5 +1,7 @@
 //! An address, and the right by which an owner has it.
 
+use std::ops::Deref;
+
 use crate::balancer::model::Subject;
 use crate::cluster::{Claim, Service};
 use crate::inventory::Address;
@@ -27,8 +29,20 @@ pub struct Held<'a> {
     pub ownership: Ownership,
     /// A member's status has it.
     pub is_listed: bool,
+    /// Otherwise it is being given up, or may be.
+    pub is_asked_for: bool,
+    /// The second family under `PreferDualStack`.
+    pub optional: bool,
     /// Until it is marked, only the node that it is on shows whose it is.
     pub needs_its_node: bool,
+}
+
+impl Deref for Held<'_> {
+    type Target = Address;
+
+    fn deref(&self) -> &Address {
+        self.address
+    }
 }
 
 impl Held<'_> {
@@ -42,10 +56,10 @@ impl Held<'_> {
 
     /// Enters a borrowed address, which bears no mark, in a claim.
     pub fn record_in(&self, claim: &mut Claim, service: &Service) {
-        claim.borrowed.insert(self.address.id);
-        claim.instances.extend(self.address.instance);
+        claim.borrowed.insert(self.id);
+        claim.instances.extend(self.instance);
         if self.ownership == Ownership::Unasked {
-            claim.unasked.insert(self.address.id);
+            claim.unasked.insert(self.id);
             if self.is_as_adopted(service) {
                 claim.adopted = service.request.spec_digest.clone();
             }
@@ -58,15 +72,15 @@ impl Held<'_> {
         match self.ownership {
             Ownership::Adopted => true,
             Ownership::Unasked => service.claim.unasked.is_empty() || service.claim.adopted == *digest,
-            _ => self.address.has_mark(|mark| mark.adopted == *digest),
+            _ => self.has_mark(|mark| mark.adopted == *digest),
         }
     }
 
     pub fn subject(&self) -> Subject {
-        Subject::Address(self.address.id)
+        Subject::Address(self.id)
     }
 
     pub fn is_among(&self, others: &[Held]) -> bool {
-        others.iter().any(|other| other.address.id == self.address.id)
+        others.iter().any(|other| other.id == self.id)
     }
 }

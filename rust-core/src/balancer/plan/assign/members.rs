@@ -4,13 +4,12 @@ use std::net::IpAddr;
 use std::ops::Deref;
 
 use super::held::{Held, Ownership};
-use crate::balancer::model::OwnerId;
 use crate::balancer::plan::observe::{Facts, Service};
 use crate::base::mark::Mark;
 use crate::base::net::Family;
 use crate::base::text;
 use crate::cluster;
-use crate::cluster::annotations::{self, Choice};
+use crate::cluster::annotations::{Choice, RETAIN};
 use crate::inventory::Address;
 use crate::inventory::custody::Place;
 
@@ -39,14 +38,6 @@ impl<'a> Members<'a> {
         Self { all: vec![service], ..Self::default() }
     }
 
-    pub fn id(&self) -> OwnerId {
-        if self.group.is_empty() {
-            OwnerId::service(&self.lead().record.uid)
-        } else {
-            OwnerId::group(self.namespace(), self.group)
-        }
-    }
-
     /// It names new addresses, and its claim records what must be known before a step. It decides nothing for the others.
     pub fn lead(&self) -> &'a Service<'a> {
         self.all[0]
@@ -67,16 +58,12 @@ impl<'a> Members<'a> {
     }
 
     pub fn hold(&self, address: &'a Address, ownership: Ownership) -> Held<'a> {
-        Held { address, ownership, is_listed: self.lists(address.ip), needs_its_node: false }
+        let is_listed = self.lists(address.ip);
+        Held { address, ownership, is_listed, is_asked_for: false, optional: false, needs_its_node: false }
     }
 
     pub fn lists(&self, ip: IpAddr) -> bool {
         self.iter().any(|member| member.lists(ip))
-    }
-
-    /// The same, or in a status that the view does not show yet.
-    pub fn may_list(&self, ip: IpAddr) -> bool {
-        self.iter().any(|member| member.possibly_listed().any(|listed| listed == ip))
     }
 
     /// Whether a member is to be served on their addresses of this family.
@@ -104,12 +91,15 @@ impl<'a> Members<'a> {
 
     /// An address that a member has brought along is retained by that member's wish alone.
     pub fn retains(&self, address: &Address) -> bool {
-        let is_shared = address.mark.as_ref().is_none_or(|mark| mark.group == self.group);
-        if is_shared {
-            self.iter().any(|member| retains(member, address))
-        } else {
-            retains(self.signer(address), address)
-        }
+        let retains = |member: &&Service| {
+            // While the annotations cannot be read, the mark has the last word that could.
+            // In a group, one member's wish outlasts it, so that the order in which they are deleted does not matter.
+            let is_silent = |mark: &Mark| !mark.group.is_empty() && !member.record.annotations.contains_key(RETAIN);
+            let was_retained = |mark: &Mark| mark.retain && (member.request.choice.is_err() || is_silent(mark));
+            member.request.retain || names(member, address) || address.has_mark(was_retained)
+        };
+        let is_brought = address.has_mark(|mark| mark.group != self.group);
+        if is_brought { retains(&self.signer(address)) } else { self.iter().any(retains) }
     }
 
     /// Whether the mark names one of them or their group, under whichever UID or cluster.
@@ -141,15 +131,6 @@ impl Service<'_> {
     pub fn has_signed(&self, address: &Address) -> bool {
         address.has_mark(|mark| mark.uid == self.record.uid)
     }
-}
-
-fn retains(service: &Service, address: &Address) -> bool {
-    // While the annotations cannot be read, the mark has the last word that could.
-    // In a group, one member's wish outlasts it, so that the order in which they are deleted does not matter.
-    let is_silent =
-        |mark: &Mark| !mark.group.is_empty() && !service.record.annotations.contains_key(annotations::RETAIN);
-    let was_retained = address.has_mark(|mark| mark.retain && (service.request.choice.is_err() || is_silent(mark)));
-    service.request.retain || names(service, address) || was_retained
 }
 
 /// Whether an address is on an instance that is neither a node nor one that this Service put it on.

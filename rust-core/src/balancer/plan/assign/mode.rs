@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use super::claims::Register;
-use super::inheritance::{Inheritance, Takeover};
+use super::inheritance::{Applicant, Takeover};
 use super::members::Members;
 use super::owner::Owner;
-use crate::balancer::model::Read;
+use crate::balancer::model::OwnerId;
 use crate::balancer::plan::findings::Unresolved;
 use crate::balancer::plan::observe::Facts;
 use crate::base::net::AddressKind::{self, ExternalSubnet, FloatingIp};
@@ -17,37 +19,28 @@ use crate::inventory::custody::Place;
 const FIRST_LIST_PATIENCE: Duration = Duration::from_secs(30);
 
 /// With all that it has, and nothing yet of what it asks for.
-pub fn owner<'a>(facts: &'a Facts<'a>, register: &Register<'a>, mut members: Members<'a>) -> Owner<'a> {
-    members.is_shared =
-        members.len() > 1 || register.with_key(members.namespace(), members.group).any(|it| !members.has(it));
+pub fn owner<'a>(register: &Register<'a>, mut members: Members<'a>) -> Owner<'a> {
+    let (facts, namespace, group) = (register.facts, members.namespace(), members.group);
+    members.is_shared = members.len() > 1 || register.with_key(namespace, group).any(|it| !members.has(it));
     members.paused_by = members.iter().copied().find(|member| member.request.is_paused);
-    let (id, held, earlier) = (members.id(), register.held_by(&members), register.left_for(&members));
-    let (sources, frontends) = (Ok(Vec::new()), Vec::new());
+    let id = OwnerId::of(namespace, group, &members.lead().record.uid);
     let mut owner = Owner {
         id,
+        held: register.held_by(&members),
+        earlier: register.left_for(&members),
         members,
-        kind: FloatingIp,
-        uses_subnets: false,
-        held,
-        earlier,
-        sources,
-        forgone: None,
-        unread: None,
-        frontends,
+        ..Owner::default()
     };
-    let kind = choose_kind(facts, register, &owner);
-    match wait_for_subnets(facts, &owner, kind) {
-        Some(cause) => owner.sources = Err(cause),
-        None => owner.kind = kind,
-    }
-    let has_tried =
-        owner.members.iter().any(|member| facts.history.doubts.get(&member.record.uid).is_some_and(|d| d.has_subnets));
+    let kind = choose_kind(register, &owner);
+    owner.unclear = wait_for_subnets(facts, &owner, kind);
+    owner.kind = if owner.unclear.is_some() { FloatingIp } else { kind };
+    let mut doubts = owner.members.iter().filter_map(|member| facts.history.doubts.get(&member.record.uid));
     owner.uses_subnets =
-        owner.kind == ExternalSubnet || has_tried || kinds_in_use(facts, &owner).any(|kind| kind == ExternalSubnet);
+        doubts.any(|it| it.has_subnets) || kinds_in_use(facts, &owner).chain([owner.kind]).contains(&ExternalSubnet);
     if owner.uses_subnets {
         facts.keep_addresses_fresh(ExternalSubnet);
     }
-    owner.unread = require_lists(facts, register, &owner).err();
+    owner.unread = require_lists(register, &owner).err();
     owner
 }
 
@@ -55,13 +48,13 @@ fn kinds_in_use(facts: &Facts, owner: &Owner) -> impl Iterator<Item = AddressKin
     let published = owner.members.iter().flat_map(|member| &member.publications);
     let published = published.clone().filter(|own| own.draining_since.is_none()).chain(published).map(|own| own.kind);
     let made = facts.history.allocations(owner.id).filter_map(|(_, step)| step.kind());
-    published.chain(owner.held.iter().map(|held| held.address.kind)).chain(made)
+    published.chain(owner.held.iter().map(|held| held.kind)).chain(made)
 }
 
 /// Without the annotation an owner keeps the kind that it has, so the setting renumbers nothing.
-fn choose_kind<'a>(facts: &'a Facts<'a>, register: &Register<'a>, owner: &Owner<'a>) -> AddressKind {
-    let members = &owner.members;
-    let earlier = Inheritance::new(register, members, &owner.earlier);
+fn choose_kind<'a>(register: &Register<'a>, owner: &Owner<'a>) -> AddressKind {
+    let (facts, members) = (register.facts, &owner.members);
+    let earlier = Applicant::new(register, members, &owner.earlier);
     // An edit that is undone brings back what it left behind.
     let as_asked = || {
         let own = owner.held.iter().copied().filter(|held| !held.is_borrowed());
@@ -81,14 +74,9 @@ fn choose_kind<'a>(facts: &'a Facts<'a>, register: &Register<'a>, owner: &Owner<
 /// Until subnets have been listed, floating IPs go on serving, and no Service gets one that may have a retained subnet.
 fn wait_for_subnets(facts: &Facts, owner: &Owner, kind: AddressKind) -> Option<Unresolved> {
     let (lead, subnets) = (owner.members.lead(), facts.address_list(ExternalSubnet));
-    if subnets.listed.is_some()
-        || facts.blindness.is_some()
-        || kinds_in_use(facts, owner).any(|kind| kind == ExternalSubnet)
-    {
-        return None;
-    }
     let must_wait = match kind {
-        _ if !lead.wants_addresses() => false,
+        _ if subnets.listed.is_some() || facts.blindness.is_some() || !lead.wants_addresses() => false,
+        _ if kinds_in_use(facts, owner).contains(&ExternalSubnet) => false,
         ExternalSubnet => !lead.listed.is_empty(),
         FloatingIp => {
             owner.members.iter().all(|member| member.request.kind.is_none() && member.listed.is_empty())
@@ -97,14 +85,11 @@ fn wait_for_subnets(facts: &Facts, owner: &Owner, kind: AddressKind) -> Option<U
                 && facts.wait_until(facts.started.plus(FIRST_LIST_PATIENCE))
         }
     };
-    must_wait.then(|| {
-        facts.read(Read::Addresses(ExternalSubnet));
-        Unresolved::unlisted(facts.outage(ExternalSubnet))
-    })
+    must_wait.then(|| facts.require_addresses_after(ExternalSubnet, facts.now).err()).flatten()
 }
 
-fn require_lists(facts: &Facts, register: &Register, owner: &Owner) -> Result<(), Unresolved> {
-    let lead = owner.members.lead();
+fn require_lists(register: &Register, owner: &Owner) -> Result<(), Unresolved> {
+    let (facts, lead) = (register.facts, owner.members.lead());
     match &facts.blindness {
         Some(cause) => return Err(cause.clone()),
         None if !lead.wants_addresses() => return require_news(facts, owner.held.iter().map(|held| held.address)),

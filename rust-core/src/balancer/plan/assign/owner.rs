@@ -10,6 +10,7 @@ use crate::balancer::plan::observe::Service;
 use crate::base::net::{AddressKind, Family};
 use crate::inventory::Address;
 
+#[derive(Default)]
 pub struct Owner<'a> {
     pub id: OwnerId,
     pub members: Members<'a>,
@@ -21,8 +22,9 @@ pub struct Owner<'a> {
     pub(super) held: Vec<Held<'a>>,
     /// Marked for an earlier Service of a member's name, or an earlier group.
     pub(super) earlier: Vec<&'a Address>,
-    /// Without them no address is made or given up.
-    pub(super) sources: Result<Sources, Unresolved>,
+    pub(super) sources: Sources,
+    /// Why it has no sources. Then no address is made or given up.
+    pub(super) unclear: Option<Unresolved>,
     /// The first family, if it has none of that and can do without: it has the other, or cannot get this one.
     pub(super) forgone: Option<Family>,
     /// Why its addresses cannot be told from what Oxide shows. Then it has no frontend, and its statuses stand in.
@@ -52,20 +54,14 @@ impl<'a> Owner<'a> {
     pub(super) fn is_obscured(&self) -> bool {
         let passing = [Reason::InvalidAnnotation, Reason::AllocationFailed, Reason::OxideUnavailable];
         let mut unmet = self.frontends.iter().flat_map(|frontend| &frontend.findings.unmet);
-        matches!(&self.sources, Err(Unresolved::Problem(it)) if passing.contains(&it.reason))
+        matches!(&self.unclear, Some(Unresolved::Problem(it)) if passing.contains(&it.reason))
             || unmet.any(|(_, it)| it.reason == Reason::OtherAnnotation)
-    }
-
-    pub fn kinds(&self) -> impl Iterator<Item = AddressKind> + use<> {
-        let uses_subnets = self.uses_subnets;
-        AddressKind::ALL.into_iter().filter(move |&kind| kind == AddressKind::FloatingIp || uses_subnets)
     }
 
     /// Whether a member can do without this family, as under `PreferDualStack` without any but the first that is asked for.
     pub fn is_optional_for(&self, member: &Service, family: Family) -> bool {
-        let is_asked_for = |own: &Family| {
-            self.forgone != Some(*own) && self.sources.as_ref().map_or(true, |all| all.iter().any(|(of, _)| of == own))
-        };
+        let is_given = |own: &Family| self.unclear.is_some() || self.sources.iter().any(|(of, _)| of == own);
+        let is_asked_for = |own: &Family| self.forgone != Some(*own) && is_given(own);
         member.record.ip_family_policy == "PreferDualStack"
             && member.families().iter().copied().find(is_asked_for).is_some_and(|main| main != family)
     }

@@ -9,7 +9,7 @@ use crate::balancer::plan::observe::{Facts, NamedPool, Service};
 use crate::base::net::{AddressKind, Family};
 use crate::base::text;
 use crate::cluster::access::Purpose;
-use crate::cluster::annotations::{self, Choice};
+use crate::cluster::annotations::{ADDRESS, ADDRESSES_OF, COUNT, Choice, MODE, NAME, POOL, RETAIN};
 use crate::config::Risk;
 use crate::inventory::Address;
 
@@ -58,10 +58,6 @@ impl AddressSpec {
     pub fn accepts(&self, address: &Address) -> bool {
         (address.kind, address.family()) == (self.kind, self.family) && address.is_single && self.source.admits(address)
     }
-
-    pub fn is_specific(&self) -> bool {
-        self.source.is_specific()
-    }
 }
 
 fn invalid(problem: String) -> Unresolved {
@@ -89,8 +85,7 @@ pub fn sources(
     let field = text::tidy(&record.load_balancer_ip);
     if let Some(ip) = adopted.map(|address| address.ip).filter(|&ip| !field.is_empty() && field.parse() != Ok(ip)) {
         let message = format!(
-            "spec.loadBalancerIP is not the adopted address {ip}, which keeps serving; to change the address, set {}",
-            annotations::ADDRESS
+            "spec.loadBalancerIP is not the adopted address {ip}, which keeps serving; to change the address, set {ADDRESS}"
         );
         findings.warn(Reason::RequestNotHonoured, message);
     }
@@ -109,7 +104,7 @@ pub fn sources(
             "the request covers only {}; for an {other} address too, add a second value to the annotation after a comma",
             sources[0].0
         );
-        findings.lack(other, Problem::new(Reason::IPFamilyUnavailable, message));
+        findings.unmet.push((Some(other), Problem::new(Reason::IPFamilyUnavailable, message)));
     }
     for family in Family::ALL.iter().filter(|family| is_given(family) && !record.ip_families.contains(family)) {
         let message =
@@ -121,14 +116,13 @@ pub fn sources(
 
 fn resolve(facts: &Facts, kind: AddressKind, choice: &Choice, families: &[Family]) -> Result<Sources, Unresolved> {
     let any = |families: &[Family]| families.iter().map(|&family| (family, Source::Any)).collect();
-    let named = |name: &String| {
+    let named = |name: &String| -> Result<_, Unresolved> {
         let address = facts.named(kind, name).ok_or_else(|| {
-            let (key, project) = (annotations::NAME, facts.project);
             let other = AddressKind::ALL.into_iter().find(|&other| facts.named(other, name).is_some());
             let remedy = other.map_or("create it or correct the name".to_owned(), |other| {
-                format!("for the {other} of that name, set {}: {}", annotations::MODE, other.mode())
+                format!("for the {other} of that name, set {MODE}: {}", other.mode())
             });
-            let message = format!("{key}: project {project} has no {kind} {name}; {remedy}");
+            let message = format!("{NAME}: project {} has no {kind} {name}; {remedy}", facts.project);
             Unresolved::problem(Reason::FloatingIPUnavailable, message)
         })?;
         Ok((address.family(), Source::Named(address.id)))
@@ -138,7 +132,7 @@ fn resolve(facts: &Facts, kind: AddressKind, choice: &Choice, families: &[Family
         Choice::Versions(versions) => any(versions),
         Choice::Addresses(ips) => ips.iter().map(|&ip| (Family::of(ip), Source::Exact(ip))).collect(),
         Choice::Pools(names) => {
-            let pools = facts.pools(kind, names, annotations::POOL, families[0])?;
+            let pools = facts.pools(kind, names, POOL, families[0])?;
             pools.into_iter().map(|(family, pool)| (family, Source::Pool(pool))).collect()
         }
         Choice::Names(names) => names.iter().map(named).collect::<Result<_, _>>()?,
@@ -153,8 +147,8 @@ fn check_counts(sources: &Sources, count: usize) -> Result<(), Unresolved> {
         }
         let remedy = match is_named {
             _ if given <= if is_named { count } else { 1 } => continue,
-            true if count > 1 || given > 2 => format!("name no more than {} says", annotations::COUNT),
-            true => format!("give one for each family, or set {}", annotations::COUNT),
+            true if count > 1 || given > 2 => format!("name no more than {COUNT} says"),
+            true => format!("give one for each family, or set {COUNT}"),
             false => "give one for each family".to_owned(),
         };
         return Err(invalid(format!("the annotation asks for {given} {family} addresses; {remedy}")));
@@ -194,17 +188,16 @@ pub fn warn_of_annotations(facts: &Facts, service: &Service, findings: &mut Find
     }
     if service.has_unplaced_pods && service.has_no_pod {
         let message = "its endpoints name no node, so only health checks could tell where it is served; set externalTrafficPolicy: Cluster";
-        findings.fail(Problem::new(Reason::RequestNotHonoured, message));
+        findings.unmet.push((None, Problem::new(Reason::RequestNotHonoured, message)));
     }
     let is_routed = service.publications.iter().any(|own| !service.can_unlist(own.kind));
     if is_routed && !facts.asked_drain_time(service).is_zero() {
         let message = format!(
-            "a routed address forwards only while the status has it, so it cannot drain, and moves at once; give DNS a Service with {}",
-            annotations::ADDRESSES_OF
+            "a routed address forwards only while the status has it, so it cannot drain, and moves at once; give DNS a Service with {ADDRESSES_OF}"
         );
         findings.warn(Reason::RequestNotHonoured, message);
     }
     if service.request.retain && facts.clusters.own.is_empty() {
-        findings.warn(Reason::RequestNotHonoured, format!("{}: {}", annotations::RETAIN, Purpose::ClusterId.loss()));
+        findings.warn(Reason::RequestNotHonoured, format!("{RETAIN}: {}", Purpose::ClusterId.loss()));
     }
 }

@@ -39,7 +39,7 @@ pub fn find<'a>(facts: &'a Facts<'a>, register: &Register, owners: &[Owner]) -> 
         let protections = register.custody.against_deleting(address, facts.place(address), Wish::Presumed);
         let is_retained = protections.iter().any(|protection| matches!(protection, Protection::Retained(_)));
         let is_wanted = facts.live_service(&mark.uid).is_some_and(|service| service.is_ours(facts.settings))
-            || register.listers(address).next().is_some()
+            || register.listers.contains_key(&address.ip)
             || awaited.contains(&address.id)
             || (!mark.group.is_empty() && unreadable.contains(mark.namespace()));
         (is_retained || !is_wanted).then(|| {

@@ -46,6 +46,9 @@ pub struct Service<'a> {
     /// The Services that show its list for DNS.
     pub companions: Vec<&'a cluster::Service>,
     pub pending: Option<&'a PendingStatus>,
+    /// Its statuses, which may already stand although the view does not show them, and their claims.
+    pub sent: &'a [Status],
+    sent_claims: Vec<Claim>,
     /// An Oxide step for it is in flight.
     pub has_step: bool,
     pub last_written: Option<&'a WrittenStatus>,
@@ -80,6 +83,8 @@ pub fn classify<'a>(input: &Input<'a>) -> (Vec<Service<'a>>, Vec<Service<'a>>) {
             true => (CLEANUP_FINALIZER, record.has_finalizer()),
             false => (OWN_FINALIZER, record.has_own_finalizer()),
         };
+        let pending = memory.statuses.get(&record.uid).filter(|sent| sent.resource_version == record.resource_version);
+        let sent = pending.map_or(&[][..], |pending| &pending.statuses);
         Service {
             known,
             phase,
@@ -91,7 +96,9 @@ pub fn classify<'a>(input: &Input<'a>) -> (Vec<Service<'a>>, Vec<Service<'a>>) {
             endpoints,
             lacking_finalizer: (phase == Phase::Active && !has_it).then_some(finalizer),
             companions: companions.get(&(&record.namespace, Some(&record.name))).cloned().unwrap_or_default(),
-            pending: memory.statuses.get(&record.uid).filter(|sent| sent.resource_version == record.resource_version),
+            pending,
+            sent,
+            sent_claims: sent.iter().map(Claim::of).collect(),
             has_step: busy.contains(&record.uid),
             last_written: memory.written.get(&record.uid),
         }
@@ -152,11 +159,6 @@ impl<'a> Service<'a> {
         &self.known.record.status
     }
 
-    /// Statuses that may already stand although the view does not show them.
-    pub fn sent_statuses(&self) -> &'a [Status] {
-        self.pending.map_or(&[], |pending| &pending.statuses)
-    }
-
     /// Those of its spec, and any other that its status has.
     pub fn port_families(&self) -> impl Iterator<Item = Family> {
         Family::ALL.into_iter().filter(|&it| self.families().contains(&it) || self.lists_one_of(it))
@@ -178,19 +180,23 @@ impl<'a> Service<'a> {
         self.pending.is_some_and(|pending| pending.failed.is_none())
     }
 
-    pub fn possible_claims(&self) -> impl Iterator<Item = Claim> {
-        std::iter::once(self.claim.clone()).chain(self.sent_statuses().iter().map(Claim::of))
+    pub fn possible_claims(&self) -> impl Iterator<Item = &Claim> {
+        std::iter::once(&self.claim).chain(&self.sent_claims)
     }
 
     /// The IPs in its status, and in any that the view does not show yet.
     pub fn possibly_listed(&self) -> impl Iterator<Item = IpAddr> {
-        let ips = |sent: &'a Status| sent.ips().chain(Claim::of(sent).published.into_iter().map(|address| address.ip));
-        self.listed.iter().copied().chain(self.sent_statuses().iter().flat_map(ips))
+        let claimed = self.sent_claims.iter().flat_map(|claim| &claim.published).map(|address| address.ip);
+        self.listed.iter().copied().chain(self.sent.iter().flat_map(Status::ips)).chain(claimed)
+    }
+
+    pub fn may_list(&self, ip: IpAddr) -> bool {
+        self.possibly_listed().contains(&ip)
     }
 
     /// Whether its status has, or may have, the addresses of the group whose key it has.
     pub fn is_in_its_group(&self) -> bool {
-        let is_sent = || self.sent_statuses().iter().any(|sent| Claim::of(sent).group == self.group());
+        let is_sent = || self.sent_claims.iter().any(|sent| sent.group == self.group());
         !self.group().is_empty() && ((self.claim.group == self.group() && !self.listed.is_empty()) || is_sent())
     }
 

@@ -11,7 +11,7 @@ use crate::cluster::annotations;
 /// `required` is for the addresses that it keeps.
 pub fn about_holder(required: &Requirements, targets: &Targets, holder: Node) -> Vec<Problem> {
     let frontend = required.frontend;
-    let unplaced = frontend.keep.iter().filter(|kept| kept.optional && targets.get(kept.held).is_none());
+    let unplaced = frontend.keep.iter().filter(|kept| kept.optional && targets.get(**kept).is_none());
     let unallocated = frontend.missing.iter().filter(|missing| missing.optional && missing.is_due);
     let unallocated = unallocated.map(|missing| Candidate::new(frontend.kind, missing.family));
     let why_not = |address: Candidate| {
@@ -24,13 +24,13 @@ pub fn about_holder(required: &Requirements, targets: &Targets, holder: Node) ->
             Problem::new(Reason::IPFamilyUnavailable, message)
         })
     };
-    let second_family = unplaced.map(|kept| kept.held.address.into()).chain(unallocated).map(why_not);
+    let second_family = unplaced.map(|kept| kept.address.into()).chain(unallocated).map(why_not);
     not_preferred(required, holder).into_iter().chain(second_family).collect()
 }
 
 fn not_preferred(required: &Requirements, holder: Node) -> Option<Problem> {
     let name = required.services.iter().find_map(|service| service.request.preferred_node.as_ref());
-    let name = name.filter(|name| required.frontend.is_first() && *name != holder.name())?;
+    let name = name.filter(|name| required.frontend.is_first && *name != holder.name())?;
     let cause = required.facts.nodes.named(name).map_or(Some("no Oxide node has that name"), |node| {
         let was_asked = required.probes(node).all(|probe| required.facts.results(probe).is_some());
         let is_silent = was_asked && required.has_yet_to_answer(node);

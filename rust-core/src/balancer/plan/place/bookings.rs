@@ -58,7 +58,7 @@ impl<'a> Bookings<'a> {
         attached.for_each(|(instance, address)| bookings.usage.add_address(instance, address));
         if facts.settings.separate_pools {
             let unpaused = frontends.clone().filter(|frontend| frontend.members.paused_by.is_none());
-            let movable: HashSet<_> = unpaused.flat_map(Frontend::all).map(|held| held.address.id).collect();
+            let movable: HashSet<_> = unpaused.flat_map(Frontend::all).map(|held| held.id).collect();
             let fixed = facts.addresses().filter(|address| !movable.contains(&address.id));
             bookings.usage.fixed = fixed.filter_map(|address| Some((address.instance?, address.pool))).collect();
         }
@@ -115,7 +115,7 @@ impl<'a> Bookings<'a> {
             service.publications.iter().filter(|own| own.kind.takes_node_ports() && !service.request.publishes_node_ip);
         let listeners = unnamed.filter_map(|own| Some((Listener::Node(own.holder?), own.family())));
         listeners.for_each(|listener| self.ports.occupy(service, listener, priority));
-        for ip in service.sent_statuses().iter().flat_map(|status| status.programmed_ips()) {
+        for ip in service.sent.iter().flat_map(|status| status.programmed_ips()) {
             self.ports.occupy(service, Listener::of(facts, ip), |_| PortPriority::Published);
         }
     }

@@ -132,7 +132,7 @@ fn search<'a>(required: &Requirements<'a, '_>, beside: Option<Node<'a>>) -> Plac
 
 /// Where the traffic is what fails each holder's health check, moving on only resets its connections.
 fn is_damped(required: &Requirements) -> bool {
-    let mut rests = required.addresses.iter().filter_map(|held| required.facts.history.damped_until(held.address.id));
+    let mut rests = required.addresses.iter().filter_map(|held| required.facts.history.damped_until(held.id));
     rests.any(|until| required.facts.wait_until(until))
 }
 

@@ -47,7 +47,7 @@ impl<'a, 'p> Requirements<'a, 'p> {
 
     /// For the addresses that the Services cannot do without or, while there are none, for those to be made.
     pub fn for_what_is_asked(&self) -> Self {
-        let mut required = self.for_addresses(self.frontend.required().filter(|it| self.needs(it.address.family())));
+        let mut required = self.for_addresses(self.frontend.required().filter(|it| self.needs(it.family())));
         if required.addresses.is_empty() {
             let missing = self.frontend.missing.iter().filter(|it| !it.optional && self.needs(it.family));
             required.unallocated = missing.map(|missing| missing.family).collect();
@@ -76,18 +76,18 @@ impl<'a, 'p> Requirements<'a, 'p> {
     /// Those of the addresses that are neither on the node nor on their way to it.
     fn arriving(&self, node: Node) -> impl Iterator<Item = &Held<'a>> {
         let id = Some(node.id);
-        self.addresses.iter().filter(move |it| it.address.instance != id && self.facts.position(it.address) != id)
+        self.addresses.iter().filter(move |it| it.instance != id && self.facts.position(it.address) != id)
     }
 
     /// The kind of each address that the node would gain.
     pub fn gains(&self, node: Node) -> impl Iterator<Item = AddressKind> {
-        self.arriving(node).map(|held| held.address.kind).chain(self.unallocated.iter().map(|_| self.frontend.kind))
+        self.arriving(node).map(|held| held.kind).chain(self.unallocated.iter().map(|_| self.frontend.kind))
     }
 
     pub fn takes_node_ports(&self) -> bool {
         let has_new = self.addresses.is_empty() || !self.unallocated.is_empty();
         (has_new && self.frontend.kind.takes_node_ports())
-            || self.addresses.iter().any(|held| held.address.kind.takes_node_ports())
+            || self.addresses.iter().any(|held| held.kind.takes_node_ports())
     }
 
     /// Those of each `Local` Service.
@@ -153,7 +153,7 @@ impl<'a, 'p> Requirements<'a, 'p> {
         let (facts, frontend) = (self.facts, self.frontend);
         let name = self.services.iter().find_map(|service| service.request.preferred_node.as_ref())?;
         let node = facts.nodes.named(name)?;
-        if !frontend.is_first()
+        if !frontend.is_first
             || self.health(node) >= Health::Cordoned
             || self.why_not_take(node).is_some()
             || self.would_mix_pools(node)
@@ -225,7 +225,7 @@ impl<'a, 'p> Requirements<'a, 'p> {
 
     /// The same, apart from its ports.
     pub fn why_no_room(&self, node: Node) -> Option<NodeProblem> {
-        let mut families = self.addresses.iter().map(|it| it.address.family()).chain(self.unallocated.iter().copied());
+        let mut families = self.addresses.iter().map(|it| it.family()).chain(self.unallocated.iter().copied());
         let lacks_room = |kind| self.gains(node).filter(|&gain| gain == kind).count() > self.bookings.room(node, kind);
         if node.is_loading {
             Some(NodeProblem::Loading)
@@ -253,7 +253,7 @@ impl<'a, 'p> Requirements<'a, 'p> {
 
     /// What serving from this node would newly expose.
     pub fn exposure(&self, node: Node) -> Option<Exposure<'a>> {
-        let is_arriving = |held: &Held| self.arriving(node).any(|other| other.address.id == held.address.id);
+        let is_arriving = |held: &Held| self.arriving(node).any(|other| other.address.id == held.id);
         let existing = self.addresses.iter().map(|held| (Candidate::from(held.address), is_arriving(held)));
         let new = self.unallocated.iter().map(|&family| (Candidate::new(self.frontend.kind, family), true));
         existing.chain(new).find_map(|(address, is_arriving)| {
@@ -290,14 +290,14 @@ impl<'a, 'p> Requirements<'a, 'p> {
     }
 
     pub fn has_other_pool(&self, node: Node, held: Held) -> bool {
-        self.pools_beside(node, held.address).any(|(pool, _)| pool != held.address.pool)
+        self.pools_beside(node, held.address).any(|(pool, _)| pool != held.pool)
     }
 
     /// How many floating IPs of this one's family the node has from each pool, apart from the frontend's own.
     fn pools_beside(&self, node: Node, address: &Address) -> impl Iterator<Item = (Uuid, usize)> {
         let (id, pools) = (Some(node.id), self.bookings.usage.pools.get(&(node.id, address.family())));
-        let is_there = move |it: &Held| it.address.instance == id || self.facts.position(it.address) == id;
-        let own = move |pool| self.frontend.all().filter(|it| it.address.pool == pool && is_there(it)).count();
+        let is_there = move |it: &Held| it.instance == id || self.facts.position(it.address) == id;
+        let own = move |pool| self.frontend.all().filter(|it| it.pool == pool && is_there(it)).count();
         let pools = pools.filter(|_| address.kind.takes_node_ports()).into_iter().flatten();
         pools.map(move |(&pool, count)| (pool, count.saturating_sub(own(pool)))).filter(|&(_, count)| count > 0)
     }
@@ -306,9 +306,9 @@ impl<'a, 'p> Requirements<'a, 'p> {
     fn is_from_lesser_pool(&self, node: Node) -> bool {
         let is_lesser = |held: &Held| {
             let pools = || self.pools_beside(node, held.address);
-            let own = pools().find(|&(pool, _)| pool == held.address.pool).map_or(0, |(_, count)| count) + 1;
+            let own = pools().find(|&(pool, _)| pool == held.pool).map_or(0, |(_, count)| count) + 1;
             let claim = |pool, count| (self.bookings.usage.fixed.contains(&(node.id, pool)), count, pool);
-            pools().any(|(pool, count)| claim(pool, count) > claim(held.address.pool, own))
+            pools().any(|(pool, count)| claim(pool, count) > claim(held.pool, own))
         };
         self.facts.settings.separate_pools && self.addresses.iter().any(is_lesser)
     }
@@ -316,8 +316,8 @@ impl<'a, 'p> Requirements<'a, 'p> {
     /// The node's refusal of one of the addresses, while that is resting.
     pub fn wait_after_refusal(&self, node: Node) -> Option<&'a Failure> {
         self.arriving(node).find_map(|held| {
-            let failure = self.facts.failure(Operation::Attach { address: held.address.id, instance: node.id })?;
-            let costs_a_detach = self.arriving(node).any(|held| held.address.instance.is_some());
+            let failure = self.facts.failure(Operation::Attach { address: held.id, instance: node.id })?;
+            let costs_a_detach = self.arriving(node).any(|held| held.instance.is_some());
             let retry = match (costs_a_detach, self.frontend.was_serving()) {
                 (false, _) => Retry::AttachUnattached,
                 (true, false) => Retry::AttachUnserved,

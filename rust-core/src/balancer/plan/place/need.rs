@@ -26,7 +26,7 @@ impl<'a> Need<'a> {
             && known.record.external_ips.is_empty()
             && families.iter().all(|&family| known.clients.limit(family).is_none())
             && !known.record.node_ports.iter().any(|port| known.record.ports.contains(port));
-        let is_alone = frontend.siblings.is_empty() && known.group().is_empty();
+        let is_alone = !frontend.has_siblings && known.group().is_empty();
         (has_nothing && is_alone && service.endpoints.is_none()).then(|| Self {
             ports: &known.record.ports,
             health_check_port: known.record.health_check_node_port,

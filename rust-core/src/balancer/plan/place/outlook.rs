@@ -35,7 +35,7 @@ pub fn probe_holders(required: &Requirements, searched: &mut Vec<Probe>) {
 fn read_ahead(required: &Requirements, probe: Probe) {
     let (facts, check) = (required.facts, required.facts.settings.health_check);
     let Some(results) = facts.results(probe).filter(|results| results.has_answered) else { return };
-    for kind in required.addresses.iter().map(|held| held.address.kind) {
+    for kind in required.addresses.iter().map(|held| held.kind) {
         if results.misses == 1 && facts.address_list(kind).tried < Some(results.at.minus(READ_AHEAD_GAP)) {
             // It may be a stop, which Oxide can confirm before the next probes do.
             if !facts.instances.listed_after(results.at) {

@@ -97,11 +97,10 @@ impl<'a, 'p> Search<'a, 'p> {
     pub fn new(required: &'p Requirements<'a, 'p>, leaving: Option<NodeProblem>) -> Self {
         let Requirements { facts, bookings, frontend, .. } = *required;
         let nodes = &facts.nodes;
-        let left =
-            required.addresses.iter().find_map(|held| nodes.get(facts.history.departure(held.address.id)?.0.instance?));
+        let left = required.addresses.iter().find_map(|held| nodes.get(facts.history.departure(held.id)?.0.instance?));
         let last_holder = left.or_else(|| frontend.published.iter().find_map(|own| nodes.get(own.holder?)));
         let is_new = leaving.is_none() && !required.addresses.iter().any(|held| held.is_listed);
-        let is_elsewhere = |id: &Uuid| required.addresses.iter().all(|held| held.address.instance != Some(*id));
+        let is_elsewhere = |id: &Uuid| required.addresses.iter().all(|held| held.instance != Some(*id));
         let others = frontend.all().filter(|held| leaving.is_some() && !held.is_among(&required.addresses));
         let gone_ahead_to = others.filter_map(|held| facts.position(held.address)).find(is_elsewhere);
         let is_planned = |problem: NodeProblem| problem.is_preference() || problem == NodeProblem::InstanceMissing;
@@ -153,7 +152,17 @@ impl<'a, 'p> Search<'a, 'p> {
     }
 
     fn best_of(&self, will_do: impl Fn(Node) -> bool) -> Option<Node<'a>> {
-        let (mut best, families) = (None::<(Drawbacks, Node)>, &self.required.frontend.families());
+        let (mut best, families) = (
+            None::<(Drawbacks, Node)>,
+            &Vec::from_iter(
+                self.required
+                    .frontend
+                    .keep
+                    .iter()
+                    .map(|it| it.family())
+                    .chain(self.required.frontend.missing.iter().map(|it| it.family)),
+            ),
+        );
         // In a failover every node has that drawback, which must not cost a look at them all.
         let is_not_the_last_holder = self.last_holder.is_some_and(|last| !will_do(last));
         let fewest = Drawbacks { is_not_the_last_holder, ..Drawbacks::default() };
@@ -172,7 +181,7 @@ impl<'a, 'p> Search<'a, 'p> {
     /// Probes the few nodes that the addresses would most likely go to. Returns whether a first answer is still to come.
     pub fn probe_likely_nodes(&self) -> bool {
         let required = self.required;
-        let is_other = |node: Node| required.addresses.iter().all(|held| held.address.instance != Some(node.id));
+        let is_other = |node: Node| required.addresses.iter().all(|held| held.instance != Some(node.id));
         let failed_at = |node: Node| {
             let results = required.probes(node).filter_map(|probe| required.facts.checks.latest(probe));
             results.filter(|&results| !self.is_good(results)).map(|results| results.at).max()
@@ -288,10 +297,9 @@ impl<'a, 'p> Search<'a, 'p> {
         let health = self.required.health(node);
         let needed_by = self.locals_on(node).flat_map(|local| &local.endpoints);
         let record = &node.known.record;
-        let has_joined_since = addresses.iter().any(|held| {
-            node.known.first_seen > held.address.attachment.1.max(facts.started)
-                || record.created > held.address.modified
-        });
+        let has_joined_since = addresses
+            .iter()
+            .any(|held| node.known.first_seen > held.attachment.1.max(facts.started) || record.created > held.modified);
         Drawbacks {
             is_not_preferred: self.preferred.is_some_and(|id| id != node.id),
             is_failing: self.required.answers(node).flatten().any(is_failing),

@@ -26,12 +26,12 @@ pub fn wait_for_groups(facts: &Facts, frontend: &Frontend) -> bool {
     let is_worth_it = || {
         facts.is_dry_run || facts.wait_until(frontend.members.lead().requested.max(facts.started).plus(READ_PATIENCE))
     };
-    !frontend.siblings.is_empty() && facts.anti_affinity_groups().is_none() && is_worth_it()
+    frontend.has_siblings && facts.anti_affinity_groups().is_none() && is_worth_it()
 }
 
 /// From the frontend's siblings or, while none is placed, from the nodes that they may get.
 pub fn separation(facts: &Facts, bookings: &Bookings, frontend: &Frontend, instance: Uuid) -> Separation {
-    if frontend.siblings.is_empty() {
+    if !frontend.has_siblings {
         return Separation::Certain;
     }
     let groups = facts.anti_affinity_groups().map_or(&[][..], Vec::as_slice);

@@ -54,19 +54,21 @@ impl<'a> Targets<'a> {
         targets.add(&leading.addresses, choice);
 
         // What the Services can do without comes along if it fits.
-        let optional = frontend.keep.iter().filter(|it| it.optional || !requirements.needs(it.held.address.family()));
-        let detached =
-            published.iter().copied().filter(|held| !is_attached(held) && !frontend.is_replaced(*held, has_arrived));
+        let optional = frontend.keep.iter().filter(|it| it.optional || !requirements.needs(it.family()));
+        let detached = published
+            .iter()
+            .copied()
+            .filter(|held| !is_attached(held) && !frontend.is_replaced(*held, |it| has_arrived(&it)));
         // So does an address that drains on its way to release, where its pod or its ports would go first.
         let is_losing_node = |held: &Held| {
             let is_ending = |node| {
                 requirements.health(node) == Health::Terminating || requirements.bookings.must_leave(frontend, node)
             };
-            frontend.published.iter().any(|own| own.ip == held.address.ip && own.draining_since.is_some())
+            frontend.published.iter().any(|own| own.ip == held.ip && own.draining_since.is_some())
                 && frontend.holder(facts, *held).is_some_and(is_ending)
         };
         let outgoing = frontend.surplus.iter().copied().filter(is_losing_node);
-        for held in optional.map(|kept| kept.held).chain(detached).chain(outgoing) {
+        for held in optional.copied().chain(detached).chain(outgoing) {
             let with_it = requirements.for_addresses(leading.addresses.iter().copied().chain([held]));
             if targets.get(held).is_none() && choice.node().is_some_and(|node| with_it.why_not_fit(node).is_none()) {
                 targets.add(&[held], choice);
@@ -89,7 +91,7 @@ impl<'a> Targets<'a> {
     }
 
     pub fn get(&self, held: Held) -> Option<Node<'a>> {
-        self.each.iter().find(|(other, _)| other.address.id == held.address.id).map(|&(_, node)| node)
+        self.each.iter().find(|(other, _)| other.address.id == held.id).map(|&(_, node)| node)
     }
 
     pub fn has_arrived(&self, facts: &Facts, frontend: &Frontend, held: Held) -> bool {
@@ -102,10 +104,10 @@ fn indispensable<'a>(requirements: &Requirements<'a, '_>) -> Vec<Held<'a>> {
     let frontend = requirements.frontend;
     let is_needed = |held: &Held| {
         !frontend.is_replaced(*held, |new| new.is_listed)
-            && frontend.kept_of(held.address.family()).is_none_or(|kept| !kept.optional)
+            && frontend.kept_of(held.family()).is_none_or(|kept| !kept.optional)
     };
     let all = frontend.required().chain(frontend.surplus.iter().copied().filter(is_needed));
-    all.filter(|held| held.is_listed && requirements.needs(held.address.family())).collect()
+    all.filter(|held| held.is_listed && requirements.needs(held.family())).collect()
 }
 
 fn is_on(facts: &Facts, frontend: &Frontend, held: Held, node: Option<Node>) -> bool {

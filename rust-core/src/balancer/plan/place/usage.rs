@@ -40,7 +40,7 @@ impl Usage {
     }
 
     pub fn add_position(&mut self, frontend: &Frontend, position: Position) {
-        if !frontend.siblings.is_empty() {
+        if frontend.has_siblings {
             self.positions.entry(frontend.owner).or_default().push(position);
         }
     }

@@ -96,8 +96,7 @@ struct Ports<'a, 'p> {
 impl<'a> Ports<'a, '_> {
     /// Whether a member's traffic flows there, or will once a step has ended.
     fn works(&self, frontend: &Frontend<'a>, member: &'a Service<'a>) -> bool {
-        let (own, members) =
-            (frontend.all().filter(|it| frontend.members.carries(member, it.address.family())), [member]);
+        let (own, members) = (frontend.all().filter(|it| frontend.members.carries(member, it.family())), [member]);
         let mut each =
             own.map(|held| Requirements::new(self.facts, self.bookings, frontend, &members).for_addresses([held]));
         each.any(|required| {
@@ -126,20 +125,21 @@ impl<'a> Ports<'a, '_> {
             && frontend.members.paused_by.is_none()
             && (!frontend.keep.is_empty() || frontend.missing.iter().any(|missing| !missing.optional && missing.is_due))
             && !frontend
-                .kept()
-                .any(|it| it.address.instance.is_some_and(is_stuck) || frontend.is_handed_over(facts, it))
+                .keep
+                .iter()
+                .copied()
+                .any(|it| it.instance.is_some_and(is_stuck) || frontend.is_handed_over(facts, it))
     }
 
     /// `None` unless only ports stand in the way, and all that have them can yield.
     fn who_yields(&self, required: &Requirements, node: Node, vacant: &[Node], is_outage: bool) -> Option<Costs> {
         // Freeing a node that has refused again at each retry would keep a healthy Service moving.
         let refusal = |address| self.facts.failure(Operation::Attach { address, instance: node.id });
-        let has_refused = required.addresses.iter().filter_map(|held| refusal(held.address.id)).any(|failure| {
-            match failure.error.fault {
+        let has_refused =
+            required.addresses.iter().filter_map(|held| refusal(held.id)).any(|failure| match failure.error.fault {
                 Fault::Invalid => self.facts.wait_until(failure.at.plus(REFUSAL_LASTS)),
                 _ => self.facts.wait_for_retry(Some(failure), Retry::AttachServing),
-            }
-        });
+            });
         // A rival takes its risk along.
         let is_rivals = |it: Exposure| required.port_rivals(node).any(|(_, rival)| it.neighbour() == Some(&rival.key));
         let is_unfit = || required.why_no_room(node).is_some() && !required.exposure(node).is_some_and(is_rivals);

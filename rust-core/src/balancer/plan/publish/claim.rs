@@ -73,15 +73,14 @@ impl Sheet<'_, '_> {
         let owned = frontend
             .all()
             .filter(|held| matches!(held.ownership, Ownership::Owned | Ownership::Erased) || is_inherited(held));
-        claim.owned.extend(owned.map(|held| held.address.id));
+        claim.owned.extend(owned.map(|held| held.id));
         // A borrowed address that was given up stays on record until it is detached.
-        let is_in_use =
-            |held: &Held| held.address.instance.is_some() || held.is_listed || !held.is_among(&frontend.surplus);
+        let is_in_use = |held: &Held| held.instance.is_some() || held.is_listed || !held.is_among(&frontend.surplus);
         for held in frontend.all().filter(Held::is_borrowed).filter(is_in_use) {
             held.record_in(claim, self.service);
-            let pool = frontend.keep.iter().find(|it| it.held.is_among(&[held])).and_then(|kept| kept.role.pool());
-            let pool = pool.map(|pool| pool.to_string()).or(self.service.claim.pools.get(&held.address.ip).cloned());
-            claim.pools.extend(pool.map(|pool| (held.address.ip, pool)));
+            let pool = frontend.pool_of(held);
+            let pool = pool.map(|pool| pool.to_string()).or(self.service.claim.pools.get(&held.ip).cloned());
+            claim.pools.extend(pool.map(|pool| (held.ip, pool)));
             // The target stays on record between tries, or each would cost two status writes.
             let target =
                 outcome.targets.get(held).map(|node| node.id).filter(|id| self.service.claim.instances.contains(id));

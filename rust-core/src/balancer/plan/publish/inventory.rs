@@ -16,13 +16,13 @@ pub fn addresses(facts: &Facts, ledger: &Ledger) -> Result<AddressReport, String
         None => {}
     }
     let in_use = |owner: &Owner, held: Held| {
-        let state = match held.address.instance {
+        let state = match held.instance {
             None => AddressState::Unattached,
-            Some(_) if owner.members.iter().any(|it| it.was_served_on(held.address.ip)) => AddressState::Serving,
+            Some(_) if owner.members.iter().any(|it| it.was_served_on(held.ip)) => AddressState::Serving,
             Some(_) => AddressState::Stranded,
         };
         let (service, is_borrowed) = (owner.members.signer(held.address).key.clone(), held.is_borrowed());
-        AddressRow { address: held.address.id, state, service, is_borrowed }
+        AddressRow { address: held.id, state, service, is_borrowed }
     };
     let held = ledger.owners.iter().flat_map(|owner| owner.all().map(move |held| in_use(owner, held)));
     let strays = ledger.strays.iter().map(|stray| AddressRow {

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::status::{Outlook, Row, Rows};
 use crate::balancer::model::{NodeProblem, PlannedStep};
 use crate::balancer::plan::act::Outcome;
-use crate::balancer::plan::assign::{Frontend, Held, Ledger, Owner, Role};
+use crate::balancer::plan::assign::{Frontend, Held, Ledger, Owner};
 use crate::balancer::plan::observe::{Facts, Health, Node, Service, Whereabouts};
 use crate::balancer::plan::place::{Bookings, Listener, Risks, port_conflict};
 use crate::base::net::{AddressKind, Family};
@@ -150,14 +150,14 @@ impl<'a, 'p> Sheet<'a, 'p> {
 
     fn own_rows(&self, frontend: &'a Frontend<'a>, outcome: &Outcome<'a>) -> Vec<Row> {
         let (facts, service, is_first) = (self.facts, self.service, !frontend.is_listed());
-        let is_listed = |held: &Held| service.lists(held.address.ip);
+        let is_listed = |held: &Held| service.lists(held.ip);
         let row = |held: Held| self.own_row(frontend, outcome, held.address);
         // A newcomer comes onto a group's address only where it is served.
         let is_suited = outcome.suits(frontend, service);
         let is_welcome = |held: Held| {
-            let has_ports = held.address.kind.takes_node_ports() || self.has_ports_on(held.address.ip);
-            let is_asked_for = frontend.members.len() == 1
-                || frontend.kept_of(held.address.family()).is_some_and(|it| it.role != Role::Outgoing);
+            let has_ports = held.kind.takes_node_ports() || self.has_ports_on(held.ip);
+            let is_asked_for =
+                frontend.members.len() == 1 || frontend.kept_of(held.family()).is_some_and(|it| it.is_asked_for);
             match frontend.is_aboard(service) {
                 true => has_ports || is_listed(&held),
                 false => is_suited && has_ports && if is_first { is_asked_for } else { row(held).serves() },
@@ -171,13 +171,15 @@ impl<'a, 'p> Sheet<'a, 'p> {
         // Some operators make pods only for a Service that has an address.
         let awaits_pod =
             |held: &Held| service.has_no_pod && (is_first || service.listed.is_empty()) && !held.needs_mark();
-        let is_carried = |held: &Held| frontend.members.carries(service, held.address.family());
-        let kept = frontend.kept().filter(|held| match is_listed(held) {
-            true => is_carried(held) || !frontend.kept().any(|other| is_carried(&other) && is_listed(&other)),
+        let is_carried = |held: &Held| frontend.members.carries(service, held.family());
+        let kept = frontend.keep.iter().copied().filter(|held| match is_listed(held) {
+            true => {
+                is_carried(held) || !frontend.keep.iter().copied().any(|other| is_carried(&other) && is_listed(&other))
+            }
             false => is_carried(held) && (is_in_place(held) || awaits_pod(held)),
         });
         let outgoing = frontend.surplus.iter().copied().filter(is_listed).filter_map(|old| {
-            if frontend.is_replaced(old, is_in_place) { self.until_drained(row(old)) } else { Some(row(old)) }
+            if frontend.is_replaced(old, |it| is_in_place(&it)) { self.until_drained(row(old)) } else { Some(row(old)) }
         });
         kept.map(row).chain(outgoing).collect()
     }

@@ -104,10 +104,10 @@ impl<'a> Sheet<'a, '_> {
             return;
         }
         let serves = |held: Held| {
-            !frontend.members.carries(service, held.address.family())
-                || own.clone().any(|row| row.ip == held.address.ip && row.serves())
+            !frontend.members.carries(service, held.family())
+                || own.clone().any(|row| row.ip == held.ip && row.serves())
         };
-        let lacks_one = !frontend.siblings.is_empty() && frontend.keep.is_empty();
+        let lacks_one = frontend.has_siblings && frontend.keep.is_empty();
         match hindrance {
             Some(problem) if lacks_one || !frontend.required().all(serves) => review.fail(problem),
             other => review.warn(other),
@@ -133,8 +133,11 @@ impl<'a> Sheet<'a, '_> {
             is_outvoted.then(|| problem.after(trouble))
         };
         let taken = || {
-            let (port, user) =
-                frontend.kept().find_map(|held| self.bookings.ports.clash(service, Listener::Ip(held.address.ip)))?;
+            let (port, user) = frontend
+                .keep
+                .iter()
+                .copied()
+                .find_map(|held| self.bookings.ports.clash(service, Listener::Ip(held.ip)))?;
             let message = format!("Service {} uses {port} on this address until it has another", user.key);
             Some(Problem::new(Reason::SharingConflict, message))
         };
