@@ -15,7 +15,7 @@ use super::plan::{self, Input};
 use super::state::{Balancer, Verdicts};
 use super::{probes, reads};
 use crate::base::clock::Moment;
-use crate::cluster::events::Reported;
+use crate::cluster::events::{Reason, Reported};
 use crate::firewall::Firewall;
 use crate::inventory::{Inventory, Session};
 use crate::shared::Shared;
@@ -117,13 +117,14 @@ fn run_once(
         shared.record(warning.clone());
     }
 
-    if let Ok(addresses) = plan.addresses {
-        for (state, count) in addresses.by_state() {
+    if plan.blindness.is_none() {
+        for (state, count) in plan.addresses.by_state() {
             shared.metrics.addresses.with_label_values(&[state]).set(count as i64);
         }
-        metrics::set(&shared.metrics.orphans, plan.orphans.len());
+        metrics::set(&shared.metrics.orphans, plan.addresses.orphans().count());
     }
-    for (reason, count) in plan.troubles {
+    for reason in Reason::TROUBLES {
+        let count = plan.troubles.iter().filter(|&&it| it == reason).count();
         shared.metrics.troubled.with_label_values::<&str>(&[reason.into()]).set(count as i64);
     }
     metrics::set(&shared.metrics.draining, plan.draining);

@@ -162,6 +162,12 @@ impl Claim {
         self
     }
 
+    /// This claim with what another says of the ingress and of the other conditions, for a write that changes neither.
+    pub fn with_display_of(self, other: &Self) -> Self {
+        let Self { ports, published, moving, draining, withheld, group, also, paused, .. } = other.clone();
+        Self { ports, published, moving, draining, withheld, group, also, paused, ..self }
+    }
+
     fn condition(&self) -> Option<Condition> {
         let fields = [
             ("owned", text::join(&self.owned, ",")),

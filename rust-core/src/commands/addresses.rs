@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::dry_run::DryRun;
 use super::output::{Answer, table};
 use super::selection::Selection;
-use crate::balancer::AddressRow;
+use crate::balancer::{AddressRow, Plan};
 use crate::base::error::{Error, Result};
 use crate::cluster::Readiness;
 use crate::inventory::{Address, Inventory};
@@ -49,9 +49,9 @@ impl Row {
 
 pub async fn of_cluster(shared: &Shared, selection: &Selection) -> Result<Answer> {
     let mut dry_run = DryRun::begin(shared).await?;
-    let census = dry_run.plan().await.addresses;
+    let Plan { addresses: census, blindness, .. } = dry_run.plan().await;
     let (view, inventory) = (shared.view.lock(), dry_run.session.inventory.lock());
-    let census = census.map_err(Error::blocked)?;
+    blindness.map(Error::blocked).map_or(Ok(()), Err)?;
     selection.require_among(&view, &shared.config.settings, census.0.iter().map(|counted| counted.service.as_str()))?;
     // A shared address has one row, under any of its Services.
     let shared_ips: HashSet<_> = view

@@ -24,7 +24,7 @@ use crate::shared::Shared;
 pub async fn run(shared: &Shared, selection: &Selection) -> Result<Answer> {
     let mut run = Forecast::new(DryRun::begin(shared).await?);
     let plan = run.dry_run.plan().await;
-    if let Err(cause) = &plan.addresses {
+    if let Some(cause) = &plan.blindness {
         return Err(Error::blocked(cause));
     }
     run.add_dead_nodes().await;
@@ -134,7 +134,7 @@ impl Forecast<'_> {
 
     fn add_orphans(&mut self, plan: &Plan) {
         let inventory = self.dry_run.session.inventory.lock();
-        let released = plan.orphans.iter().filter(|orphan| orphan.is_releasable);
+        let released = plan.addresses.orphans().filter(|orphan| orphan.is_releasable);
         self.rows.extend(released.filter_map(|orphan| inventory.addresses.get(orphan.address)).map(|address| Row {
             action: "release",
             object: address.mark.as_ref().map(|mark| mark.service.clone()).unwrap_or_default(),

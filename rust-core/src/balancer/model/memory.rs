@@ -95,7 +95,7 @@ impl Memory {
         self.cut_offs = std::mem::take(&mut plan.cut_offs);
         plan.settled.iter().for_each(|address| drop(self.history.journeys.remove(address)));
         let first_seen = |address| (address, self.history.orphans.get(&address).copied().unwrap_or(now));
-        self.history.orphans = plan.orphans.iter().map(|orphan| first_seen(orphan.address)).collect();
+        self.history.orphans = plan.addresses.orphans().map(|orphan| first_seen(orphan.address)).collect();
         self.history.troubled = std::mem::take(&mut plan.troubled);
         self.forget_what_is_over(view, now);
         if self.draining {

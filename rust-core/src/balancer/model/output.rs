@@ -15,6 +15,7 @@ use crate::cluster::events::{Event, Reason};
 use crate::firewall;
 use crate::shared::Holding;
 
+#[derive(Default)]
 pub struct Plan {
     pub steps: Vec<PlannedStep>,
     pub reads: BTreeSet<Read>,
@@ -32,9 +33,9 @@ pub struct Plan {
     /// The addresses whose moves are over and published.
     pub settled: Vec<Uuid>,
     pub firewall: Option<firewall::Desired>,
-    pub orphans: Vec<Orphan>,
-    /// Or why Oxide cannot be judged now.
-    pub addresses: Result<AddressReport, String>,
+    pub addresses: AddressReport,
+    /// Why Oxide cannot be judged now. Then there are no `addresses`.
+    pub blindness: Option<String>,
     /// `None` while what Oxide shows cannot be acted on.
     pub holding: Option<Holding>,
     /// Every instance that has stopped answering its health checks.
@@ -43,8 +44,8 @@ pub struct Plan {
     pub draining: usize,
     /// By Service UID: the faults for its Healthy condition, and from when each is told.
     pub troubled: HashMap<String, Vec<(Reason, Moment)>>,
-    /// How many Services have each of those, as far as they have lasted.
-    pub troubles: [(Reason, usize); Reason::TROUBLES.len()],
+    /// Those of all Services, as far as they have lasted.
+    pub troubles: Vec<Reason>,
     pub unserved: usize,
     pub wake_at: Moment,
 }
@@ -86,18 +87,19 @@ pub struct AddressRow {
     pub state: AddressState,
     pub service: String,
     pub is_borrowed: bool,
+    /// It is an orphan that goes after its grace period.
+    pub is_releasable: bool,
 }
 
 #[derive(Default)]
 pub struct AddressReport(pub Vec<AddressRow>);
 
 impl AddressReport {
+    pub fn orphans(&self) -> impl Iterator<Item = &AddressRow> {
+        self.0.iter().filter(|row| row.state == AddressState::Orphaned)
+    }
+
     pub fn by_state(&self) -> impl Iterator<Item = (&'static str, usize)> {
         AddressState::iter().map(|state| (state.into(), self.0.iter().filter(|row| row.state == state).count()))
     }
-}
-
-pub struct Orphan {
-    pub address: Uuid,
-    pub is_releasable: bool,
 }

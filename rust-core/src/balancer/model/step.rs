@@ -184,16 +184,6 @@ pub struct PlannedStep {
     pub announce: Option<(Reason, String)>,
 }
 
-impl PlannedStep {
-    pub fn new(service: ObjectRef, step: Step) -> Self {
-        Self { service, step, announce: None }
-    }
-
-    pub fn announcing(self, reason: Reason, message: String) -> Self {
-        Self { announce: Some((reason, message)), ..self }
-    }
-}
-
 /// Work that fails and rests by itself, so that a full pool or a stuck address holds up nothing else.
 /// The IDs are of addresses, except in `Recover`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

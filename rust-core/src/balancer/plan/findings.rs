@@ -1,7 +1,11 @@
 //! What is wrong, as the stages tell each other.
 
+use std::fmt::Display;
+
 use crate::base::net::Family;
 use crate::base::text;
+use crate::cluster::ServiceRecord;
+use crate::cluster::events::Event;
 pub use crate::cluster::events::Reason;
 use crate::config::Risk;
 
@@ -20,12 +24,16 @@ impl Problem {
     pub fn after(&self, prefix: Option<String>) -> Self {
         Self::new(self.reason, prefix.unwrap_or_default() + &self.message)
     }
+
+    pub fn about(self, service: &ServiceRecord) -> Event {
+        Event::new(service.reference(), self.reason, self.message)
+    }
 }
 
 /// Why something cannot be decided now.
 #[derive(Clone)]
 pub enum Unresolved {
-    /// A read is under way.
+    /// A read or a write is under way.
     Waiting,
     Problem(Problem),
 }
@@ -33,6 +41,15 @@ pub enum Unresolved {
 impl Unresolved {
     pub fn problem(reason: Reason, message: String) -> Self {
         Self::Problem(Problem::new(reason, message))
+    }
+
+    /// Without a cause, the answer is still to come.
+    pub fn blocked_by(reason: Reason, what: &str, cause: Option<impl Display>) -> Self {
+        cause.map_or(Self::Waiting, |cause| Self::problem(reason, format!("{what}: {cause}")))
+    }
+
+    pub fn into_problem(self) -> Option<Problem> {
+        if let Self::Problem(problem) = self { Some(problem) } else { None }
     }
 
     /// A list is needed, which is under way unless there is this cause.

@@ -41,21 +41,20 @@ fn every_case_of_two_addresses_in_two_families() {
                 index,
                 holder,
                 entries,
-                are_entries_stored: false,
+                is_unread: false,
                 outlook,
                 is_down,
                 heading: None,
                 draining: None,
-                has_companion: false,
             }
         };
-        let rows = Rows((0..4).map(row).collect());
+        let rows = Rows { all: (0..4).map(row).collect(), has_companion: false };
         let has = |ip: IpAddr| rows.ingress().iter().any(|entry| entry.ip == ip.to_string());
-        assert_eq!(rows.are_served(), rows.0[..2].iter().any(Row::serves), "{case}");
+        assert_eq!(rows.are_served(), rows.all[..2].iter().any(Row::serves), "{case}");
         let mut claim = Claim::default();
         rows.record_in(&mut claim);
         assert!(rows.ingress()[0].ip.starts_with("203.") && claim.published.len() == 4, "{case}");
-        for (row, other) in [(0, 1), (1, 0), (2, 3), (3, 2)].map(|(a, b)| (&rows.0[a], &rows.0[b])) {
+        for (row, other) in [(0, 1), (1, 0), (2, 3), (3, 2)].map(|(a, b)| (&rows.all[a], &rows.all[b])) {
             assert_eq!(has(row.ip), row.outlook >= other.outlook, "{case}");
             assert!(has(row.entries[0]) || !row.serves(), "{case}");
             assert!(has(row.ip) || !has(row.entries[0]), "{case}");

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use super::actions::Outcome;
-use super::pass::Pass;
+use super::actions::{Outcome, Pass};
 use crate::balancer::model::NodeProblem;
-use crate::balancer::plan::assign::{Frontend, Held, Owner};
+use crate::balancer::plan::assign::{Frontend, Held};
 use crate::balancer::plan::observe::{Activity, Node, Service};
 
 /// From the end of a drain until its move has begun.
@@ -13,8 +12,8 @@ const SETTING_OUT: Duration = Duration::from_secs(5);
 
 impl<'a> Pass<'a, '_> {
     /// Returns whether the addresses must stay for now. `earlier` is for the owner's frontends that have been planned.
-    pub fn drain(&mut self, owner: &Owner<'a>, earlier: &[Option<Outcome>]) -> bool {
-        let (facts, frontend, targets) = (self.facts, self.frontend, &self.outcome.targets);
+    pub fn drain(&mut self, earlier: &[Option<Outcome>]) -> bool {
+        let (facts, owner, frontend, targets) = (self.facts, self.owner, self.frontend, &self.outcome.targets);
         let is_draining = frontend.published.iter().any(|own| own.draining_since.is_some());
         if !frontend.is_wanted {
             // It stays until its release, unless that would end its traffic or another Service's.
@@ -37,7 +36,7 @@ impl<'a> Pass<'a, '_> {
         }
         let is_worth_it = match targets.get(main).is_some_and(|target| target.id != holder.id) {
             true => !time.is_zero(),
-            false if targets.is_waiting => is_draining,
+            false if targets.choice.is_waiting => is_draining,
             false => cause.is_for_good(),
         };
         let must_stay = is_worth_it && members().any(|member| facts.wait_for_drain(member, kind, ip));
@@ -47,7 +46,7 @@ impl<'a> Pass<'a, '_> {
 
     /// Its main address, and the node on which that works for the members.
     fn serving(&self, frontend: &Frontend<'a>) -> Option<(Held<'a>, Node<'a>)> {
-        let main = frontend.keep.iter().copied().next().filter(|held| held.is_listed)?;
+        let main = frontend.keep.first().copied().filter(|held| held.is_listed)?;
         let holder = frontend.holder(self.facts, main).filter(|&node| frontend.is_published_on(node.id))?;
         let serves = |it: &&Service| self.facts.health(holder, it).why_down().is_none();
         self.outcome.suited.iter().all(serves).then_some((main, holder))
@@ -55,7 +54,7 @@ impl<'a> Pass<'a, '_> {
 
     fn wait_for_return(&self, other: &Frontend<'a>, outcome: Option<&Outcome>, time: Duration) -> bool {
         let is_setting_out = |it: &Outcome| {
-            it.targets.is_waiting
+            it.targets.choice.is_waiting
                 || !it.headings.is_empty()
                 || (it.draining.is_some() && other.published.iter().all(|own| own.is_shown))
         };

@@ -1,9 +1,9 @@
 //! The names and marks of a frontend's addresses.
 
-use super::pass::Pass;
+use super::actions::Pass;
 use crate::balancer::model::{Operation, Step};
 use crate::balancer::plan::assign::{Held, Missing, Ownership};
-use crate::balancer::plan::findings::{Problem, Reason};
+use crate::balancer::plan::findings::{Reason, Unresolved};
 use crate::balancer::plan::observe::Service;
 use crate::base::mark::Mark;
 use crate::base::naming;
@@ -28,13 +28,11 @@ impl Pass<'_, '_> {
     }
 
     fn is_name_free(&self, kind: AddressKind, name: &str) -> bool {
-        naming::is_legal(name)
-            && self.facts.named(kind, name).is_none()
-            && !self.bookings.is_name_taken(kind, name)
-            && self.steps.iter().all(|planned| planned.step.new_name() != Some((kind, name)))
+        let is_booked = self.actions.bookings.names.contains(&(kind, name.to_owned()));
+        naming::is_legal(name) && self.facts.named(kind, name).is_none() && !is_booked
     }
 
-    fn free_name(&self, service: &Service, family: Family) -> String {
+    pub fn free_name(&self, service: &Service, family: Family) -> String {
         let (plain, index) = (self.facts.plain_name(service), self.frontend.index);
         // The same state gives the same name, so Oxide refuses a repeat of a create that took effect late.
         let identity = if index == 0 { service.record.uid.clone() } else { format!("{} {index}", service.record.uid) };
@@ -44,7 +42,7 @@ impl Pass<'_, '_> {
     }
 
     /// For an address to allocate.
-    pub fn name_and_mark(&self, missing: &Missing) -> (String, String) {
+    pub fn new_mark(&self, missing: &Missing) -> Mark {
         let (frontend, service, kind) = (self.frontend, self.frontend.members.lead(), self.frontend.kind);
         let is_replaced = |held: Held| {
             let is_second_family = held.family() != missing.family
@@ -57,7 +55,7 @@ impl Pass<'_, '_> {
         };
         let known = self.mark(service, Mark::default(), true);
         let has_past = |held: Held| held.has_mark(|mark| mark.retain || !mark.asked.is_empty());
-        let mark = Mark {
+        Mark {
             successor: self.facts.named(kind, &self.facts.plain_name(service)).is_some_and(is_given_up),
             asked: if known.retain || frontend.all().any(has_past) { frontend.members.asked() } else { String::new() },
             instead_of: missing.instead_of,
@@ -66,16 +64,16 @@ impl Pass<'_, '_> {
                 _ => String::new(),
             },
             ..known
-        };
-        (self.free_name(service, missing.family), mark.to_string())
+        }
     }
 
-    /// Corrects an address's mark or name. Returns whether either was wrong, and fails while the last try is resting.
-    pub fn update_mark(&mut self, held: Held, is_left_behind: bool) -> Result<bool, Problem> {
+    /// Corrects an address's mark or name, after a last `change`. Succeeds once both are right.
+    pub fn update_mark(&mut self, held: Held, change: impl FnOnce(&mut Mark)) -> Result<(), Unresolved> {
         let (members, address) = (&self.frontend.members, held.address);
         let (service, mut known) = (members.signer(address), address.mark.clone().unwrap_or_default());
         match held.ownership {
-            _ if held.is_borrowed() => return Ok(false),
+            _ if held.is_borrowed() => return Ok(()),
+            _ if !self.may_change(held.subject()) => return Err(Unresolved::Waiting),
             Ownership::Adopted => known.adopted = service.request.spec_digest.clone(),
             Ownership::Promised => known = Mark::default(),
             _ => {}
@@ -89,9 +87,7 @@ impl Pass<'_, '_> {
         if held.is_asked_for && if was_retained { held.needs_mark() } else { mark.retain } {
             mark.asked = members.asked();
         }
-        if is_left_behind {
-            (mark.uid, mark.instead_of, mark.successor) = (String::new(), None, false);
-        }
+        change(&mut mark);
         let mut name = (held.ownership == Ownership::Promised).then(|| self.free_name(service, address.family()));
         if mark.successor {
             let plain = self.facts.plain_name(service);
@@ -101,14 +97,19 @@ impl Pass<'_, '_> {
             name = self.is_name_free(address.kind, &plain).then_some(plain);
         }
         if name.is_none() && address.mark.as_ref() == Some(&mark) {
-            return Ok(false);
+            return Ok(());
         }
         if let Some(failure) = self.facts.wait_after(Operation::UpdateMark(address.id)) {
-            return Err(Problem::new(Reason::ReleaseBlocked, format!("cannot mark {address}: {}", failure.error)));
+            return Err(Unresolved::problem(
+                Reason::ReleaseBlocked,
+                format!("cannot mark {address}: {}", failure.error),
+            ));
         }
-        let description = mark.to_string();
-        self.push(Step::UpdateMark { address: address.clone(), name, description }, announcement(held));
-        Ok(true)
+        self.push(
+            Step::UpdateMark { address: address.clone(), name, description: mark.to_string() },
+            announcement(held),
+        );
+        Err(Unresolved::Waiting)
     }
 }
 

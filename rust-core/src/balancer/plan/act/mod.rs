@@ -1,7 +1,6 @@
 //! Which step is next? It decides neither whose an address is, nor what a status says.
 
 mod stage;
-mod orphans;
 mod serve;
 mod drains;
 mod moves;
@@ -9,9 +8,8 @@ mod telling;
 mod release;
 mod recovery;
 mod marks;
-mod pass;
 mod actions;
 
-pub use actions::{Actions, Outcome, Release};
+pub use actions::{Actions, Outcome};
 pub use recovery::owed_restarts;
 pub use stage::act;

@@ -1,163 +1,91 @@
 //! Goes through the owners. Choosing a node and booking it alternate, so that no two frontends get one place.
 
-use std::collections::HashMap;
+use itertools::Itertools;
 
-use super::actions::{Actions, Outcome};
-use super::pass::Pass;
-use super::{orphans, recovery, release};
-use crate::balancer::model::{Probe, Subject};
-use crate::balancer::plan::assign::{Access, Frontend, Ledger, Owner};
-use crate::balancer::plan::findings::{Problem, Reason};
+use super::actions::{Actions, Outcome, Pass};
+use super::{recovery, release};
+use crate::balancer::plan::assign::{Frontend, Ledger};
+use crate::balancer::plan::findings::{Problem, Reason, Unresolved};
 use crate::balancer::plan::observe::{Activity, Facts, Phase};
 use crate::balancer::plan::place::{self, Bookings, Requirements, Targets};
 use crate::cluster::annotations::PAUSED;
 
-struct Stage<'a> {
-    facts: &'a Facts<'a>,
-    ledger: &'a Ledger<'a>,
-    actions: Actions<'a>,
-    /// By namespace: the allocations of this plan that add to its quota.
-    spent: HashMap<&'a str, usize>,
-    /// The holders' probes for which the likely next holders have been worked out.
-    searched: Vec<Probe>,
-}
-
 pub fn act<'a>(facts: &'a Facts<'a>, ledger: &'a Ledger<'a>) -> Actions<'a> {
-    let mut bookings = Bookings::new(facts, ledger);
-    place::settle_ports(facts, ledger, &mut bookings);
-    let actions = Actions { steps: vec![Vec::new(); facts.services.len()], bookings, ..Actions::default() };
-    let mut stage = Stage { facts, ledger, actions, spent: HashMap::new(), searched: Vec::new() };
-    ledger.owners.iter().for_each(|owner| stage.plan_owner(owner));
+    let mut actions = Actions { bookings: Bookings::new(facts, ledger), ..Actions::default() };
+    place::settle_ports(facts, ledger, &mut actions.bookings);
+    for owner in &ledger.owners {
+        let mut outcomes = Vec::from_iter(owner.frontends.iter().map(|_| None));
+        // One that is off the list has the first choice of a node, since the others' turns depend on it.
+        let is_off = |it: &Frontend| {
+            it.is_wanted && it.published.iter().any(|own| own.draining_since.is_some() || !own.was_serving)
+        };
+        for (at, frontend) in owner.frontends.iter().enumerate().sorted_by_key(|(_, frontend)| !is_off(frontend)) {
+            let mut pass = Pass { facts, ledger, owner, frontend, actions: &mut actions, outcome: Outcome::default() };
+            match owner.members.lead().phase {
+                Phase::Active | Phase::Arriving => pass.place_and_serve(&outcomes),
+                Phase::Releasing(since) => {
+                    let obstacle = pass.release_all(since).err();
+                    pass.outcome.is_waiting = obstacle.is_some();
+                    pass.outcome.stuck = obstacle.and_then(Unresolved::into_problem);
+                }
+                Phase::Leaving | Phase::Unmanaged => {}
+            }
+            outcomes[at] = Some(pass.outcome);
+        }
+        // An instance that we stopped is started again, whatever has been asked since.
+        owner.members.iter().for_each(|member| recovery::add_restarts(facts, ledger, member, &mut actions));
+        actions.outcomes.push(outcomes.into_iter().flatten().collect());
+    }
     place::probe_others(facts, ledger);
-    let mut actions = stage.actions;
-    actions.orphan_steps = orphans::steps(facts, ledger, &mut actions.bookings);
+    release::release_orphans(facts, ledger, &mut actions);
     actions
 }
 
-impl<'a> Stage<'a> {
-    fn plan_owner(&mut self, owner: &'a Owner<'a>) {
-        let (facts, lead) = (self.facts, owner.members.lead());
-        let outcomes = match lead.phase {
-            Phase::Active | Phase::Arriving => {
-                // One that is off the list has the first choice of a node, since the others' turns depend on it.
-                let is_off = |it: &Frontend| {
-                    it.is_wanted && it.published.iter().any(|own| own.draining_since.is_some() || !own.was_serving)
-                };
-                let mut in_turn = Vec::from_iter(owner.frontends.iter().enumerate());
-                in_turn.sort_by_key(|(_, frontend)| !is_off(frontend));
-                let mut outcomes = Vec::from_iter(owner.frontends.iter().map(|_| None));
-                for (at, frontend) in in_turn {
-                    outcomes[at] = Some(self.serve(owner, frontend, &outcomes));
-                }
-                outcomes.into_iter().flatten().collect()
-            }
-            Phase::Releasing(since) => {
-                let mut release = release::require_certainty(facts, owner, since);
-                if let Some(frontend) = owner.frontends.first().filter(|_| release.is_ok()) {
-                    self.run(frontend, Outcome::default(), |pass| release = pass.release_all(since));
-                }
-                self.actions.releases.insert(lead.rank, release);
-                Vec::new()
-            }
-            Phase::Leaving | Phase::Unmanaged => Vec::new(),
-        };
-        self.actions.outcomes.push(outcomes);
-        // An instance that we stopped is started again, whatever has been asked since.
-        for &member in owner.members.iter() {
-            recovery::add_restarts(facts, self.ledger, member, &mut self.actions);
-            self.actions.watched.extend(&member.claim.restart);
-        }
-        self.actions.watched.extend(owner.all().filter_map(|held| held.instance));
-    }
-
-    fn serve(&mut self, owner: &'a Owner<'a>, frontend: &'a Frontend<'a>, earlier: &[Option<Outcome>]) -> Outcome<'a> {
-        let facts = self.facts;
+impl Pass<'_, '_> {
+    /// `earlier` is for the owner's frontends that have been planned.
+    fn place_and_serve(&mut self, earlier: &[Option<Outcome>]) {
+        let Self { facts, owner, frontend, .. } = *self;
         // In a burst most have nothing but an allocation in flight, and a search for a node would conclude nothing.
-        let is_allocating = |activity| {
-            frontend.is_new()
-                && frontend.keep.is_empty()
-                && frontend.subjects().any(|it| facts.activity(it) == activity)
-        };
+        let is_empty = frontend.is_new() && frontend.keep.is_empty();
+        let is_allocating = |activity| is_empty && frontend.subjects().any(|it| facts.activity(it) == activity);
         if is_allocating(Activity::Busy) || !frontend.members.lead().is_guarded() {
-            return Outcome { is_waiting: true, ..Outcome::default() };
+            return self.outcome.is_waiting = true;
         }
         place::wait_for_groups(facts, frontend);
-        let all = Requirements::new(facts, &self.actions.bookings, frontend, &frontend.members);
-        let (suited, left_out) = place::suited_members(&all);
-        let targets = match is_allocating(Activity::Overdue) {
-            true => Targets::default(),
-            false => Targets::of(&all.for_services(&suited)),
-        };
-        let in_place = all.for_services(&suited).for_addresses(frontend.keep.iter().copied());
-        let holder = frontend.keep.iter().copied().find_map(|held| frontend.holder(facts, held));
+        let all = Requirements::new(facts, &self.actions.bookings, frontend);
+        let ((suited, left_out), all) = (place::suited_members(&all), all.for_addresses(frontend.keep.clone()));
+        let in_place = all.for_services(&suited);
+        let targets = if is_allocating(Activity::Overdue) { Targets::default() } else { Targets::of(&in_place) };
+        let holder = frontend.keep.iter().find_map(|&held| frontend.holder(facts, held));
         let advice = holder.map_or(Vec::new(), |holder| place::about_holder(&in_place, &targets, holder));
         let is_alone = owner.frontends.iter().filter(|it| it.was_serving()).nth(1).is_none();
         let no_failover = holder.filter(|_| is_alone).and_then(|holder| place::why_no_failover(&in_place, holder));
-        if facts.settings.health_check.enabled {
-            place::probe_holders(&all.for_addresses(frontend.keep.iter().copied()), &mut self.searched);
-        }
+        place::probe_holders(&all, &mut self.actions.searched);
         if facts.is_dry_run {
             self.actions.weaknesses.extend(place::weaknesses(&in_place));
         }
-        let is_unread = frontend.all().filter(|held| facts.watch_attachment(held.address)).count() > 0;
+        let is_unread = frontend.all().filter(|held| facts.watch_attachment(held)).count() > 0;
         let lacks_rules = frontend.members.iter().any(|member| all.risks(member).wait_for_firewall());
-        let is_waiting = is_unread || lacks_rules || targets.is_waiting || frontend.is_waiting;
-
-        let namespace = frontend.members.namespace();
-        let spent = self.spent.get(namespace).copied().unwrap_or(0);
-        let limit = frontend
-            .missing
-            .first()
-            .and_then(|_| Access::of(facts, &self.ledger.quotas, namespace))
-            .and_then(|it| Some(it.quota()?.saturating_sub(it.used)));
-        let (halt, mut allocated) = (halt(facts, frontend), 0);
-        let outcome =
+        let is_waiting = is_unread || lacks_rules || targets.choice.is_waiting || frontend.is_waiting;
+        let halt = halt(facts, frontend);
+        self.outcome =
             Outcome { suited, left_out, targets, halt, advice, no_failover, is_waiting, ..Outcome::default() };
-        let outcome = self.run(frontend, outcome, |pass| {
-            if pass.outcome.halt.is_none() {
-                allocated = pass.serve(owner, earlier, limit.map_or(usize::MAX, |limit| limit.saturating_sub(spent)));
-            }
-        });
-        self.spent.extend((allocated > 0).then_some((namespace, spent + allocated)));
-        outcome
-    }
-
-    /// Books what `decide` plans.
-    fn run(
-        &mut self,
-        frontend: &'a Frontend<'a>,
-        outcome: Outcome<'a>,
-        decide: impl FnOnce(&mut Pass<'a, '_>),
-    ) -> Outcome<'a> {
-        let (facts, ledger, actions) = (self.facts, self.ledger, &mut self.actions);
-        let bookings = &actions.bookings;
-        let mut pass = Pass { facts, ledger, bookings, frontend, steps: Vec::new(), claim_first: None, outcome };
-        decide(&mut pass);
-        pass.outcome.changing = pass.changing().collect();
-        let Pass { steps, claim_first, mut outcome, .. } = pass;
+        if self.outcome.halt.is_none() {
+            self.serve(earlier);
+        }
+        self.outcome.changing = self.changing().collect();
+        self.outcome.is_waiting |= self.outcome.claim_first.is_some();
 
         // A newcomer's ports are kept on the node that its group stays on, or is going to.
-        let stays = |held| outcome.targets.has_arrived(facts, frontend, held);
-        if frontend.members.len() > 1 && frontend.required().all(stays) {
-            actions.bookings.book_holders(frontend, &outcome.suited);
+        let (outcome, bookings) = (&self.outcome, &mut self.actions.bookings);
+        if frontend.members.len() > 1 && frontend.required().all(|held| outcome.targets.has_arrived(held)) {
+            bookings.book_holders(frontend, &outcome.suited);
         }
-        for step in steps.iter().map(|planned| &planned.step) {
-            actions.bookings.book_step(facts, step);
-            actions.bookings.book_destination(frontend, &outcome.suited, step);
+        for &(held, to) in &outcome.headings {
+            if facts.position(&held) != Some(to) && !bookings.planned.contains_key(&held.subject()) {
+                bookings.book_heading(frontend, &outcome.suited, held.address, to);
+            }
         }
-        for &(address, to) in outcome.headings.iter().filter(|(address, to)| {
-            facts.position(address) != Some(*to)
-                && steps.iter().all(|it| it.step.subject() != Subject::Address(address.id))
-        }) {
-            actions.bookings.book_heading(frontend, &outcome.suited, address, to);
-        }
-        let rank = ledger.owner_of(frontend.members.lead()).map_or(0, |owner| owner.members.lead().rank);
-        actions.steps[rank].extend(steps);
-        if let Some(additions) = claim_first {
-            let claim = actions.claim_first.entry(frontend.members.lead().rank).or_default();
-            (*claim, outcome.is_waiting) = (additions.with(claim), true);
-        }
-        outcome
     }
 }
 

@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::pass::Pass;
+use super::actions::Pass;
 use crate::balancer::model::{NodeProblem, Step};
 use crate::balancer::plan::assign::Held;
 use crate::balancer::plan::observe::{Node, Service};
-use crate::balancer::plan::place::Requirements;
 use crate::inventory::Address;
 
 /// kube-proxy syncs at most once a second.
@@ -32,7 +31,7 @@ impl<'a> Pass<'a, '_> {
     /// Has the statuses name the target. Returns whether the move must wait for them, as it can while clients are served.
     pub fn tell(&mut self, held: Held<'a>, target: Node, listeners: &[&Service]) -> bool {
         let (facts, ip) = (self.facts, held.ip);
-        self.outcome.headings.extend((!listeners.is_empty()).then_some((held.address, target.id)));
+        self.outcome.headings.extend((!listeners.is_empty()).then_some((held, target.id)));
         let is_withheld = |it: &&Service| it.is_served() && !it.was_served_on(ip);
         let is_unready =
             |it: &&Service| it.claim.moving.get(&ip) != Some(&target.id) || facts.wait_until(it.programmed.plus(LEAD));
@@ -47,8 +46,7 @@ impl<'a> Pass<'a, '_> {
     }
 
     pub fn why_leave(&self, holder: Node) -> Option<NodeProblem> {
-        let required = Requirements::new(self.facts, self.bookings, self.frontend, &self.outcome.suited);
-        required.for_addresses(self.frontend.required()).why_not_keep(holder)
+        self.required().for_addresses(self.frontend.required()).why_not_keep(holder)
     }
 
     /// What the statuses go on naming while a step is in flight, or the choice of a node waits for a read.
@@ -62,10 +60,10 @@ impl<'a> Pass<'a, '_> {
                 let is_in_dns = is_down && !address.kind.takes_node_ports() && self.frontend.has_siblings;
                 (!(is_in_dns && facts.is_detach_late(address))).then_some(*to)
             }
-            _ if self.outcome.targets.has_arrived(facts, self.frontend, held) => None,
+            _ if self.outcome.targets.has_arrived(held) => None,
             _ => stored.filter(|&to| match self.outcome.targets.get(held) {
                 Some(target) => target.id == to && (address.instance == Some(to) || !self.may_change(held.subject())),
-                None => self.outcome.targets.is_waiting,
+                None => self.outcome.targets.choice.is_waiting,
             }),
         };
         heading.filter(|_| !self.is_trial(address))

@@ -2,6 +2,8 @@
 
 use std::ops::Deref;
 
+use uuid::Uuid;
+
 use crate::balancer::model::Subject;
 use crate::cluster::{Claim, Service};
 use crate::inventory::Address;
@@ -54,10 +56,10 @@ impl Held<'_> {
         matches!(self.ownership, Ownership::Borrowed | Ownership::Unasked)
     }
 
-    /// Enters a borrowed address, which bears no mark, in a claim.
-    pub fn record_in(&self, claim: &mut Claim, service: &Service) {
+    /// Enters a borrowed address, which bears no mark, in a claim, with the instances that it is going to.
+    pub fn record_in(&self, claim: &mut Claim, service: &Service, going_to: impl IntoIterator<Item = Uuid>) {
         claim.borrowed.insert(self.id);
-        claim.instances.extend(self.instance);
+        claim.instances.extend(self.instance.into_iter().chain(going_to));
         if self.ownership == Ownership::Unasked {
             claim.unasked.insert(self.id);
             if self.is_as_adopted(service) {

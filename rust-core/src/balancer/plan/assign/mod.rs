@@ -17,7 +17,7 @@ mod requested;
 mod members;
 mod held;
 
-pub use access::Access;
+pub use access::{Access, Quotas};
 pub use frontend::{Frontend, Missing};
 pub use held::{Held, Ownership};
 pub use owner::Owner;

@@ -129,7 +129,11 @@ fn hand_over<'a>(register: &Register<'a>, owners: &mut [Owner<'a>]) {
             mistaken.insert((owner.members.namespace(), lead.known.request.share_key.as_str()), &lead.known.key);
         }
     }
-    for owner in owners.iter_mut().filter(|owner| owner.unread.is_none() && owner.members.lead().is_leaving()) {
+    for owner in owners.iter_mut().filter(|owner| owner.members.lead().is_leaving()) {
+        owner.frontends = vec![owner.frontend(0)];
+        if owner.unread.is_some() {
+            continue;
+        }
         let blocked = |&Held { address, .. }: &Held<'a>| {
             let mark = address.mark.as_ref().filter(|mark| !mark.group.is_empty() && !mark.retain)?;
             let heir = mistaken.get(&(mark.namespace(), &mark.group))?;
@@ -141,7 +145,6 @@ fn hand_over<'a>(register: &Register<'a>, owners: &mut [Owner<'a>]) {
         let waiting = owner.held.iter().any(|held| awaited.contains(&held.id)).then_some(Unresolved::Waiting);
         owner.unread = waiting.or_else(|| owner.held.iter().find_map(blocked));
         owner.held.retain(|held| register.user(held.address).is_some_and(|user| owner.members.has(user)));
-        let surplus = owner.unread.is_none().then(|| owner.held.clone());
-        owner.frontends.extend(surplus.map(|surplus| Frontend { surplus, ..owner.frontend(0) }));
+        owner.frontends[0].surplus.extend(owner.held.iter().filter(|_| owner.unread.is_none()));
     }
 }

@@ -159,8 +159,10 @@ impl<'a> Facts<'a> {
 
     /// Whether the service proxy keeps out all of a family's clients that the Service is not meant for.
     pub fn proxy_enforces(&self, service: &Service, kind: AddressKind, family: Family) -> bool {
-        let sees_traffic = !kind.takes_node_ports() || service.request.publishes_node_ip;
-        service.clients.limit(family).is_none_or(|limit| limit.is_in_spec && sees_traffic && !self.nodes.ignore_ranges)
+        service
+            .clients
+            .limit(family)
+            .is_none_or(|it| it.is_in_spec && service.is_proxied(kind) && !self.nodes.ignore_ranges)
     }
 
     pub fn relies_on_firewall(&self, service: &Service, kind: AddressKind) -> bool {

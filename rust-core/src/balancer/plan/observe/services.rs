@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::input::Input;
 use crate::balancer::model::{PendingStatus, WrittenStatus};
 use crate::base::clock::Moment;
-use crate::base::net::Family;
+use crate::base::net::{AddressKind, Family};
 use crate::cluster::{self, CLEANUP_FINALIZER, Claim, Endpoints, OWN_FINALIZER, Publication, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -162,6 +162,15 @@ impl<'a> Service<'a> {
     /// Those of its spec, and any other that its status has.
     pub fn port_families(&self) -> impl Iterator<Item = Family> {
         Family::ALL.into_iter().filter(|&it| self.families().contains(&it) || self.lists_one_of(it))
+    }
+
+    /// Whether its status names the holder's own IP beside such an address.
+    pub fn needs_entry(&self, kind: AddressKind) -> bool {
+        kind.takes_node_ports() && self.request.publishes_node_ip
+    }
+
+    pub fn is_proxied(&self, kind: AddressKind) -> bool {
+        !kind.takes_node_ports() || self.request.publishes_node_ip
     }
 
     pub fn lists_one_of(&self, family: Family) -> bool {

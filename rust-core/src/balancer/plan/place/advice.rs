@@ -6,7 +6,7 @@ use super::targets::Targets;
 use crate::balancer::model::NodeProblem;
 use crate::balancer::plan::findings::{Problem, Reason};
 use crate::balancer::plan::observe::Node;
-use crate::cluster::annotations;
+use crate::cluster::annotations::PREFERRED_NODE;
 
 /// `required` is for the addresses that it keeps.
 pub fn about_holder(required: &Requirements, targets: &Targets, holder: Node) -> Vec<Problem> {
@@ -24,21 +24,17 @@ pub fn about_holder(required: &Requirements, targets: &Targets, holder: Node) ->
             Problem::new(Reason::IPFamilyUnavailable, message)
         })
     };
-    let second_family = unplaced.map(|kept| kept.address.into()).chain(unallocated).map(why_not);
+    let second_family = unplaced.map(|kept| Candidate::of(kept.kind, kept.ip)).chain(unallocated).map(why_not);
     not_preferred(required, holder).into_iter().chain(second_family).collect()
 }
 
 fn not_preferred(required: &Requirements, holder: Node) -> Option<Problem> {
-    let name = required.services.iter().find_map(|service| service.request.preferred_node.as_ref());
-    let name = name.filter(|name| required.frontend.is_first && *name != holder.name())?;
+    let name = required.preferred_name().filter(|name| *name != holder.name())?;
     let cause = required.facts.nodes.named(name).map_or(Some("no Oxide node has that name"), |node| {
-        let was_asked = required.probes(node).all(|probe| required.facts.results(probe).is_some());
-        let is_silent = was_asked && required.has_yet_to_answer(node);
-        let mixes = required.would_mix_pools(node).then_some(NodeProblem::OtherPool);
-        let problem = required.why_not_take(node).or(mixes).or(is_silent.then_some(NodeProblem::NotProbed));
-        problem.or(required.health(node).why_ending()).map(NodeProblem::phrase)
+        let is_silent = required.answers(node).all(|it| it.is_some()) && required.has_yet_to_answer(node);
+        required.why_not_prefer(node).or(is_silent.then_some(NodeProblem::NotProbed)).map(NodeProblem::phrase)
     })?;
-    let (key, holder) = (annotations::PREFERRED_NODE, holder.name());
-    let message = format!("{key}: the address cannot go to {name} ({cause}), so it stays on {holder}");
+    let message =
+        format!("{PREFERRED_NODE}: the address cannot go to {name} ({cause}), so it stays on {}", holder.name());
     Some(Problem::new(Reason::RequestNotHonoured, message))
 }

@@ -1,18 +1,17 @@
-//! What is taken: ports, room and sleds, by what is attached and by each step in flight or planned.
+//! What is taken: ports, room, names, quota and sleds, by what is attached and by each step in flight or planned.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
 use uuid::Uuid;
 
 use super::exposure::Candidate;
-use super::need::Need;
-use super::port_table::{Listener, PortPriority, PortTable};
-use super::usage::{Position, Usage};
-use crate::balancer::model::{OwnerId, Step};
-use crate::balancer::plan::assign::{Frontend, Ledger};
+use super::ports::{Listener, PortPriority, PortTable};
+use crate::balancer::model::{OwnerId, Step, Subject};
+use crate::balancer::plan::assign::{Frontend, Ledger, Quotas};
 use crate::balancer::plan::findings::Problem;
-use crate::balancer::plan::observe::{Facts, Node, Phase, Service};
+use crate::balancer::plan::observe::{Activity, Facts, Node, Phase, Service};
 use crate::base::net::{AddressKind, Port, is_private};
 use crate::config::Risk;
 use crate::inventory::Address;
@@ -31,36 +30,42 @@ pub struct Tenant<'a> {
 #[derive(Default)]
 pub struct Bookings<'a> {
     pub ports: PortTable<'a>,
-    pub(super) usage: Usage,
+    pub quotas: Quotas<'a>,
+    /// The steps of this plan.
+    pub planned: HashMap<Subject, Step>,
+    /// By instance: the addresses that it has or is about to get, as far as they exist.
+    addresses: HashMap<Uuid, Vec<(AddressKind, Option<&'a Address>)>>,
+    /// The instance and pool of each address that we may not move. Only with `separatePools`.
+    pub(super) fixed: HashSet<(Uuid, Uuid)>,
+    /// The instances that an owner's several frontends are on, or on their way to.
+    positions: HashMap<OwnerId, Vec<(&'a Frontend<'a>, Uuid)>>,
     /// By instance. `None` while no Service could expose another.
     tenants: Option<HashMap<Uuid, Vec<Tenant<'a>>>>,
     /// By port: the `Local` Services that need it on a node, and have pods on only some.
     pub(super) local_services: HashMap<Port, Vec<&'a Service<'a>>>,
     /// Who is to free an instance for a Service that is down, and whether even with nowhere to go.
     pub(super) yielding: HashMap<(OwnerId, Uuid), bool>,
-    /// Why no node meets these, as far as this plan has searched.
-    pub(super) shortages: RefCell<HashMap<Need<'a>, Problem>>,
+    /// By the hash of what a new Service needs: why no node has that, as far as this plan has searched.
+    pub(super) shortages: RefCell<HashMap<u64, Problem>>,
     /// A public address that may have served beside a private one has yet to fail over, and may need to follow it.
     pub(super) is_public_one_astray: bool,
     /// Instances with an attach or a detach.
     pub busy: HashSet<Uuid>,
-    /// Instances being stopped or started.
-    pub recovering: HashSet<Uuid>,
-    names: HashSet<(AddressKind, String)>,
+    pub names: HashSet<(AddressKind, String)>,
     /// The kinds of which one is being allocated by its IP, which an automatic allocation could take first.
     pub exact: HashSet<AddressKind>,
 }
 
 impl<'a> Bookings<'a> {
     pub fn new(facts: &'a Facts<'a>, ledger: &'a Ledger<'a>) -> Self {
-        let (mut bookings, frontends) = (Self::default(), ledger.owners.iter().flat_map(|owner| &owner.frontends));
+        let frontends = ledger.owners.iter().flat_map(|owner| &owner.frontends);
         let attached = facts.addresses().filter_map(|address| Some((address.instance?, address)));
-        attached.for_each(|(instance, address)| bookings.usage.add_address(instance, address));
+        let addresses = attached.clone().map(|(id, it)| (id, (it.kind, Some(it)))).into_group_map();
+        let mut bookings = Self { addresses, quotas: ledger.quotas.clone(), ..Self::default() };
         if facts.settings.separate_pools {
             let unpaused = frontends.clone().filter(|frontend| frontend.members.paused_by.is_none());
             let movable: HashSet<_> = unpaused.flat_map(Frontend::all).map(|held| held.id).collect();
-            let fixed = facts.addresses().filter(|address| !movable.contains(&address.id));
-            bookings.usage.fixed = fixed.filter_map(|address| Some((address.instance?, address.pool))).collect();
+            bookings.fixed.extend(attached.filter(|(_, it)| !movable.contains(&it.id)).map(|(id, it)| (id, it.pool)));
         }
         facts.services.iter().for_each(|service| bookings.book_status(facts, service, ledger.is_displaced(service)));
         facts.history.steps().for_each(|planned| bookings.book_step(facts, &planned.step));
@@ -68,20 +73,10 @@ impl<'a> Bookings<'a> {
         // One that only a status has is about to be made again.
         let published = facts.services.iter().flat_map(|it| &it.publications).map(|own| (own.kind, own.ip));
         let all = facts.addresses().map(|address| (address.kind, address.ip)).chain(published);
-        let mut floating = all.filter(|(kind, _)| kind.takes_node_ports()).map(|(_, ip)| is_private(ip));
-        let is_mixed = floating.next().is_some_and(|first| floating.any(|other| other != first));
-        let relies_on_rules =
-            |frontend: &Frontend| frontend.members.iter().any(|member| facts.relies_on_firewall(member, frontend.kind));
+        let is_mixed = !all.filter(|(kind, _)| kind.takes_node_ports()).map(|(_, ip)| is_private(ip)).all_equal();
+        let has_rules = |of: &Frontend| of.members.iter().any(|member| facts.relies_on_firewall(member, of.kind));
         bookings.tenants =
-            (is_mixed || (facts.settings.firewall && frontends.clone().any(relies_on_rules))).then(HashMap::new);
-        let is_astray = |service: &Service| {
-            let public = service.publications.iter().filter(|own| own.kind.takes_node_ports() && !is_private(own.ip));
-            let mut holders = public.map(|own| own.holder.and_then(|id| facts.nodes.get(id)));
-            (service.claim.published.is_empty() || service.claim.tolerated.contains(&Risk::MixedPools))
-                && holders.any(|node| node.is_none_or(|node| !facts.health(node, service).works()))
-        };
-        bookings.is_public_one_astray =
-            is_mixed && facts.services.iter().filter(|it| it.wants_addresses()).any(is_astray);
+            (is_mixed || (facts.settings.firewall && frontends.clone().any(has_rules))).then(HashMap::new);
         for frontend in frontends {
             let tenants: Vec<_> = frontend.tenants().collect();
             bookings.book_holders(frontend, &tenants);
@@ -89,11 +84,17 @@ impl<'a> Bookings<'a> {
             steps.for_each(|step| bookings.book_destination(frontend, &tenants, step));
         }
         for service in facts.services.iter().filter(|it| is_mixed && it.wants_addresses()) {
-            let placed = service.publications.iter().filter_map(|own| Some((own.holder?, (own.kind, own.ip).into())));
-            placed.for_each(|(holder, address)| bookings.add_tenants(&[service], holder, address, false));
+            let may_follow = service.claim.published.is_empty() || service.claim.tolerated.contains(&Risk::MixedPools);
+            for own in &service.publications {
+                let (address, holder) =
+                    (Candidate::of(own.kind, own.ip), own.holder.and_then(|id| facts.nodes.get(id)));
+                own.holder.into_iter().for_each(|id| bookings.add_tenants(&[service], id, address, false));
+                let is_down = || holder.is_none_or(|node| !facts.health(node, service).works());
+                bookings.is_public_one_astray |= may_follow && address.is_nat_and(|ip| !is_private(ip)) && is_down();
+            }
         }
         for owner in ledger.owners.iter().filter(|it| is_mixed && it.unread.is_some()) {
-            let attached = owner.addresses().filter_map(|address| Some((address.instance?, address.into())));
+            let attached = owner.addresses().filter_map(|it| Some((it.instance?, Candidate::of(it.kind, it.ip))));
             attached.for_each(|(holder, address)| bookings.add_tenants(&owner.members, holder, address, false));
         }
         bookings
@@ -111,8 +112,7 @@ impl<'a> Bookings<'a> {
             _ => PortPriority::Published,
         };
         service.stored().programmed_ips().for_each(|ip| self.ports.occupy(service, Listener::of(facts, ip), priority));
-        let unnamed =
-            service.publications.iter().filter(|own| own.kind.takes_node_ports() && !service.request.publishes_node_ip);
+        let unnamed = service.publications.iter().filter(|own| !service.is_proxied(own.kind));
         let listeners = unnamed.filter_map(|own| Some((Listener::Node(own.holder?), own.family())));
         listeners.for_each(|listener| self.ports.occupy(service, listener, priority));
         for ip in service.sent.iter().flat_map(|status| status.programmed_ips()) {
@@ -121,69 +121,69 @@ impl<'a> Bookings<'a> {
     }
 
     /// Keeps the ports of `services` on the nodes that have a frontend's addresses.
-    pub fn book_holders(&mut self, frontend: &Frontend, services: &[&'a Service<'a>]) {
-        for address in frontend.all().map(|held| held.address) {
-            address.instance.into_iter().for_each(|id| self.occupy(frontend, services, id, address.into()));
+    pub fn book_holders(&mut self, frontend: &'a Frontend<'a>, services: &[&'a Service<'a>]) {
+        for (id, held) in frontend.all().filter_map(|held| Some((held.instance?, held))) {
+            self.occupy(frontend, services, id, Candidate::of(held.kind, held.ip));
         }
-        for &address in frontend.awaited.iter().filter(|it| it.kind.takes_node_ports()) {
-            let Some(id) = address.instance else { continue };
-            services.iter().for_each(|service| self.ports.keep(service, id, PortPriority::Attached));
-            self.add_tenants(services, id, address.into(), false);
+        let awaited = frontend.awaited.iter().filter(|it| it.kind.takes_node_ports());
+        for (id, address) in awaited.filter_map(|it| Some((it.instance?, Candidate::of(it.kind, it.ip)))) {
+            self.ports.keep(services, id, PortPriority::Attached);
+            self.add_tenants(services, id, address, false);
         }
     }
 
     /// The same for the node that a step is taking one to.
-    pub fn book_destination(&mut self, frontend: &Frontend, services: &[&'a Service<'a>], step: &Step) {
-        match (destination(step), step) {
-            (Some((to, _)), Step::Move { address, .. }) => self.occupy(frontend, services, to, address.into()),
-            (Some((to, kind)), Step::Allocate { allocator, .. }) => {
-                self.occupy(frontend, services, to, Candidate::new(kind, allocator.family()))
-            }
-            _ => {}
-        }
+    pub fn book_destination(&mut self, frontend: &'a Frontend<'a>, services: &[&'a Service<'a>], step: &Step) {
+        destination(step).into_iter().for_each(|(to, address)| self.occupy(frontend, services, to, address));
     }
 
     /// The same, and room, for a move that has no step yet.
-    pub fn book_heading(&mut self, frontend: &Frontend, services: &[&'a Service<'a>], address: &Address, to: Uuid) {
-        self.usage.add_address(to, address);
-        self.occupy(frontend, services, to, address.into());
+    pub fn book_heading(
+        &mut self,
+        frontend: &'a Frontend<'a>,
+        services: &[&'a Service<'a>],
+        it: &'a Address,
+        to: Uuid,
+    ) {
+        self.addresses.entry(to).or_default().push((it.kind, Some(it)));
+        self.occupy(frontend, services, to, Candidate::of(it.kind, it.ip));
     }
 
     /// Keeps what any step needs, whoever it is for.
-    pub fn book_step(&mut self, facts: &Facts, step: &Step) {
+    pub fn book_step(&mut self, facts: &Facts<'a>, step: &Step) {
         self.busy.extend(step.instances());
-        if let Step::Stop { instance, .. } | Step::Start { instance } = step {
-            self.recovering.insert(*instance);
-        }
         self.names.extend(step.new_name().map(|(kind, name)| (kind, name.to_owned())));
         self.exact.extend(step.kind().filter(|_| step.is_exact_allocation()));
-        match (destination(step), step) {
-            // The inventory can show an attach before its step has ended, and has counted that address already.
-            (Some((to, _)), Step::Move { address, .. })
-                if facts.address(address.id).is_some_and(|now| now.instance == Some(to)) => {}
-            (Some((to, _)), Step::Move { address, .. }) => self.usage.add_address(to, address),
-            (Some((to, kind)), _) => self.usage.add(to, kind),
-            (None, _) => {}
+        // The inventory can show an attach before its step has ended, and has counted that address already.
+        let known = step.address().and_then(|address| facts.address(address.id));
+        if let Some((to, address)) = destination(step).filter(|&(to, _)| known.is_none_or(|it| it.instance != Some(to)))
+        {
+            self.addresses.entry(to).or_default().push((address.kind, known));
         }
     }
 
-    fn occupy(&mut self, frontend: &Frontend, services: &[&'a Service<'a>], instance: Uuid, address: Candidate) {
-        let is_published = frontend.is_published_on(instance);
-        self.usage.add_position(frontend, Position { index: frontend.index, instance, is_published });
-        for service in services.iter().filter(|_| address.kind.takes_node_ports()) {
-            self.ports.keep(service, instance, PortPriority::Attached);
+    fn occupy(&mut self, frontend: &'a Frontend<'a>, services: &[&'a Service<'a>], instance: Uuid, address: Candidate) {
+        if frontend.has_siblings {
+            self.positions.entry(frontend.owner).or_default().push((frontend, instance));
         }
+        self.ports.keep(if address.kind.takes_node_ports() { services } else { &[] }, instance, PortPriority::Attached);
         self.add_tenants(services, instance, address, true);
     }
 
     fn add_tenants(&mut self, services: &[&'a Service<'a>], instance: Uuid, address: Candidate, is_attached: bool) {
-        if let Some(tenants) = self.tenants.as_mut().filter(|_| address.ip.is_some()) {
-            tenants.entry(instance).or_default().extend(services.iter().map(|service| Tenant {
-                service,
-                address,
-                is_attached,
-            }));
-        }
+        let new =
+            services.iter().filter(|_| address.ip.is_some()).map(|service| Tenant { service, address, is_attached });
+        self.tenants.iter_mut().for_each(|tenants| tenants.entry(instance).or_default().extend(new.clone()));
+    }
+
+    pub(super) fn addresses(&self, instance: Uuid) -> &[(AddressKind, Option<&'a Address>)] {
+        self.addresses.get(&instance).map_or(&[], Vec::as_slice)
+    }
+
+    /// Its owner's other wanted frontends, each with an instance that it is on or on its way to.
+    pub(super) fn siblings(&self, frontend: &Frontend) -> impl Iterator<Item = (&'a Frontend<'a>, Uuid)> {
+        let positions = self.positions.get(&frontend.owner).filter(|_| frontend.is_wanted);
+        positions.into_iter().flatten().copied().filter(|(other, _)| other.index != frontend.index)
     }
 
     pub(super) fn tenants(&self, instance: Uuid) -> &[Tenant<'a>] {
@@ -192,18 +192,17 @@ impl<'a> Bookings<'a> {
 
     pub(super) fn room(&self, node: Node, kind: AddressKind) -> usize {
         let ephemeral = if kind == AddressKind::FloatingIp { node.ephemeral_ips } else { 0 };
-        MAX_ADDRESSES.saturating_sub(ephemeral + self.usage.count(node.id, kind))
+        MAX_ADDRESSES.saturating_sub(ephemeral + self.addresses(node.id).iter().filter(|(of, _)| *of == kind).count())
     }
 
     /// Whether a silent instance is resting, or already has the one call that tries it again.
     pub fn wait_for_sled(&self, facts: &Facts, instance: Uuid) -> bool {
-        facts
-            .silence(instance)
-            .is_some_and(|silence| facts.wait_until(silence.rest_until) || self.busy.contains(&instance))
+        facts.silence(instance).is_some_and(|it| facts.wait_until(it.rest_until) || self.busy.contains(&instance))
     }
 
-    pub fn is_name_taken(&self, kind: AddressKind, name: &str) -> bool {
-        self.names.contains(&(kind, name.to_owned()))
+    /// Whether nothing is planned or under way for it.
+    pub fn may_change(&self, facts: &Facts, subject: Subject) -> bool {
+        facts.activity(subject) == Activity::Idle && !self.planned.contains_key(&subject)
     }
 
     pub fn must_leave(&self, frontend: &Frontend, node: Node) -> bool {
@@ -216,6 +215,12 @@ impl<'a> Bookings<'a> {
 }
 
 /// A trial ends before its attach. Keeping its target would only disturb the Services that want that node.
-fn destination(step: &Step) -> Option<(Uuid, AddressKind)> {
-    step.destination().filter(|_| !matches!(step, Step::Move { is_trial: true, .. })).zip(step.kind())
+fn destination(step: &Step) -> Option<(Uuid, Candidate)> {
+    match step {
+        Step::Move { address, to, is_trial: false, .. } => Some((*to, Candidate::of(address.kind, address.ip))),
+        Step::Allocate { kind, allocator, intended_for, .. } => {
+            intended_for.zip(Some(Candidate::new(*kind, allocator.family())))
+        }
+        _ => None,
+    }
 }

@@ -2,12 +2,12 @@
 
 use std::cmp::Reverse;
 
+use itertools::Itertools;
 use uuid::Uuid;
 
 use super::bookings::Bookings;
 use super::exposure::{Candidate, Exposure};
-use super::port_table::{Listener, PortPriority};
-use super::ports::reserved_ports;
+use super::ports::{Listener, PortPriority, reserved_ports};
 use super::risks::Risks;
 use crate::balancer::model::{Failure, NodeProblem, Operation, Probe, Results, Retry, longest_to_count};
 use crate::balancer::plan::assign::{Frontend, Held};
@@ -35,14 +35,9 @@ pub struct Requirements<'a, 'p> {
 }
 
 impl<'a, 'p> Requirements<'a, 'p> {
-    /// With no address yet.
-    pub fn new(
-        facts: &'a Facts<'a>,
-        bookings: &'p Bookings<'a>,
-        frontend: &'p Frontend<'a>,
-        services: &'p [&'a Service<'a>],
-    ) -> Self {
-        Self { facts, bookings, frontend, addresses: Vec::new(), unallocated: Vec::new(), services }
+    /// For all members, with no address yet.
+    pub fn new(facts: &'a Facts<'a>, bookings: &'p Bookings<'a>, frontend: &'p Frontend<'a>) -> Self {
+        Self { facts, bookings, frontend, addresses: Vec::new(), unallocated: Vec::new(), services: &frontend.members }
     }
 
     /// For the addresses that the Services cannot do without or, while there are none, for those to be made.
@@ -64,13 +59,17 @@ impl<'a, 'p> Requirements<'a, 'p> {
         self.addresses.iter().filter_map(|held| self.facts.nodes.get(self.facts.position(held.address)?))
     }
 
+    pub fn has_one_on(&self, instance: Uuid) -> bool {
+        self.addresses.iter().any(|held| held.instance == Some(instance))
+    }
+
     /// The same frontend's, for other addresses.
     pub fn for_addresses(&self, addresses: impl IntoIterator<Item = Held<'a>>) -> Self {
         Self { addresses: addresses.into_iter().collect(), unallocated: Vec::new(), ..*self }
     }
 
-    pub fn for_services<'q>(&'q self, services: &'q [&'a Service<'a>]) -> Requirements<'a, 'q> {
-        Requirements { services, ..self.clone() }
+    pub fn for_services(&self, services: &'p [&'a Service<'a>]) -> Self {
+        Self { services, ..self.clone() }
     }
 
     /// Those of the addresses that are neither on the node nor on their way to it.
@@ -95,11 +94,6 @@ impl<'a, 'p> Requirements<'a, 'p> {
         self.services.iter().filter_map(move |service| service.endpoints_on(node.name()))
     }
 
-    /// Whether each terminating pod there has a successor. kube-proxy uses the old one until that is ready.
-    pub fn awaits_pod(&self, node: Node) -> bool {
-        self.endpoints_on(node).all(|pods| pods.ready_since.is_some() || pods.starting)
-    }
-
     pub fn probes(&self, node: Node) -> impl Iterator<Item = Probe> {
         self.services.iter().filter_map(move |service| self.facts.probe_of(node, service))
     }
@@ -115,7 +109,7 @@ impl<'a, 'p> Requirements<'a, 'p> {
 
     /// Why the addresses may not go to this node.
     pub fn why_not_take(&self, node: Node) -> Option<NodeProblem> {
-        let has_sibling = self.bookings.usage.siblings(self.frontend).any(|sibling| sibling.instance == node.id);
+        let has_sibling = self.bookings.siblings(self.frontend).any(|(_, instance)| instance == node.id);
         let is_withheld = self.facts.is_cut_off(node, self.services.iter().copied()) && self.takes_node_ports();
         // A node that is on its way out beats one that is down, and is no place to begin.
         let unwell = |health: Health| {
@@ -130,14 +124,13 @@ impl<'a, 'p> Requirements<'a, 'p> {
     /// The worst reason why the addresses should leave this node.
     /// Only a node that the status already names gets the benefit of the doubt.
     pub fn why_not_keep(&self, node: Node) -> Option<NodeProblem> {
-        let is_published = self.frontend.is_published_on(node.id);
         // Of two siblings on one node, the one that is published there stays.
-        let has_sibling = self.bookings.usage.siblings(self.frontend).any(|sibling| {
-            sibling.instance == node.id && (!sibling.is_published, sibling.index) < (!is_published, self.frontend.index)
-        });
+        let turn = |it: &Frontend| (!it.is_published_on(node.id), it.index);
+        let has_sibling =
+            self.bookings.siblings(self.frontend).any(|(it, id)| id == node.id && turn(it) < turn(self.frontend));
         let health = self.health(node);
         let problems = [
-            if is_published { health.why_down() } else { health.problem() },
+            if self.frontend.is_published_on(node.id) { health.why_down() } else { health.problem() },
             self.why_not_fit(node),
             self.exclusion(node),
             has_sibling.then_some(NodeProblem::HasSibling),
@@ -148,31 +141,29 @@ impl<'a, 'p> Requirements<'a, 'p> {
         problems.into_iter().flatten().min_by_key(|problem| Reverse(problem.impact()))
     }
 
-    /// The node that `preferred-node` names, while it is eligible and steady. It is for a Service's first frontend.
+    /// What `preferred-node` says. It is for a Service's first frontend.
+    pub fn preferred_name(&self) -> Option<&'a String> {
+        self.services.iter().filter(|_| self.frontend.is_first).find_map(|it| it.known.request.preferred_node.as_ref())
+    }
+
+    pub fn why_not_prefer(&self, node: Node) -> Option<NodeProblem> {
+        let mixes = || self.would_mix_pools(node).then_some(NodeProblem::OtherPool);
+        self.why_not_take(node).or_else(mixes).or_else(|| self.health(node).why_ending())
+    }
+
+    /// The node of that name, while it is eligible and steady.
     pub fn preferred_node(&self) -> Option<Node<'a>> {
         let (facts, frontend) = (self.facts, self.frontend);
-        let name = self.services.iter().find_map(|service| service.request.preferred_node.as_ref())?;
-        let node = facts.nodes.named(name)?;
-        if !frontend.is_first
-            || self.health(node) >= Health::Cordoned
-            || self.why_not_take(node).is_some()
-            || self.would_mix_pools(node)
-        {
-            return None;
-        }
+        let node = facts.nodes.named(self.preferred_name()?).filter(|&node| self.why_not_prefer(node).is_none())?;
         facts.probe(self.probes(node));
         // A new leader knows less than the one that began a drain. The move itself still waits for an answer.
         let is_under_way = frontend.published.iter().any(|own| own.draining_since.is_some());
-        if !is_under_way && self.has_yet_to_answer(node) {
-            return None;
-        }
-        let pod_ready =
-            self.endpoints_on(node).filter(|_| !frontend.is_new() && !is_under_way).filter_map(|e| e.ready_since).max();
+        let pods =
+            self.endpoints_on(node).filter(|_| !frontend.is_new() && !is_under_way).filter_map(|it| it.ready_since);
         let recovered =
-            node.known.went_down.map(|_| node.known.readiness_since).max(self.last_failed(node)).max(pod_ready);
-        let is_unsteady =
-            recovered.is_some_and(|at| facts.wait_until(at.plus(facts.settings.settle_time * STEADY_FACTOR)));
-        (!is_unsteady).then_some(node)
+            pods.chain(node.known.went_down.map(|_| node.known.readiness_since)).max().max(self.last_failed(node));
+        let is_unsteady = |at: Moment| facts.wait_until(at.plus(facts.settings.settle_time * STEADY_FACTOR));
+        ((is_under_way || !self.has_yet_to_answer(node)) && !recovered.is_some_and(is_unsteady)).then_some(node)
     }
 
     /// Where health checks work, a node that is chosen by hand has to answer first. Where they do not, nobody does.
@@ -181,19 +172,8 @@ impl<'a, 'p> Requirements<'a, 'p> {
             && self.facts.all_results().any(|(_, results)| results.passes())
     }
 
-    /// Whether the node's health check has begun to fail, and that may yet come to count against it.
-    pub fn wait_for_failure_to_count(&self, node: Node) -> bool {
-        self.answers(node).flatten().any(|results| results.is_failing() && self.may_come_to_count(results))
-    }
-
     pub fn may_come_to_count(&self, results: Results) -> bool {
         self.facts.wait_until(results.since.plus(longest_to_count(self.facts.settings)))
-    }
-
-    /// Whether nothing but a preference would take the addresses from this holder.
-    pub fn works_as_holder(&self, node: Node) -> bool {
-        self.why_not_keep(node).is_none_or(NodeProblem::is_preference)
-            && self.answers(node).flatten().all(|results| results.passes())
     }
 
     /// What each Service's health check finds there now.
@@ -204,47 +184,36 @@ impl<'a, 'p> Requirements<'a, 'p> {
     /// The stock controller's label, and our selectors.
     fn exclusion(&self, node: Node) -> Option<NodeProblem> {
         let selectors = self.services.iter().map(|service| &service.request.node_selector);
-        let mut selectors = selectors.chain([&self.facts.settings.node_selector]);
-        if node.is_excluded() && !node.is_retired_by_karpenter() {
-            return Some(NodeProblem::NodeExcluded);
-        }
-        selectors.any(|selector| !selector.matches(&node.known.record.labels)).then_some(NodeProblem::NodeNotSelected)
+        let is_selected =
+            selectors.chain([&self.facts.settings.node_selector]).all(|it| it.matches(&node.known.record.labels));
+        let is_excluded = node.is_excluded() && !node.is_retired_by_karpenter();
+        is_excluded.then_some(NodeProblem::NodeExcluded).or((!is_selected).then_some(NodeProblem::NodeNotSelected))
     }
 
     /// Why the addresses do not fit on a node, however healthy.
     pub fn why_not_fit(&self, node: Node) -> Option<NodeProblem> {
-        if self.reserved_port(node).is_some() {
-            Some(NodeProblem::ReservedPort)
-        } else if self.port_rivals(node).next().is_some() {
-            Some(NodeProblem::PortInUse)
-        } else {
-            let is_in_the_way = self.takes_node_ports() && self.bookings.must_leave(self.frontend, node);
-            self.why_no_room(node).or(is_in_the_way.then_some(NodeProblem::MakingWay))
-        }
+        let is_in_the_way = || self.takes_node_ports() && self.bookings.must_leave(self.frontend, node);
+        (self.reserved_port(node).map(|_| NodeProblem::ReservedPort))
+            .or_else(|| self.port_rivals(node).next().map(|_| NodeProblem::PortInUse))
+            .or_else(|| self.why_no_room(node))
+            .or_else(|| is_in_the_way().then_some(NodeProblem::MakingWay))
     }
 
     /// The same, apart from its ports.
     pub fn why_no_room(&self, node: Node) -> Option<NodeProblem> {
         let mut families = self.addresses.iter().map(|it| it.family()).chain(self.unallocated.iter().copied());
         let lacks_room = |kind| self.gains(node).filter(|&gain| gain == kind).count() > self.bookings.room(node, kind);
-        if node.is_loading {
-            Some(NodeProblem::Loading)
-        } else if families.any(|family| node.ip(family).is_none()) {
-            Some(NodeProblem::NoAddressFamily)
-        } else if let Some(exposure) = self.exposure(node) {
-            Some(exposure.node_problem())
-        } else if lacks_room(AddressKind::FloatingIp) {
-            Some(NodeProblem::NoRoom)
-        } else if lacks_room(AddressKind::ExternalSubnet) {
-            Some(NodeProblem::NoSubnetRoom)
-        } else if self.facts.settings.separate_pools && self.arriving(node).any(|&held| self.has_other_pool(node, held))
-        {
-            Some(NodeProblem::OtherPool)
-        } else if self.gains(node).next().is_some() && self.bookings.wait_for_sled(self.facts, node.id) {
-            Some(NodeProblem::SledSilent)
-        } else {
-            self.wait_after_refusal(node).map(|_| NodeProblem::AttachRefused)
-        }
+        let mixes =
+            || self.facts.settings.separate_pools && self.arriving(node).any(|it| self.has_other_pool(node, it));
+        let is_silent = || self.gains(node).next().is_some() && self.bookings.wait_for_sled(self.facts, node.id);
+        (node.is_loading.then_some(NodeProblem::Loading))
+            .or_else(|| families.any(|family| node.ip(family).is_none()).then_some(NodeProblem::NoAddressFamily))
+            .or_else(|| Some(self.exposure(node)?.kind().1))
+            .or_else(|| lacks_room(AddressKind::FloatingIp).then_some(NodeProblem::NoRoom))
+            .or_else(|| lacks_room(AddressKind::ExternalSubnet).then_some(NodeProblem::NoSubnetRoom))
+            .or_else(|| mixes().then_some(NodeProblem::OtherPool))
+            .or_else(|| is_silent().then_some(NodeProblem::SledSilent))
+            .or_else(|| self.wait_after_refusal(node).map(|_| NodeProblem::AttachRefused))
     }
 
     pub fn risks(&self, service: &'p Service<'a>) -> Risks<'a, 'p> {
@@ -253,8 +222,8 @@ impl<'a, 'p> Requirements<'a, 'p> {
 
     /// What serving from this node would newly expose.
     pub fn exposure(&self, node: Node) -> Option<Exposure<'a>> {
-        let is_arriving = |held: &Held| self.arriving(node).any(|other| other.address.id == held.id);
-        let existing = self.addresses.iter().map(|held| (Candidate::from(held.address), is_arriving(held)));
+        let is_arriving = |held: &Held| self.arriving(node).any(|other| other.id == held.id);
+        let existing = self.addresses.iter().map(|held| (Candidate::of(held.kind, held.ip), is_arriving(held)));
         let new = self.unallocated.iter().map(|&family| (Candidate::new(self.frontend.kind, family), true));
         existing.chain(new).find_map(|(address, is_arriving)| {
             let mut carried = self.services.iter().filter(|it| self.frontend.members.carries(it, address.family));
@@ -276,39 +245,36 @@ impl<'a, 'p> Requirements<'a, 'p> {
             rivals(rider)
                 .filter(|(port, (priority, _))| *priority >= PortPriority::Attached || rider.claim.ports.contains(port))
         });
-        let there = self.frontend.all().map(|held| held.address).filter(move |it| it.instance == Some(node.id));
-        let all =
-            self.services.iter().copied().flat_map(rivals).chain(of_riders).map(|(port, (_, rival))| (port, rival));
-        all.filter(move |(_, it)| {
-            self.takes_node_ports() && !(it.is_leaving() && there.clone().any(|a| it.lists(a.ip)))
-        })
+        let there = self.frontend.all().filter(move |held| held.instance == Some(node.id));
+        let is_handing_over = move |it: &Service| it.is_leaving() && there.clone().any(|held| it.lists(held.ip));
+        let all = self.services.iter().copied().flat_map(rivals).chain(of_riders).map(|(port, (_, it))| (port, it));
+        all.filter(move |(_, rival)| self.takes_node_ports() && !is_handing_over(rival))
     }
 
     /// Whether going there would put two pools on one node, which outweighs every preference unless it is accepted.
     pub fn would_mix_pools(&self, node: Node) -> bool {
-        !self.facts.accepts(Risk::MixedPools) && self.arriving(node).any(|&held| self.has_other_pool(node, held))
+        !self.facts.accepts(Risk::MixedPools) && self.arriving(node).any(|held| self.has_other_pool(node, held))
     }
 
-    pub fn has_other_pool(&self, node: Node, held: Held) -> bool {
-        self.pools_beside(node, held.address).any(|(pool, _)| pool != held.pool)
+    pub fn has_other_pool(&self, node: Node, address: &Address) -> bool {
+        self.pools_beside(node, address).any(|pool| pool != address.pool)
     }
 
-    /// How many floating IPs of this one's family the node has from each pool, apart from the frontend's own.
-    fn pools_beside(&self, node: Node, address: &Address) -> impl Iterator<Item = (Uuid, usize)> {
-        let (id, pools) = (Some(node.id), self.bookings.usage.pools.get(&(node.id, address.family())));
-        let is_there = move |it: &Held| it.instance == id || self.facts.position(it.address) == id;
-        let own = move |pool| self.frontend.all().filter(|it| it.pool == pool && is_there(it)).count();
-        let pools = pools.filter(|_| address.kind.takes_node_ports()).into_iter().flatten();
-        pools.map(move |(&pool, count)| (pool, count.saturating_sub(own(pool)))).filter(|&(_, count)| count > 0)
+    /// Those of the other frontends' floating IPs of its family there. A routed address reaches no other's ports.
+    fn pools_beside(&self, node: Node, address: &Address) -> impl Iterator<Item = Uuid> {
+        let is_alike =
+            |it: &&Address| it.kind == address.kind && it.kind.takes_node_ports() && it.family() == address.family();
+        let others = self.bookings.addresses(node.id).iter().filter_map(|&(_, it)| it).filter(is_alike);
+        others.filter(|it| !self.frontend.has(it.ip)).map(|it| it.pool)
     }
 
     /// With `separatePools`, a pool with an address that cannot move keeps a node, or else that with the most addresses.
     fn is_from_lesser_pool(&self, node: Node) -> bool {
         let is_lesser = |held: &Held| {
-            let pools = || self.pools_beside(node, held.address);
-            let own = pools().find(|&(pool, _)| pool == held.pool).map_or(0, |(_, count)| count) + 1;
-            let claim = |pool, count| (self.bookings.usage.fixed.contains(&(node.id, pool)), count, pool);
-            pools().any(|(pool, count)| claim(pool, count) > claim(held.pool, own))
+            let counts = self.pools_beside(node, held).chain([held.pool]).counts().into_iter();
+            let best =
+                counts.max_by_key(|&(pool, count)| (self.bookings.fixed.contains(&(node.id, pool)), count, pool));
+            best.is_some_and(|(pool, _)| pool != held.pool)
         };
         self.facts.settings.separate_pools && self.addresses.iter().any(is_lesser)
     }

@@ -8,7 +8,6 @@ use crate::base::net::{AddressKind, Family, Port};
 use crate::cluster::annotations::{MODE, NODE_SELECTOR};
 use crate::cluster::data_plane::DirectReturn;
 use crate::config::Risk;
-use crate::inventory::Address;
 use crate::rack::RackError;
 
 const SAFE_MODES: &str =
@@ -27,17 +26,14 @@ impl Candidate {
     pub fn new(kind: AddressKind, family: Family) -> Self {
         Self { kind, family, ip: None }
     }
-}
 
-impl From<(AddressKind, IpAddr)> for Candidate {
-    fn from((kind, ip): (AddressKind, IpAddr)) -> Self {
+    pub fn of(kind: AddressKind, ip: IpAddr) -> Self {
         Self { kind, family: Family::of(ip), ip: Some(ip) }
     }
-}
 
-impl From<&Address> for Candidate {
-    fn from(address: &Address) -> Self {
-        (address.kind, address.ip).into()
+    /// Only a floating IP reaches all the ports of its holder's own address.
+    pub fn is_nat_and(self, test: impl FnOnce(IpAddr) -> bool) -> bool {
+        self.kind.takes_node_ports() && self.ip.is_some_and(test)
     }
 }
 
@@ -59,20 +55,12 @@ pub enum Exposure<'a> {
     LosesReplies(&'a DirectReturn),
 }
 
-impl<'a> Exposure<'a> {
-    pub fn neighbour(self) -> Option<&'a str> {
-        if let Self::PublicBeside(other) | Self::PrivateBeside(other) = self { Some(other) } else { None }
-    }
-
+impl Exposure<'_> {
     pub fn risk(self) -> Risk {
         self.kind().0
     }
 
-    pub fn node_problem(self) -> NodeProblem {
-        self.kind().1
-    }
-
-    fn kind(self) -> (Risk, NodeProblem, Reason) {
+    pub fn kind(self) -> (Risk, NodeProblem, Reason) {
         match self {
             Self::PublicBeside(_) | Self::PrivateBeside(_) => {
                 (Risk::MixedPools, NodeProblem::MixesPools, Reason::PoolsShareNode)
@@ -92,12 +80,7 @@ impl<'a> Exposure<'a> {
         self.problem("refused", node)
     }
 
-    /// For a Service that was serving there already.
-    pub fn warning(self, node: &str) -> Problem {
-        self.problem("it goes on serving", node)
-    }
-
-    fn problem(self, outcome: &str, node: &str) -> Problem {
+    pub fn problem(self, outcome: &str, node: &str) -> Problem {
         let unenforced = |family| format!("the service proxy does not enforce the source ranges for {family}");
         let cause = match self {
             Self::PublicBeside(other) => {

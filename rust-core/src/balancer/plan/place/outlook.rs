@@ -81,40 +81,35 @@ pub fn probe_others(facts: &Facts, ledger: &Ledger) {
 
 /// `required` is for the addresses that are on `holder`.
 pub fn why_no_failover(required: &Requirements, holder: Node) -> Option<String> {
-    let (nodes, will_do) = (&required.facts.nodes, |node: Node| {
-        node.id != holder.id && (node.is_loading || required.why_not_take(node).is_none())
-    });
+    let nodes = &required.facts.nodes;
+    let will_do = |node: Node| node.id != holder.id && (node.is_loading || required.why_not_take(node).is_none());
     // A `Local` Service has pods on few of the nodes.
     let has_node = match required.services.iter().find_map(|service| service.endpoints.as_ref()) {
         Some(by_node) => by_node.keys().filter_map(|name| nodes.named(name)).any(will_do),
         // Packing fills the first nodes.
         None => nodes.all.iter().rev().copied().any(will_do),
     };
-    (!has_node).then(|| {
-        let others = shortage::explain_others(required, holder);
-        format!("if node {} fails, it has nowhere to go: {others}", holder.name())
-    })
+    let others = (!has_node).then(|| shortage::explain_others(required, holder))?;
+    Some(format!("if node {} fails, it has nowhere to go: {others}", holder.name()))
 }
 
 pub fn weaknesses(required: &Requirements) -> Vec<Weakness> {
     let Requirements { facts, bookings, frontend, .. } = *required;
-    let nodes = &facts.nodes;
-    let holder = required.addresses.iter().find_map(|held| nodes.holder_of(held.address));
+    let holder = required.addresses.iter().find_map(|held| facts.nodes.holder_of(held));
     let Some(holder) = holder.filter(|_| frontend.is_wanted) else { return Vec::new() };
-    let weakness = |check, message| Weakness { service: frontend.members.lead().key.clone(), check, message };
-    let mut found = Vec::new();
-    let has_sibling = bookings.usage.siblings(frontend).next().is_some();
-    found.extend(why_no_failover(required, holder).filter(|_| !has_sibling).map(|why| weakness("failover", why)));
+    let (key, has_sibling) = (&frontend.members.lead().key, bookings.siblings(frontend).next().is_some());
     let cause = match sleds::separation(facts, bookings, frontend, holder.id) {
-        Separation::Likely if has_sibling => {
+        Separation::None => Some("its holders' Nodes have the same failure domain label"),
+        _ if !has_sibling => None,
+        Separation::Likely => {
             Some("the anti-affinity group of its holders has the policy allow, which promises nothing")
         }
-        Separation::None => Some("its holders' Nodes have the same failure domain label"),
-        Separation::Unknown if has_sibling => Some("no anti-affinity group keeps its holders apart"),
-        _ => None,
+        Separation::Unknown => Some("no anti-affinity group keeps its holders apart"),
+        Separation::Certain => None,
     };
     let remedy =
         "so one sled may carry several of its addresses; put the nodes' instances in a group with the policy fail";
-    found.extend(cause.map(|cause| weakness("sleds", format!("{cause}, {remedy}"))));
-    found
+    let failover = why_no_failover(required, holder).filter(|_| !has_sibling).map(|why| ("failover", why));
+    let found = failover.into_iter().chain(cause.map(|cause| ("sleds", format!("{cause}, {remedy}"))));
+    found.map(|(check, message)| Weakness { service: key.clone(), check, message }).collect()
 }

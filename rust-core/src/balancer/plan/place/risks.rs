@@ -32,19 +32,18 @@ impl<'a> Risks<'a, '_> {
 
     /// Why no node may have a new address, whichever Oxide gives.
     pub fn refusal_everywhere(&self, kind: AddressKind, family: Family) -> Result<(), Unresolved> {
-        if self.wait_for_firewall() {
-            return Err(Unresolved::Waiting);
+        let nodes = self.facts.nodes.all.iter().copied();
+        let mut fitting = nodes.clone().filter(|node| node.ip(family).is_some());
+        let suffered = |node| self.suffered(Candidate::new(kind, family), node).first().copied();
+        match fitting.clone().next().and_then(|node| Some((suffered(node)?, node))) {
+            _ if self.wait_for_firewall() => Err(Unresolved::Waiting),
+            Some((exposure, node)) if fitting.all(|it| suffered(it).is_some()) => {
+                // A node that is still being read may do, or may be the one to name.
+                let is_early = nodes.clone().any(|it| self.facts.wait_for_loading(it));
+                Err(if is_early { Unresolved::Waiting } else { exposure.refusal(node.name()).into() })
+            }
+            _ => Ok(()),
         }
-        let mut first = None;
-        for &node in self.facts.nodes.all.iter().filter(|node| node.ip(family).is_some()) {
-            let Some(&exposure) = self.suffered(Candidate::new(kind, family), node).first() else { return Ok(()) };
-            first.get_or_insert((exposure, node));
-        }
-        // A node that is still being read may do, or may be the one to name.
-        if first.is_some() && self.facts.nodes.all.iter().any(|&node| self.facts.wait_for_loading(node)) {
-            return Err(Unresolved::Waiting);
-        }
-        first.map_or(Ok(()), |(exposure, node)| Err(Unresolved::Problem(exposure.refusal(node.name()))))
     }
 
     /// The risks to keep on record for an address, and the Warnings of those that it has on its `holder`.
@@ -52,11 +51,13 @@ impl<'a> Risks<'a, '_> {
     pub fn review(&self, address: Candidate, holder: Option<Node>, is_at_rest: bool) -> (BTreeSet<Risk>, Vec<Problem>) {
         let present =
             holder.into_iter().flat_map(|node| self.suffered(address, node).into_iter().map(move |e| (e, node)));
-        let (mut risks, warnings): (BTreeSet<_>, _) =
-            present.map(|(exposure, node)| (exposure.risk(), exposure.warning(node.name()))).unzip();
+        let (mut risks, warnings): (BTreeSet<_>, _) = present
+            .map(|(exposure, node)| (exposure.risk(), exposure.problem("it goes on serving", node.name())))
+            .unzip();
         // Both of a pair record it, and the private one does for as long as the other may have to follow.
-        let awaits_other =
-            self.bookings.is_public_one_astray && is_private_nat(address) && self.tolerates(address, Risk::MixedPools);
+        let awaits_other = self.bookings.is_public_one_astray
+            && address.is_nat_and(is_private)
+            && self.tolerates(address, Risk::MixedPools);
         let is_paired = holder.is_some_and(|node| self.partners(address, node).any(|it| it.is_attached));
         risks.extend((awaits_other || is_paired).then_some(Risk::MixedPools));
         if !is_at_rest && self.is_listed(address) {
@@ -107,40 +108,41 @@ impl<'a> Risks<'a, '_> {
         risks.chain(has_met.then_some(Risk::MixedPools)).collect()
     }
 
-    /// Whether one of the two is public, and reaches the other's ports.
+    /// Whether one of the two is public, and reaches the other's ports past any source ranges.
     fn mixes(&self, address: Candidate, other: &Tenant<'a>, node: Node) -> bool {
-        let is_open = |of: Risks, private: Candidate, public| {
-            is_private_nat(private) && is_public_nat(public, private.family) && !of.is_guarded(private, node)
+        let is_open = |of: Risks, private: Candidate, public: Candidate| {
+            private.is_nat_and(is_private)
+                && public.is_nat_and(|ip| public.family == private.family && !is_private(ip))
+                && (of.service.clients.limit(private.family).is_none() || of.unenforced_ranges(private, node).is_some())
         };
-        is_open(*self, address, other.address)
-            || is_open(Risks { service: other.service, ..*self }, other.address, address)
+        is_open(*self, address, other.address) || is_open(self.of(other), other.address, address)
+    }
+
+    fn of(&self, other: &Tenant<'a>) -> Self {
+        Self { service: other.service, ..*self }
     }
 
     /// What serving there does to the Service itself, or to the node.
     fn suffered(&self, address: Candidate, node: Node) -> Vec<Exposure<'a>> {
         let Self { facts, service, .. } = *self;
+        let (record, has_peers) = (&service.record, facts.nodes.all.len() + facts.nodes.foreign > 1);
         let mut found = Vec::new();
-        let has_peers = facts.nodes.all.len() + facts.nodes.foreign > 1;
-        if address.kind.takes_node_ports() && service.request.publishes_node_ip {
-            found
-                .extend(ports::taken_ports(facts, service, node).map(|(port, owner)| Exposure::TakesPort(port, owner)));
+        if service.needs_entry(address.kind) {
+            found.extend(ports::taken_ports(facts, service, node).map(|(port, of)| Exposure::TakesPort(port, of)));
             found.extend(facts.data_plane_hazard.filter(|_| has_peers).map(Exposure::CutsOffNode));
         }
-        let is_proxied = !address.kind.takes_node_ports() || service.request.publishes_node_ip;
-        let direct = facts.direct_return.filter(|_| has_peers && is_proxied && !service.record.is_local());
-        found.extend(
-            direct
-                .filter(|proxy| proxy.harms(&service.record.ports, &service.record.annotations))
-                .map(Exposure::LosesReplies),
-        );
+        let direct =
+            facts.direct_return.filter(|_| has_peers && service.is_proxied(address.kind) && !record.is_local());
+        found.extend(direct.filter(|it| it.harms(&record.ports, &record.annotations)).map(Exposure::LosesReplies));
         found.extend(self.unenforced_ranges(address, node));
         // A public address that Oxide shows there keeps a newcomer off, even while it is unclear whose it is.
         let is_new =
             || !service.publications.iter().any(|own| (Some(own.ip), own.holder) == (address.ip, Some(node.id)));
         let is_there = |it: &Tenant| it.address.ip.and_then(|ip| facts.with_ip(ip)?.instance) == Some(node.id);
         let is_near = |it: &Tenant| it.is_attached || (is_there(it) && is_new());
-        let public =
-            self.neighbours(node).find(|it| is_private_nat(address) && is_near(it) && self.mixes(address, it, node));
+        let public = self
+            .neighbours(node)
+            .find(|it| address.is_nat_and(is_private) && is_near(it) && self.mixes(address, it, node));
         found.extend(public.map(|other| Exposure::PublicBeside(&other.service.known.key)));
         found.retain(|exposure| !self.facts.accepts(exposure.risk()));
         found
@@ -152,10 +154,11 @@ impl<'a> Risks<'a, '_> {
         self.neighbours(node).find_map(|other| {
             let (facts, theirs) = (self.facts, other.address);
             let is_welcome = || {
-                Risks { service: other.service, ..*self }.tolerates(theirs, Risk::MixedPools)
+                self.of(other).tolerates(theirs, Risk::MixedPools)
                     && (!is_arriving || self.tolerates(address, Risk::MixedPools))
             };
-            let mixes = is_private_nat(theirs) && self.mixes(address, other, node) && !facts.accepts(Risk::MixedPools);
+            let mixes =
+                theirs.is_nat_and(is_private) && self.mixes(address, other, node) && !facts.accepts(Risk::MixedPools);
             if mixes && !is_welcome() {
                 return Some(Exposure::PrivateBeside(&other.service.known.key));
             }
@@ -182,11 +185,6 @@ impl<'a> Risks<'a, '_> {
         self.bookings.tenants(node.id).iter().filter(|tenant| !self.frontend.members.has(tenant.service))
     }
 
-    /// Whether it has source ranges, and something enforces them.
-    fn is_guarded(&self, address: Candidate, node: Node) -> bool {
-        self.service.clients.limit(address.family).is_some() && self.unenforced_ranges(address, node).is_none()
-    }
-
     fn unenforced_ranges(&self, Candidate { kind, family, .. }: Candidate, node: Node) -> Option<Exposure<'a>> {
         let Self { facts, service, .. } = *self;
         let limit = service.clients.limit(family).filter(|_| !facts.proxy_enforces(service, kind, family))?;
@@ -197,25 +195,11 @@ impl<'a> Risks<'a, '_> {
         };
         let wider =
             firewall::wider_rule(rules.into_iter(), &service.record.ports, limit, &instance.name, nic.ip(family)?);
-        wider.map(|rule| Exposure::OpenFirewall(family, &rule.name)).or_else(|| {
-            let mut others = self.bookings.tenants(node.id).iter().filter(|other| other.service.rank != service.rank);
-            others.find_map(|other| {
-                Some(Exposure::OpenedByRuleOf(
-                    opens_port_of(facts, other.service, service, family)?,
-                    &other.service.known.key,
-                ))
-            })
-        })
+        let others = self.bookings.tenants(node.id).iter().map(|it| it.service).filter(|it| it.rank != service.rank);
+        let opens =
+            |it: &'a Service| Some(Exposure::OpenedByRuleOf(opens_port_of(facts, it, service, family)?, &it.known.key));
+        wider.map(|rule| Exposure::OpenFirewall(family, &rule.name)).or_else(|| others.filter_map(opens).next())
     }
-}
-
-fn is_private_nat(address: Candidate) -> bool {
-    address.kind.takes_node_ports() && address.ip.is_some_and(is_private)
-}
-
-/// Only a floating IP reaches all the ports of its holder's own address.
-fn is_public_nat(address: Candidate, family: Family) -> bool {
-    address.kind.takes_node_ports() && address.family == family && address.ip.is_some_and(|ip| !is_private(ip))
 }
 
 /// A port that one Service's managed rule opens to clients that another is not meant for. It does so on all of a node's addresses.

@@ -1,14 +1,16 @@
 //! The search for a new holder: which nodes will do, and which is best.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use uuid::Uuid;
 
 use super::eligibility::Requirements;
+use super::exposure::Candidate;
 use super::sleds::{self, Separation};
 use crate::balancer::model::{Answer, NodeProblem, Results};
+use crate::balancer::plan::assign::Held;
 use crate::balancer::plan::observe::{Health, Node, Service};
 use crate::base::clock::Moment;
 use crate::base::net::{Family, is_private};
@@ -38,21 +40,13 @@ pub struct Search<'a, 'p> {
     holder_health: Option<Health>,
     /// The sled of a holder that is down.
     failed_sled: Option<&'a String>,
-    demand: Demand,
+    /// What a node's health check must show before the addresses go there, if anything.
+    demand: Option<Demand>,
     /// Other `Local` Services that need one of these ports where they have pods.
     local_rivals: Vec<&'a Service<'a>>,
 }
 
-/// What a node's health check must show before the addresses go there.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Demand {
-    Nothing,
-    Life,
-    Pass,
-    /// The holder has a service proxy, so that port must not be closed.
-    OpenPort,
-    Proxy,
-}
+type Demand = fn(&Results) -> bool;
 
 /// Against a node that is eligible. An earlier field outweighs all later ones, and the name settles a tie.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -95,85 +89,54 @@ struct Drawbacks {
 
 impl<'a, 'p> Search<'a, 'p> {
     pub fn new(required: &'p Requirements<'a, 'p>, leaving: Option<NodeProblem>) -> Self {
-        let Requirements { facts, bookings, frontend, .. } = *required;
+        let Requirements { facts, bookings, frontend, addresses, services, .. } = required;
         let nodes = &facts.nodes;
-        let left = required.addresses.iter().find_map(|held| nodes.get(facts.history.departure(held.id)?.0.instance?));
+        let left = addresses.iter().find_map(|held| nodes.get(facts.history.departure(held.id)?.0.instance?));
         let last_holder = left.or_else(|| frontend.published.iter().find_map(|own| nodes.get(own.holder?)));
-        let is_new = leaving.is_none() && !required.addresses.iter().any(|held| held.is_listed);
-        let is_elsewhere = |id: &Uuid| required.addresses.iter().all(|held| held.instance != Some(*id));
-        let others = frontend.all().filter(|held| leaving.is_some() && !held.is_among(&required.addresses));
-        let gone_ahead_to = others.filter_map(|held| facts.position(held.address)).find(is_elsewhere);
-        let is_planned = |problem: NodeProblem| problem.is_preference() || problem == NodeProblem::InstanceMissing;
-        let is_replacing_nodes = !is_new && leaving.is_none_or(is_planned);
-
+        let is_new = leaving.is_none() && !addresses.iter().any(|held| held.is_listed);
+        let others = frontend.all().filter(|held| leaving.is_some() && !held.is_among(addresses));
         let port = nodes.all.first().and_then(|&node| required.probes(node).next()).map(|probe| probe.port);
-        let passing = facts.all_results().filter(|(probe, r)| Some(probe.port) == port && r.passes());
-        let best_answer = passing.map(|(_, results)| results.answer).min();
+        let passing = facts.all_results().filter(|(probe, it)| Some(probe.port) == port && it.passes());
         let holder = required.positions().min_by_key(|&node| required.health(node));
-        let holder_health = holder.map(|node| required.health(node)).filter(|health| health.works());
         let failed = holder.or(last_holder).filter(|&node| !facts.own_health(node).works());
-        let ports =
-            required.services.iter().filter(|_| required.takes_node_ports()).flat_map(|service| &service.record.ports);
-        let rivals =
-            ports.filter_map(|port| bookings.local_services.get(port)).flatten().map(|&local| (local.rank, local));
-        let mut rivals: BTreeMap<_, _> = rivals.collect();
-        frontend.members.iter().for_each(|service| _ = rivals.remove(&service.rank));
-        let (preferred, local_rivals) = (required.preferred_node().map(|node| node.id), rivals.into_values().collect());
+        let ports = services.iter().filter(|_| required.takes_node_ports()).flat_map(|it| &it.record.ports);
+        let mut locals: HashMap<_, _> =
+            ports.filter_map(|port| bookings.local_services.get(port)).flatten().map(|&it| (it.rank, it)).collect();
+        frontend.members.iter().for_each(|member| _ = locals.remove(&member.rank));
         Self {
             required,
             leaving,
             last_holder,
-            gone_ahead_to,
+            gone_ahead_to: others.filter_map(|held| facts.position(&held)).find(|&id| !required.has_one_on(id)),
             is_new,
-            is_replacing_nodes,
-            preferred,
-            best_answer,
-            holder_health,
+            is_replacing_nodes: !is_new
+                && leaving.is_none_or(|it| it.is_preference() || it == NodeProblem::InstanceMissing),
+            preferred: required.preferred_node().map(|node| node.id),
+            best_answer: passing.map(|(_, results)| results.answer).min(),
+            holder_health: holder.map(|node| required.health(node)).filter(|health| health.works()),
             failed_sled: failed.and_then(|node| facts.sled_of(node.id)),
             demand: demand(required, leaving, holder),
-            local_rivals,
+            local_rivals: locals.into_values().collect(),
         }
     }
 
-    /// Neither the first node by name nor the last holder should lose by being read last.
-    pub fn wait_for_favourite(&self) -> bool {
-        match self.is_new {
-            true => self.required.facts.nodes.all.iter().any(|&node| self.wait_for_loading(node)),
-            false => self.leaving.is_none() && self.last_holder.is_some_and(|node| self.wait_for_loading(node)),
-        }
+    /// Whether one of these would do, but for being still read from Oxide.
+    pub fn wait_for_loading(&self, nodes: &[Node]) -> bool {
+        let mut loading = nodes.iter().filter(|&&node| self.required.facts.wait_for_loading(node));
+        loading.any(|&node| self.required.why_not_take(node) == Some(NodeProblem::Loading))
     }
 
-    pub fn wait_for_loading(&self, node: Node) -> bool {
-        self.required.facts.wait_for_loading(node) && self.required.why_not_take(node) == Some(NodeProblem::Loading)
-    }
-
-    pub fn best_node(&self) -> Option<Node<'a>> {
-        self.best_of(|node| self.why_not(node).is_none())
-    }
-
-    fn best_of(&self, will_do: impl Fn(Node) -> bool) -> Option<Node<'a>> {
-        let (mut best, families) = (
-            None::<(Drawbacks, Node)>,
-            &Vec::from_iter(
-                self.required
-                    .frontend
-                    .keep
-                    .iter()
-                    .map(|it| it.family())
-                    .chain(self.required.frontend.missing.iter().map(|it| it.family)),
-            ),
-        );
+    pub fn best_of(&self, will_do: impl Fn(Node) -> bool) -> Option<Node<'a>> {
+        let mut best = None::<(Drawbacks, Node)>;
         // In a failover every node has that drawback, which must not cost a look at them all.
         let is_not_the_last_holder = self.last_holder.is_some_and(|last| !will_do(last));
         let fewest = Drawbacks { is_not_the_last_holder, ..Drawbacks::default() };
         for &node in self.required.facts.nodes.all.iter().filter(|&&node| will_do(node)) {
-            let drawbacks = self.drawbacks(node, families);
+            let drawbacks = self.drawbacks(node);
             if drawbacks == fewest {
                 return Some(node);
             }
-            if best.is_none_or(|(least, _)| drawbacks < least) {
-                best = Some((drawbacks, node));
-            }
+            best = best.filter(|(least, _)| *least <= drawbacks).or(Some((drawbacks, node)));
         }
         best.map(|(_, node)| node)
     }
@@ -181,17 +144,16 @@ impl<'a, 'p> Search<'a, 'p> {
     /// Probes the few nodes that the addresses would most likely go to. Returns whether a first answer is still to come.
     pub fn probe_likely_nodes(&self) -> bool {
         let required = self.required;
-        let is_other = |node: Node| required.addresses.iter().all(|held| held.instance != Some(node.id));
         let failed_at = |node: Node| {
             let results = required.probes(node).filter_map(|probe| required.facts.checks.latest(probe));
             results.filter(|&results| !self.is_good(results)).map(|results| results.at).max()
         };
-        let will_do = |node: Node| is_other(node) && required.why_not_take(node).is_none();
+        let will_do = |node: Node| !required.has_one_on(node.id) && required.why_not_take(node).is_none();
         let mut chosen: Vec<Node> = Vec::new();
+        let is_open =
+            |node: Node, chosen: &[Node]| failed_at(node).is_none() && chosen.iter().all(|it| it.id != node.id);
         while chosen.len() < LIKELY_NEXT
-            && let Some(node) = self.best_of(|node| {
-                failed_at(node).is_none() && chosen.iter().all(|other| other.id != node.id) && will_do(node)
-            })
+            && let Some(node) = self.best_of(|it| is_open(it, &chosen) && will_do(it))
         {
             chosen.push(node);
         }
@@ -207,29 +169,27 @@ impl<'a, 'p> Search<'a, 'p> {
     }
 
     fn is_good(&self, results: Results) -> bool {
-        match self.demand {
-            Demand::Life => results.is_alive(),
-            Demand::Nothing | Demand::Pass => results.passes(),
-            Demand::OpenPort => results.passes() && results.answer != Answer::Refused,
-            Demand::Proxy => results.shows_proxy(),
-        }
+        self.demand.map_or(results.passes(), |demand| demand(&results))
     }
 
     /// Whether the addresses cannot serve where they are, and go only to a node that has answered.
     pub fn is_probing(&self) -> bool {
-        self.demand != Demand::Nothing && !self.leaving.is_some_and(NodeProblem::is_preference)
+        self.demand.is_some() && !self.leaving.is_some_and(NodeProblem::is_preference)
     }
 
     /// A planned move has time to ask its target. Returns whether the answer is still to come.
     pub fn wait_for_answer(&self, node: Node) -> bool {
-        let is_unheard = self.demand != Demand::Nothing && self.required.answers(node).any(|it| it.is_none());
-        self.required.facts.probe(self.required.probes(node).filter(|_| self.demand != Demand::Nothing));
-        is_unheard && self.gone_ahead_to != Some(node.id)
+        self.required.facts.probe(self.required.probes(node).filter(|_| self.demand.is_some()));
+        self.demand.is_some()
+            && self.gone_ahead_to != Some(node.id)
+            && self.required.answers(node).any(|it| it.is_none())
     }
 
     /// Beyond being eligible, the node must be free of what the addresses are leaving.
     pub fn why_not(&self, node: Node) -> Option<NodeProblem> {
-        let (facts, known) = (self.required.facts, node.known);
+        let (required, facts, known) = (self.required, self.required.facts, node.known);
+        let is_mixed = |held: &Held| facts.nodes.holder_of(held).is_some_and(|it| required.has_other_pool(it, held));
+        let mixes_anew = || required.would_mix_pools(node) && !required.addresses.iter().any(is_mixed);
         // When the control plane returns, the first Node to report must not collect every address.
         let is_settling =
             || known.back_from_unknown && facts.wait_until(known.readiness_since.plus(facts.settings.settle_time));
@@ -238,9 +198,7 @@ impl<'a, 'p> Search<'a, 'p> {
             Some(NodeProblem::NotPreferred) if self.preferred != Some(node.id) => Some(NodeProblem::NotPreferred),
             Some(NodeProblem::OtherPool) => self.required.why_not_keep(node).filter(|&it| it == NodeProblem::OtherPool),
             Some(NodeProblem::NodeUnreachable) if is_settling() => Some(NodeProblem::NodeSettling),
-            Some(NodeProblem::NodeCordoned) if self.required.would_mix_pools(node) && !self.is_mixed_already() => {
-                Some(NodeProblem::OtherPool)
-            }
+            Some(NodeProblem::NodeCordoned) if mixes_anew() => Some(NodeProblem::OtherPool),
             _ => None,
         })
     }
@@ -249,9 +207,8 @@ impl<'a, 'p> Search<'a, 'p> {
     fn why_no_better(&self, node: Node) -> Option<NodeProblem> {
         let holder = self.holder_health.filter(|_| self.leaving.is_some_and(NodeProblem::is_preference))?;
         let (health, is_for_health) = (self.required.health(node), holder.why_ending() == self.leaving);
-        health
-            .why_ending()
-            .filter(|_| if is_for_health { health >= holder } else { health > holder.max(Health::Cordoned) })
+        let is_no_better = if is_for_health { health >= holder } else { health > holder.max(Health::Cordoned) };
+        health.why_ending().filter(|_| is_no_better)
     }
 
     fn fails_demand(&self, node: Node) -> bool {
@@ -261,32 +218,17 @@ impl<'a, 'p> Search<'a, 'p> {
         }
         // An address that has gone ahead to the node leaves only once the failure counts, so the others follow.
         // Silence that never counts is on the way from the controller, and says nothing of the node.
-        let fails = self.demand != Demand::Nothing
+        let fails = self.demand.is_some()
             && self.gone_ahead_to != Some(node.id)
             && answers.flatten().any(|it| !self.is_good(it) && (it.is_alive() || self.required.may_come_to_count(it)));
         self.required.facts.probe(self.required.probes(node).filter(|_| fails));
         fails
     }
 
-    fn is_mixed_already(&self) -> bool {
-        let required = self.required;
-        required.addresses.iter().any(|&held| {
-            required.facts.nodes.holder_of(held.address).is_some_and(|node| required.has_other_pool(node, held))
-        })
-    }
-
-    /// The `Local` rivals that have a ready pod on the node.
-    fn locals_on(&self, node: Node) -> impl Iterator<Item = &'a Service<'a>> {
-        self.local_rivals.iter().copied().filter(move |local| {
-            local.endpoints.iter().any(|by_node| by_node.get(node.name()).is_some_and(|e| e.ready_since.is_some()))
-        })
-    }
-
-    fn drawbacks(&self, node: Node, families: &[Family]) -> Drawbacks {
+    fn drawbacks(&self, node: Node) -> Drawbacks {
         let Requirements { facts, bookings, frontend, addresses, .. } = self.required;
-        let failed = self.required.last_failed(node);
-        let last_trouble =
-            node.known.went_down.max(facts.history.silences.get(node.id).map(|silence| silence.sent)).max(failed);
+        let silence = facts.history.silences.get(node.id).map(|silence| silence.sent);
+        let last_trouble = node.known.went_down.max(silence).max(self.required.last_failed(node));
         let is_failing = |results: Results| match results.answer {
             Answer::Healthy | Answer::Slow => false,
             _ if results.passes() => self.best_answer == Some(Answer::Healthy) && results.answer == Answer::Refused,
@@ -294,54 +236,57 @@ impl<'a, 'p> Search<'a, 'p> {
             _ if results.has_answered && self.gone_ahead_to == Some(node.id) => false,
             _ => results.has_answered || self.best_answer.is_some(),
         };
-        let health = self.required.health(node);
-        let needed_by = self.locals_on(node).flat_map(|local| &local.endpoints);
-        let record = &node.known.record;
-        let has_joined_since = addresses
-            .iter()
-            .any(|held| node.known.first_seen > held.attachment.1.max(facts.started) || record.created > held.modified);
+        let (health, record) = (self.required.health(node), &node.known.record);
+        let locals = self.local_rivals.iter().flat_map(|local| &local.endpoints);
+        let needed_by = locals.filter(|by_node| by_node.get(node.name()).is_some_and(|it| it.ready_since.is_some()));
+        let mut families =
+            frontend.keep.iter().map(|it| it.family()).chain(frontend.missing.iter().map(|it| it.family));
+        let is_newer =
+            |it: &Held| node.known.first_seen > it.attachment.1.max(facts.started) || record.created > it.modified;
+        let has_public_ip =
+            |own: &Held| record.ips("ExternalIP").any(|ip| Family::of(ip) == own.family() && !is_private(ip));
+        let is_risky =
+            |it| addresses.iter().any(|own| self.required.risks(it).is_risky(Candidate::of(own.kind, own.ip), node));
         Drawbacks {
             is_not_preferred: self.preferred.is_some_and(|id| id != node.id),
             is_failing: self.required.answers(node).flatten().any(is_failing),
             is_on_failed_sled: self.failed_sled.is_some_and(|sled| facts.sled_of(node.id) == Some(sled)),
-            is_risky: self.required.services.iter().any(|service| {
-                addresses.iter().any(|held| self.required.risks(service).is_risky(held.address.into(), node))
-            }),
+            is_risky: self.required.services.iter().copied().any(is_risky),
             would_mix_pools: self.required.would_mix_pools(node),
             ending: health.why_ending().and(Some(health)),
             is_unannounced: frontend.published.iter().any(|own| own.moving_to.is_some_and(|id| id != node.id)),
             is_slow: health == Health::Slow,
-            has_public_ip: addresses.iter().map(|held| held.address).any(|own| {
-                let is_public = |ip| Family::of(ip) == own.family() && !is_private(ip);
-                own.kind.takes_node_ports() && is_private(own.ip) && record.ips("ExternalIP").any(is_public)
-            }),
+            has_public_ip: addresses
+                .iter()
+                .any(|it| it.kind.takes_node_ports() && is_private(it.ip) && has_public_ip(it)),
             is_control_plane: record.is_control_plane(),
             is_our_host: facts.is_host(node),
             is_apart: self.gone_ahead_to.is_some_and(|id| id != node.id),
             last_trouble: last_trouble.filter(|&at| !self.is_new && at.plus(TROUBLE_LASTS) > facts.now),
-            lacks_a_family: families.iter().any(|&family| node.ip(family).is_none()),
+            lacks_a_family: families.any(|family| node.ip(family).is_none()),
             is_not_the_last_holder: self.last_holder.is_some_and(|last| last.id != node.id),
             separation: sleds::separation(facts, bookings, frontend, node.id),
             needed_by_local: needed_by.map(|by_node| Reverse(by_node.len())).max(),
-            has_another_pool: addresses.iter().any(|&held| self.required.has_other_pool(node, held)),
+            has_another_pool: addresses.iter().any(|held| self.required.has_other_pool(node, held)),
             pod_age: Reverse(self.required.endpoints_on(node).filter(|_| !self.is_new).find_map(|e| e.ready_since)),
             is_old: self.is_replacing_nodes && record.created + NEW_NODES_SPAN < facts.nodes.newest,
-            was_there_before: self.is_replacing_nodes && !has_joined_since,
-            load: if facts.settings.spread { bookings.usage.total(node.id) } else { 0 },
+            was_there_before: self.is_replacing_nodes && !addresses.iter().any(is_newer),
+            load: if facts.settings.spread { bookings.addresses(node.id).len() } else { 0 },
         }
     }
 }
 
-fn demand(required: &Requirements, leaving: Option<NodeProblem>, holder: Option<Node>) -> Demand {
+fn demand(required: &Requirements, leaving: Option<NodeProblem>, holder: Option<Node>) -> Option<Demand> {
     let answers: Vec<_> = holder.into_iter().flat_map(|node| required.answers(node)).flatten().collect();
     let is_planned = leaving.is_some_and(NodeProblem::is_preference);
-    match leaving {
-        _ if required.services.iter().any(|it| it.has_unplaced_pods && it.endpoints.is_none()) => Demand::Proxy,
-        Some(NodeProblem::ProxyUnhealthy) => Demand::Proxy,
-        Some(NodeProblem::NodeNotAnswering) => Demand::Life,
+    let is_only_witness = required.services.iter().any(|it| it.has_unplaced_pods && it.endpoints.is_none());
+    Some(match leaving {
+        _ if is_only_witness || leaving == Some(NodeProblem::ProxyUnhealthy) => Results::shows_proxy,
+        Some(NodeProblem::NodeNotAnswering) => Results::is_alive,
         // Where the holder does not pass either, health checks tell nothing.
-        _ if !is_planned || answers.is_empty() || !answers.iter().all(Results::passes) => Demand::Nothing,
-        _ if answers.iter().any(Results::shows_proxy) => Demand::OpenPort,
-        _ => Demand::Pass,
-    }
+        _ if !is_planned || answers.is_empty() || !answers.iter().all(Results::passes) => return None,
+        // The holder has a service proxy, so that port must not be closed.
+        _ if answers.iter().any(Results::shows_proxy) => |it| it.passes() && it.answer != Answer::Refused,
+        _ => Results::passes,
+    })
 }

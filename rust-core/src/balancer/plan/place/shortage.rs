@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::eligibility::Requirements;
 use super::search::Search;
-use crate::balancer::model::{Impact, NodeProblem};
+use crate::balancer::model::NodeProblem;
 use crate::balancer::plan::findings::{Problem, Reason};
 use crate::balancer::plan::observe::Node;
 use crate::base::text;
@@ -15,40 +15,25 @@ const MAX_COUNTED: usize = 10;
 const MAX_NAMED: usize = 5;
 const REMEDY: &str = "add a node or lift one of these";
 
-/// How near a node comes to being eligible.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Nearness {
-    Foreign,
-    Excluded,
-    Down,
-    WithoutPod,
-    Working,
-}
+/// The nodes that have each problem. Those that are not Oxide's are only counted.
+type Groups<'a> = BTreeMap<NodeProblem, Vec<Node<'a>>>;
 
-fn nearness(problem: NodeProblem) -> Nearness {
-    match (problem, problem.impact()) {
-        (NodeProblem::NotOxide, _) => Nearness::Foreign,
-        (NodeProblem::NodeDeleting | NodeProblem::NodeExcluded | NodeProblem::NodeNotSelected, _) => Nearness::Excluded,
-        (NodeProblem::PodTerminating, _) => Nearness::WithoutPod,
-        (NodeProblem::ReservedPort | NodeProblem::PortInUse, _) => Nearness::Working,
-        _ if problem.is_risk() => Nearness::Working,
-        (_, Impact::Down) => Nearness::Down,
-        (_, Impact::NoEndpoint) => Nearness::WithoutPod,
-        (_, Impact::Preference | Impact::NoRoomForMore) => Nearness::Working,
+/// How near a node comes to being eligible: another provider's, excluded, down, without a pod, or working.
+fn nearness(problem: NodeProblem) -> u8 {
+    match problem {
+        NodeProblem::NotOxide => 0,
+        NodeProblem::NodeDeleting | NodeProblem::NodeExcluded | NodeProblem::NodeNotSelected => 1,
+        NodeProblem::PodTerminating | NodeProblem::NoReadyEndpoint => 3,
+        NodeProblem::ReservedPort | NodeProblem::PortInUse => 4,
+        _ if problem.stops_traffic() && !problem.is_risk() => 2,
+        _ => 4,
     }
-}
-
-/// The nodes that have one problem.
-#[derive(Default)]
-struct Group<'a> {
-    count: usize,
-    first_few: Vec<Node<'a>>,
 }
 
 /// A node that would do but for a risk says most about the remedy.
 pub fn problem(search: &Search) -> Problem {
     let groups = group(search, |_| true);
-    let refused = groups.iter().find(|(problem, _)| problem.is_risk()).map(|(_, group)| group.first_few[0]);
+    let refused = groups.iter().find(|(problem, _)| problem.is_risk()).map(|(_, group)| group[0]);
     let refusal = |node: Node| Some(search.required.exposure(node)?.refusal(node.name()));
     // The first node with that risk is named, whatever else it lacks just now, so that the message stays the same.
     let mut all = search.required.facts.nodes.all.iter().copied().filter_map(refusal);
@@ -56,7 +41,7 @@ pub fn problem(search: &Search) -> Problem {
     risk.unwrap_or_else(|| Problem::new(Reason::NoEligibleNode, explain(search, &groups)))
 }
 
-fn explain(search: &Search, groups: &BTreeMap<NodeProblem, Group>) -> String {
+fn explain(search: &Search, groups: &Groups) -> String {
     let (facts, nodes) = (search.required.facts, &search.required.facts.nodes);
     match nodes.all.len() + nodes.foreign {
         0 => "the cluster has no nodes".to_owned(),
@@ -66,7 +51,7 @@ fn explain(search: &Search, groups: &BTreeMap<NodeProblem, Group>) -> String {
         _ => {
             let nearest = groups.keys().copied().map(nearness).max();
             let groups = groups.iter().filter(|&(&problem, _)| Some(nearness(problem)) == nearest);
-            let causes = groups.map(|(&problem, group)| describe(search, problem, group, group.count <= MAX_NAMED));
+            let causes = groups.map(|(&problem, group)| describe(search, problem, group, group.len() <= MAX_NAMED));
             let causes = text::join(causes, "; ");
             format!("no node can take the address: {causes}; {REMEDY}; the plan subcommand counts every node by reason")
         }
@@ -86,41 +71,29 @@ pub fn explain_others(required: &Requirements, holder: Node) -> String {
     }
 }
 
-fn group<'a>(search: &Search<'a, '_>, includes: impl Fn(Node) -> bool) -> BTreeMap<NodeProblem, Group<'a>> {
+fn group<'a>(search: &Search<'a, '_>, includes: impl Fn(Node) -> bool) -> Groups<'a> {
     let nodes = &search.required.facts.nodes;
-    let mut groups: BTreeMap<_, Group> = BTreeMap::new();
-    if nodes.foreign > 0 {
-        groups.entry(NodeProblem::NotOxide).or_default().count = nodes.foreign;
-    }
-    for &node in nodes.all.iter().filter(|&&node| includes(node)) {
-        let Some(problem) = search.why_not(node) else { continue };
-        let group = groups.entry(problem).or_default();
-        group.count += 1;
-        group.first_few.extend((group.count <= MAX_NAMED).then_some(node));
-    }
+    let mut groups = Groups::from_iter((nodes.foreign > 0).then_some((NodeProblem::NotOxide, Vec::new())));
+    let refused = nodes.all.iter().filter(|&&node| includes(node)).filter_map(|&it| Some((search.why_not(it)?, it)));
+    refused.for_each(|(problem, node)| groups.entry(problem).or_default().push(node));
     groups
 }
 
-fn counted(search: &Search, groups: &BTreeMap<NodeProblem, Group>) -> String {
-    let causes =
-        groups.iter().map(|(&problem, group)| format!("{} {}", group.count, describe(search, problem, group, true)));
+fn counted(search: &Search, groups: &Groups) -> String {
+    let count = |group: &[Node]| if group.is_empty() { search.required.facts.nodes.foreign } else { group.len() };
+    let causes = groups.iter().map(|(&it, group)| format!("{} {}", count(group), describe(search, it, group, true)));
     format!("{}; {REMEDY}", text::join(causes, "; "))
 }
 
-fn describe(search: &Search, problem: NodeProblem, group: &Group, names_users: bool) -> String {
-    let required = search.required;
-    let detail = |&node: &Node| match problem {
-        NodeProblem::PortInUse if names_users => {
-            required.port_rivals(node).next().map(|(port, user)| format!("{port} by {}", user.key))
-        }
-        NodeProblem::PortInUse => required.port_rivals(node).next().map(|(port, _)| port.to_string()),
+fn describe(search: &Search, problem: NodeProblem, group: &[Node], names_users: bool) -> String {
+    let (required, rival) = (search.required, |node| search.required.port_rivals(node).next());
+    let detail = |&node| match problem {
+        NodeProblem::PortInUse if names_users => rival(node).map(|(port, user)| format!("{port} by {}", user.key)),
+        NodeProblem::PortInUse => rival(node).map(|(port, _)| port.to_string()),
         NodeProblem::ReservedPort => required.reserved_port(node).map(|port| port.to_string()),
         NodeProblem::AttachRefused => required.wait_after_refusal(node).map(|failure| failure.error.message.clone()),
         _ => None,
     };
-    let details: BTreeSet<_> = group.first_few.iter().filter_map(detail).collect();
-    match details.is_empty() {
-        true => problem.phrase().to_owned(),
-        false => format!("{} ({})", problem.phrase(), text::join(details, ", ")),
-    }
+    let details = text::join(BTreeSet::from_iter(group.iter().take(MAX_NAMED).filter_map(detail)), ", ");
+    if details.is_empty() { problem.phrase().to_owned() } else { format!("{} ({details})", problem.phrase()) }
 }

@@ -23,10 +23,8 @@ pub enum Separation {
 
 /// Keeps the groups fresh for a Service with several addresses, and returns whether a first answer is worth waiting for.
 pub fn wait_for_groups(facts: &Facts, frontend: &Frontend) -> bool {
-    let is_worth_it = || {
-        facts.is_dry_run || facts.wait_until(frontend.members.lead().requested.max(facts.started).plus(READ_PATIENCE))
-    };
-    frontend.has_siblings && facts.anti_affinity_groups().is_none() && is_worth_it()
+    let until = frontend.members.lead().requested.max(facts.started).plus(READ_PATIENCE);
+    frontend.has_siblings && facts.anti_affinity_groups().is_none() && (facts.is_dry_run || facts.wait_until(until))
 }
 
 /// From the frontend's siblings or, while none is placed, from the nodes that they may get.
@@ -44,5 +42,5 @@ pub fn separation(facts: &Facts, bookings: &Bookings, frontend: &Frontend, insta
         let separations = common.map(|group| if group.is_strict { Separation::Certain } else { Separation::Likely });
         separations.min().unwrap_or(Separation::Unknown)
     };
-    bookings.usage.siblings(frontend).map(|sibling| from(sibling.instance)).max().unwrap_or_else(|| from(instance))
+    bookings.siblings(frontend).map(|(_, other)| from(other)).max().unwrap_or_else(|| from(instance))
 }

@@ -9,6 +9,12 @@ use crate::cluster::Claim;
 use crate::config::Risk;
 
 impl Sheet<'_, '_> {
+    /// What its steps need there before they can be taken.
+    pub fn claim_first(&self) -> Option<Claim> {
+        let own = self.parts().filter(|(frontend, _)| frontend.members.lead().rank == self.service.rank);
+        own.filter_map(|(_, outcome)| outcome.claim_first.clone()).reduce(|all, more| more.with(&all))
+    }
+
     pub fn claim(&self, rows: &Rows, additions: Claim) -> Claim {
         let (facts, service, stored) = (self.facts, self.service, &self.service.claim);
         // Only Oxide could show that the evidence is out of date.
@@ -29,9 +35,9 @@ impl Sheet<'_, '_> {
                 service.record.ports.iter().copied().take(if has_holder { Claim::MAX_PORTS } else { 0 }).collect();
         }
         let is_on_wanted =
-            |(frontend, _): (&Frontend, _)| frontend.is_wanted && rows.0.iter().any(|row| frontend.has(row.ip));
-        claim.group = match self.parts().any(is_on_wanted) && !rows.0.iter().any(|row| self.is_guest(row)) {
-            _ if rows.0.is_empty() => String::new(),
+            |(frontend, _): (&Frontend, _)| frontend.is_wanted && rows.all.iter().any(|row| frontend.has(row.ip));
+        claim.group = match self.parts().any(is_on_wanted) && !rows.all.iter().any(|row| self.is_guest(row)) {
+            _ if rows.all.is_empty() => String::new(),
             true => self.owner.members.group.to_owned(),
             false => stored.group.clone(),
         };
@@ -44,7 +50,7 @@ impl Sheet<'_, '_> {
         let mut claim = Claim { restart, unknown: stored.unknown.clone(), ..Claim::default() };
         self.parts().for_each(|(frontend, outcome)| self.add_addresses(frontend, outcome, &mut claim));
         // With that, a former member inherits the address that it is still served on, if the group gives it up.
-        for address in rows.0.iter().filter(|row| self.is_guest(row)).filter_map(|row| facts.with_ip(row.ip)) {
+        for address in rows.all.iter().filter(|row| self.is_guest(row)).filter_map(|row| facts.with_ip(row.ip)) {
             claim.owned.extend(stored.owned.get(&address.id));
             claim.borrowed.extend(stored.borrowed.get(&address.id));
         }
@@ -65,26 +71,22 @@ impl Sheet<'_, '_> {
     /// Every member records all of them, so that any can be the last.
     fn add_addresses(&self, frontend: &Frontend, outcome: &Outcome, claim: &mut Claim) {
         // A paused group serves on what it inherits without marking it.
-        let is_inherited = |held: &Held| {
-            held.ownership == Ownership::Reclaimed
-                && frontend.members.paused_by.is_some()
-                && !frontend.members.group.is_empty()
+        let is_inherited = frontend.members.paused_by.is_some() && !frontend.members.group.is_empty();
+        let is_owned = |held: &Held| match held.ownership {
+            Ownership::Reclaimed => is_inherited,
+            other => matches!(other, Ownership::Owned | Ownership::Erased),
         };
-        let owned = frontend
-            .all()
-            .filter(|held| matches!(held.ownership, Ownership::Owned | Ownership::Erased) || is_inherited(held));
-        claim.owned.extend(owned.map(|held| held.id));
+        claim.owned.extend(frontend.all().filter(is_owned).map(|held| held.id));
         // A borrowed address that was given up stays on record until it is detached.
         let is_in_use = |held: &Held| held.instance.is_some() || held.is_listed || !held.is_among(&frontend.surplus);
         for held in frontend.all().filter(Held::is_borrowed).filter(is_in_use) {
-            held.record_in(claim, self.service);
-            let pool = frontend.pool_of(held);
-            let pool = pool.map(|pool| pool.to_string()).or(self.service.claim.pools.get(&held.ip).cloned());
+            let pool =
+                frontend.pool_of(held).map(|pool| pool.to_string()).or(self.service.claim.pools.get(&held.ip).cloned());
             claim.pools.extend(pool.map(|pool| (held.ip, pool)));
             // The target stays on record between tries, or each would cost two status writes.
             let target =
                 outcome.targets.get(held).map(|node| node.id).filter(|id| self.service.claim.instances.contains(id));
-            claim.instances.extend(self.facts.position(held.address).into_iter().chain(target));
+            held.record_in(claim, self.service, self.facts.position(&held).into_iter().chain(target));
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::served::condition;
-use super::writing::{overwriter, write};
+use super::timing::{overwriter, write};
 use crate::balancer::model::PlannedStep;
 use crate::balancer::plan::findings::{Problem, Reason};
 use crate::balancer::plan::observe::{Facts, Service};
@@ -20,8 +20,7 @@ pub fn writes(facts: &Facts, warnings: &mut Vec<Event>) -> Vec<PlannedStep> {
     let step = |companion: &Service| {
         let (status, problem) = status(companion, named.get(&companion.record.uid).copied());
         let overwritten = overwriter(facts, companion, &status).filter(|_| status != *companion.stored());
-        let event = |it: Problem| Event::new(companion.record.reference(), it.reason, it.message);
-        warnings.extend(problem.into_iter().chain(overwritten).map(event));
+        warnings.extend(problem.into_iter().chain(overwritten).map(|problem| problem.about(&companion.record)));
         write(facts, companion, status, Vec::new())
     };
     facts.companions.iter().filter(|companion| !companion.record.deleting).filter_map(step).collect()

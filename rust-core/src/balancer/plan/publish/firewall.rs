@@ -9,7 +9,7 @@ use crate::balancer::model::{Step, Subject, Verdict};
 use crate::balancer::plan::assign::Frontend;
 use crate::balancer::plan::findings::{Problem, Reason};
 use crate::balancer::plan::observe::{Facts, Phase};
-use crate::balancer::plan::place::{port_conflict, reserved_ports};
+use crate::balancer::plan::place::reserved_ports;
 use crate::base::net::AddressKind;
 use crate::firewall::{Desired, RuleIntent, ServiceRules};
 
@@ -63,9 +63,8 @@ impl Sheet<'_, '_> {
         let mut holders = Vec::new();
         for address in own.flat_map(|(frontend, _)| frontend.all()).map(|held| held.address).chain(shared) {
             let subject = Subject::Address(address.id);
-            let steps = self.steps.iter().map(|planned| &planned.step).chain(facts.history.step(subject));
-            let moves =
-                steps.filter(|step| step.subject() == subject && matches!(step, Step::Move { is_trial: false, .. }));
+            let step = self.bookings.planned.get(&subject).or(facts.history.step(subject));
+            let moves = step.into_iter().filter(|step| matches!(step, Step::Move { is_trial: false, .. }));
             holders.extend(moves.flat_map(Step::instances).chain(address.instance).map(|id| (id, address.kind)));
         }
         Some(holders)
@@ -81,7 +80,7 @@ impl Sheet<'_, '_> {
             // A rule opens a port on all of a node's addresses, so one that is someone else's would let our clients in to them.
             if !kind.takes_node_ports() {
                 nodes_own.extend(reserved_ports(facts, service, node));
-            } else if port_conflict(facts, self.bookings, service, node).is_some() {
+            } else if self.bookings.ports.conflict(facts, service, node).is_some() {
                 continue;
             }
             targets.extend(node.nic.zip(node.instance).map(|(nic, instance)| (nic.vpc, instance.name.clone())));
@@ -92,10 +91,7 @@ impl Sheet<'_, '_> {
         // A restored Service may be about to borrow an address again, or to rejoin its group.
         let is_undecided =
             *verdict == Verdict::Working || warnings.iter().any(|warning| warning.reason == Reason::OxideUnavailable);
-        if is_undecided && holders.is_empty() && service.listed.is_empty() {
-            RuleIntent::Keep
-        } else {
-            RuleIntent::Open(rules)
-        }
+        let is_kept = is_undecided && holders.is_empty() && service.listed.is_empty();
+        if is_kept { RuleIntent::Keep } else { RuleIntent::Open(rules) }
     }
 }

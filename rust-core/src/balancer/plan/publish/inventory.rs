@@ -2,63 +2,100 @@
 
 use std::collections::BTreeSet;
 
-use crate::balancer::model::{AddressReport, AddressRow, AddressState};
+use itertools::Itertools;
+
+use crate::balancer::model::{AddressReport, AddressRow, AddressState, Plan};
 use crate::balancer::plan::assign::{Held, Ledger, Owner, Stray};
-use crate::balancer::plan::findings::Unresolved;
-use crate::balancer::plan::observe::Facts;
-use crate::cluster::events::{Event, ObjectRef, Reason};
+use crate::balancer::plan::findings::{Problem, Reason};
+use crate::balancer::plan::observe::{Facts, Phase};
+use crate::base::net::is_private;
+use crate::cluster::events::{Event, ObjectRef};
+use crate::config::Risk;
+use crate::inventory::Address;
 use crate::shared::Holding;
 
-pub fn addresses(facts: &Facts, ledger: &Ledger) -> Result<AddressReport, String> {
-    match &facts.blindness {
-        Some(Unresolved::Waiting) => return Err("Oxide has not been read yet".to_owned()),
-        Some(Unresolved::Problem(problem)) => return Err(problem.message.clone()),
-        None => {}
-    }
+pub fn report(facts: &Facts, ledger: &Ledger) -> Plan {
     let in_use = |owner: &Owner, held: Held| {
         let state = match held.instance {
             None => AddressState::Unattached,
             Some(_) if owner.members.iter().any(|it| it.was_served_on(held.ip)) => AddressState::Serving,
             Some(_) => AddressState::Stranded,
         };
-        let (service, is_borrowed) = (owner.members.signer(held.address).key.clone(), held.is_borrowed());
-        AddressRow { address: held.id, state, service, is_borrowed }
+        let (service, is_borrowed) = (owner.members.signer(&held).key.clone(), held.is_borrowed());
+        AddressRow { address: held.id, state, service, is_borrowed, is_releasable: false }
+    };
+    let stray = |&Stray { address, mark, is_retained, is_releasable, .. }: &Stray| {
+        let state = if is_retained { AddressState::Retained } else { AddressState::Orphaned };
+        AddressRow { address: address.id, state, service: mark.service.clone(), is_borrowed: false, is_releasable }
     };
     let held = ledger.owners.iter().flat_map(|owner| owner.all().map(move |held| in_use(owner, held)));
-    let strays = ledger.strays.iter().map(|stray| AddressRow {
-        address: stray.address.id,
-        state: if stray.is_retained { AddressState::Retained } else { AddressState::Orphaned },
-        service: stray.mark.service.clone(),
-        is_borrowed: false,
-    });
-    Ok(AddressReport(held.chain(strays).collect()))
+    let cause = facts.blindness.clone().map(|it| it.into_problem().map(|problem| problem.message));
+    let active = facts.services.iter().filter(|service| service.phase == Phase::Active);
+    Plan {
+        addresses: AddressReport(held.chain(ledger.strays.iter().map(stray)).collect()),
+        blindness: cause.map(|cause| cause.unwrap_or("Oxide has not been read yet".to_owned())),
+        holding: holding(facts, ledger),
+        warnings: warnings(facts, ledger),
+        draining: active.clone().flat_map(|service| service.claim.draining.keys()).unique().count(),
+        unserved: active.filter(|service| !service.is_served()).count(),
+        ..Plan::default()
+    }
 }
 
-pub fn holding(facts: &Facts, ledger: &Ledger) -> Option<Holding> {
-    let own = ledger.owners.iter().flat_map(Owner::all).map(|held| held.address);
+fn holding(facts: &Facts, ledger: &Ledger) -> Option<Holding> {
+    let own = ledger.owners.iter().flat_map(Owner::all).map(|held| [held.instance, facts.destination(&held)]);
     let unread = ledger.owners.iter().filter(|owner| owner.unread.is_some()).flat_map(|owner| owner.members.iter());
     let recorded = unread.flat_map(|member| &member.publications).map(|own| [own.holder, own.moving_to]);
-    let instances: BTreeSet<_> =
-        own.map(|it| [it.instance, facts.destination(it)]).chain(recorded).flatten().flatten().collect();
+    let instances: BTreeSet<_> = own.chain(recorded).flatten().flatten().collect();
     let silent = facts.silent.intersection(&instances).copied().chain(facts.silent_backends()).collect();
     facts.blindness.is_none().then_some(Holding { instances, silent })
 }
 
 /// Of lists that fail, and of orphans.
-pub fn warnings(facts: &Facts, ledger: &Ledger) -> Vec<Event> {
+fn warnings(facts: &Facts, ledger: &Ledger) -> Vec<Event> {
     let lists =
-        facts.failing_lists(ledger.owners.iter().any(|owner| owner.uses_subnets)).filter(|_| !ledger.owners.is_empty());
+        facts.failing_lists(ledger.owners.iter().any(|it| it.uses_subnets)).filter(|_| !ledger.owners.is_empty());
     let orphan = |&Stray { address, mark, is_outside, is_releasable, .. }: &Stray| {
-        let fate = match is_releasable {
-            true => "it will be released after a grace period",
-            false if is_outside => {
+        let fate = match (is_releasable, is_outside) {
+            (true, _) => "it will be released after a grace period",
+            (_, true) => {
                 "it is attached outside the cluster, so it is left alone; delete it, or change its description"
             }
-            false => "delete it, or set loadBalancers.orphans to release",
+            _ => "delete it, or set loadBalancers.orphans to release",
         };
         (Reason::FloatingIPOrphaned, format!("{address} of the deleted Service {} is an orphan; {fate}", mark.service))
     };
     let orphans = ledger.strays.iter().filter(|stray| !stray.is_retained).map(orphan);
     let all = lists.map(|message| (Reason::OxideUnavailable, message)).chain(orphans);
     all.map(|(reason, message)| Event::new(ObjectRef::cluster(), reason, message)).collect()
+}
+
+/// Warns, once for each pair, of floating IPs from two pools on one node.
+pub fn mixed_pools(facts: &Facts, ledger: &Ledger) -> Vec<Event> {
+    let user = |address: &Address| ledger.register.user(address);
+    let floating = facts.addresses().filter(|it| it.kind.takes_node_ports() && !facts.accepts(Risk::MixedPools));
+    let by_node =
+        floating.filter_map(|it| Some(((facts.nodes.holder_of(it)?.name(), it.family()), it))).into_group_map();
+    let mixed = by_node.into_iter().filter(|(_, all)| !all.iter().map(|it| it.pool).all_equal());
+    let pairs = mixed.sorted_by_key(|&(place, _)| place).flat_map(|((node, _), all)| {
+        // The oldest address of each pool stands for it, so that the Warning stays the same.
+        let in_use = all.into_iter().filter(|it| user(it).is_none_or(|service| service.lists(it.ip)));
+        let oldest = in_use
+            .sorted_by_key(|it| (user(it).map_or(i64::MAX, |it| it.record.created), it.ip))
+            .unique_by(|it| it.pool);
+        let oldest = oldest.sorted_by_key(|it| user(it).is_some()).collect_vec();
+        oldest.iter().skip(1).map(|&address| (node, address, oldest[0])).collect_vec()
+    });
+    // A private address beside a public one is a risk, which has a Warning of its own.
+    let alike = pairs.filter(|(_, address, first)| is_private(address.ip) == is_private(first.ip));
+    let warnings = alike.filter_map(|(node, address, first)| {
+        let (own, theirs) = facts.pool_name(address).zip(facts.pool_name(first))?;
+        let service = user(address).filter(|it| user(first).is_none_or(|other| other.rank != it.rank))?;
+        let other = user(first).map_or(first.to_string(), |other| format!("Service {}", other.key));
+        let message = format!(
+            "node {node} has this Service's address from pool {own} and that of {other} from pool {theirs}, and each reaches the other's ports; add nodes, or set loadBalancers.separatePools"
+        );
+        Some(((node, service.rank, other), Problem::new(Reason::PoolsShareNode, message).about(&service.record)))
+    });
+    warnings.unique_by(|(pair, _)| pair.clone()).map(|(_, warning)| warning).collect()
 }

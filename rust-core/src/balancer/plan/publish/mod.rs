@@ -3,10 +3,8 @@
 mod stage;
 mod companions;
 mod inventory;
-mod mixed_pools;
 mod firewall;
 mod timing;
-mod writing;
 mod troubles;
 mod served;
 mod warnings;

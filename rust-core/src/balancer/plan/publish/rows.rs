@@ -5,18 +5,15 @@ use std::net::IpAddr;
 use uuid::Uuid;
 
 use super::status::{Outlook, Row, Rows};
-use crate::balancer::model::{NodeProblem, PlannedStep};
+use crate::balancer::model::NodeProblem;
 use crate::balancer::plan::act::Outcome;
 use crate::balancer::plan::assign::{Frontend, Held, Ledger, Owner};
 use crate::balancer::plan::observe::{Facts, Health, Node, Service, Whereabouts};
-use crate::balancer::plan::place::{Bookings, Listener, Risks, port_conflict};
+use crate::balancer::plan::place::{Bookings, Candidate, Risks};
 use crate::base::net::{AddressKind, Family};
-use crate::cluster::Publication;
 use crate::cluster::annotations::Choice;
+use crate::cluster::{Publication, Published};
 use crate::inventory::Address;
-
-/// An address, and the index of its frontend.
-type Spot = (IpAddr, AddressKind, u8);
 
 /// All that the earlier stages have concluded about one Service.
 #[derive(Clone, Copy)]
@@ -26,8 +23,6 @@ pub struct Sheet<'a, 'p> {
     pub bookings: &'p Bookings<'a>,
     pub owner: &'a Owner<'a>,
     pub outcomes: &'p [Outcome<'a>],
-    /// Those planned for its owner.
-    pub steps: &'p [PlannedStep],
     pub service: &'a Service<'a>,
 }
 
@@ -54,28 +49,28 @@ impl<'a, 'p> Sheet<'a, 'p> {
         for (frontend, outcome) in self.parts() {
             // One that is no longer wanted serves until the others do, and then drains.
             let (is_replaced, own) = (!frontend.is_wanted && self.is_replaced(&rows), self.own_rows(frontend, outcome));
-            rows.extend(
-                own.into_iter().filter_map(|row| if is_replaced { self.until_drained(row) } else { Some(row) }),
-            );
+            rows.extend(own.into_iter().filter_map(|it| if is_replaced { self.until_drained(it) } else { Some(it) }));
         }
         for own in service.publications.iter().filter(|_| !self.ledger.is_displaced(service)) {
-            let (spot, address) = ((own.ip, own.kind, own.index), self.facts.with_ip(own.ip));
+            let address = self.facts.with_ip(own.ip);
+            let spot =
+                Published { index: own.index, kind: own.kind, ip: own.ip, holder: address.and_then(|it| it.instance) };
             rows.extend(match address {
                 _ if self.owner.unread.is_some() => Some(self.stored_row(spot, own)),
                 Some(address) => self.guest_row(spot, address, &rows),
-                None => self.may_be_restored(own.ip).then(|| self.row(spot, None, Whereabouts::Detached, None)),
+                None => self.may_be_restored(own.ip).then(|| self.row(spot, Whereabouts::Detached, None)),
             });
         }
         rows.sort_by_key(|row| row.family() != service.families()[0]);
-        let mut rows = Rows(rows);
+        let mut rows = Rows { all: rows, has_companion: !service.companions.is_empty() };
         rows.keep_the_last_listed();
         rows
     }
 
     /// A move that has begun may have got anywhere.
-    fn stored_row(&self, spot: Spot, own: &Publication) -> Row {
+    fn stored_row(&self, spot: Published, own: &Publication) -> Row {
         let at = if own.moving_to.is_some() { Whereabouts::Unsettled } else { Whereabouts::Recorded };
-        let row = self.row(spot, own.holder, at, None);
+        let row = self.row(Published { holder: own.holder, ..spot }, at, None);
         let heading = own.moving_to.map(|to| self.heading(&row, to, None));
         Row { heading, draining: own.draining_since.filter(|_| !row.is_down), ..row }
     }
@@ -97,17 +92,13 @@ impl<'a, 'p> Sheet<'a, 'p> {
             |&ip: &IpAddr| Family::of(ip) == row.family() && nodes.with_ip(ip).is_some_and(|it| it.id == to);
         let node = nodes.get(to).filter(|&node| !self.is_barred((row.kind, row.ip), node, frontend));
         let entry = node.and_then(|node| node.ip(row.family()).or_else(|| self.service.node_entries().find(is_stored)));
-        (to, entry.filter(|_| row.kind.takes_node_ports() && self.service.request.publishes_node_ip))
+        (to, entry.filter(|_| self.service.needs_entry(row.kind)))
     }
 
     fn own_row(&self, frontend: &'a Frontend<'a>, outcome: &Outcome, address: &Address) -> Row {
         let (service, ip) = (self.service, address.ip);
-        let row = self.row(
-            (ip, address.kind, frontend.index),
-            address.instance,
-            self.facts.whereabouts(address),
-            Some(frontend),
-        );
+        let spot = Published { index: frontend.index, kind: address.kind, ip, holder: address.instance };
+        let row = self.row(spot, self.facts.whereabouts(address), Some(frontend));
         let is_coming = service.lists(ip) && outcome.suits(frontend, service);
         let to = outcome.headings.iter().find(|(other, _)| other.id == address.id && is_coming);
         let heading = to.map(|&(_, to)| self.heading(&row, to, Some(frontend)));
@@ -119,7 +110,7 @@ impl<'a, 'p> Sheet<'a, 'p> {
     }
 
     /// An address of another's works until its own is attached. Without its ports, listing it would only block the owner's deletion.
-    fn guest_row(&self, spot: Spot, address: &Address, own: &[Row]) -> Option<Row> {
+    fn guest_row(&self, spot: Published, address: &Address, own: &[Row]) -> Option<Row> {
         let (claim, family, whereabouts) = (&self.service.claim, address.family(), self.facts.whereabouts(address));
         let is_originals =
             self.facts.clusters.is_originals(address) || self.facts.original_of_claim(self.service).is_some();
@@ -128,7 +119,7 @@ impl<'a, 'p> Sheet<'a, 'p> {
         if own.iter().any(|row| row.family() == family) || !(was_member || (own.is_empty() && !claim.has_addresses())) {
             return None;
         }
-        let row = self.row(spot, address.instance, whereabouts, self.owner.frontends.first());
+        let row = self.row(spot, whereabouts, self.owner.frontends.first());
         let is_in_transit = (claim.owned.contains(&address.id) || claim.borrowed.contains(&address.id))
             && whereabouts != Whereabouts::Attached;
         ((row.holder.is_some() || is_in_transit) && self.is_guest(&row) && self.has_ports_on(address.ip)).then_some(row)
@@ -139,13 +130,9 @@ impl<'a, 'p> Sheet<'a, 'p> {
             wanted.iter().all(|other| other.index != row.index || other.family() == row.family())
                 || row.family() == self.service.families()[0]
         };
-        self.parts().any(|(frontend, outcome)| {
-            frontend.is_clear
-                && outcome.halt.is_none()
-                && wanted
-                    .iter()
-                    .any(|row| row.index == frontend.index && row.serves() && row.draining.is_none() && is_main(row))
-        })
+        let mut serving = wanted.iter().filter(|row| row.serves() && row.draining.is_none() && is_main(row));
+        serving
+            .any(|row| self.parts().any(|(it, outcome)| it.index == row.index && it.is_clear && outcome.halt.is_none()))
     }
 
     fn own_rows(&self, frontend: &'a Frontend<'a>, outcome: &Outcome<'a>) -> Vec<Row> {
@@ -166,7 +153,7 @@ impl<'a, 'p> Sheet<'a, 'p> {
         // A first address is listed on any node. One that would join or replace others must be where it belongs.
         let is_in_place = |held: &Held| {
             let is_finished = (is_first || is_listed(held)) && frontend.holder(facts, *held).is_some();
-            (is_finished || outcome.targets.has_arrived(facts, frontend, *held)) && is_welcome(*held)
+            (is_finished || outcome.targets.has_arrived(*held)) && is_welcome(*held)
         };
         // Some operators make pods only for a Service that has an address.
         let awaits_pod =
@@ -194,18 +181,12 @@ impl<'a, 'p> Sheet<'a, 'p> {
     }
 
     fn has_ports_on(&self, ip: IpAddr) -> bool {
-        self.bookings.ports.clash(self.service, Listener::Ip(ip)).is_none()
+        self.bookings.ports.clash(self.service, ip).is_none()
     }
 
-    fn row(
-        &self,
-        (ip, kind, index): Spot,
-        instance: Option<Uuid>,
-        whereabouts: Whereabouts,
-        frontend: Option<&'a Frontend<'a>>,
-    ) -> Row {
-        let (facts, service, family) = (self.facts, self.service, Family::of(ip));
-        let node = instance.and_then(|id| facts.nodes.get(id));
+    fn row(&self, spot: Published, whereabouts: Whereabouts, frontend: Option<&'a Frontend<'a>>) -> Row {
+        let (facts, service, Published { index, kind, ip, holder: instance }) = (self.facts, self.service, spot);
+        let (family, node) = (Family::of(ip), instance.and_then(|id| facts.nodes.get(id)));
         let on_record = service.publications.iter().filter(|own| own.holder == instance);
         let was_serving = !facts.is_copy() && on_record.clone().any(|own| own.ip == ip && own.was_serving);
         let health = node.map_or(Health::Down(NodeProblem::NodeRemoved), |node| facts.health(node, service));
@@ -217,7 +198,7 @@ impl<'a, 'p> Sheet<'a, 'p> {
         let entry = node.and_then(|node| node.ip(family));
         let holder = instance.filter(|_| is_named && !is_barred && (entry.is_some() || is_unread));
 
-        let needs_entry = kind.takes_node_ports() && service.request.publishes_node_ip;
+        let needs_entry = service.needs_entry(kind);
         // With `--node-ip` no Node may list an entry's IP, and then it may be this one's.
         let may_be_its_own = |&stored: &IpAddr| {
             Family::of(stored) == family
@@ -235,27 +216,14 @@ impl<'a, 'p> Sheet<'a, 'p> {
         // A suspect holder has the benefit of the doubt only where it was serving.
         let trouble = if was_serving { health.why_down() } else { health.problem() };
         let is_down = is_barred || (node.is_some() && is_named && trouble.is_some());
-        let (are_entries_stored, has_companion) = (is_unread, !service.companions.is_empty());
-        Row {
-            ip,
-            kind,
-            index,
-            holder,
-            entries,
-            are_entries_stored,
-            outlook,
-            is_down,
-            heading: None,
-            draining: None,
-            has_companion,
-        }
+        Row { ip, kind, index, holder, entries, is_unread, outlook, is_down, heading: None, draining: None }
     }
 
     fn is_barred(&self, (kind, ip): (AddressKind, IpAddr), node: Node, frontend: Option<&'a Frontend<'a>>) -> bool {
         let (facts, service) = (self.facts, self.service);
         let is_cut_off = facts.is_cut_off(node, [service]);
-        let is_refused = |frontend| self.risks(frontend).refusal((kind, ip).into(), node, false).is_some();
-        (kind.takes_node_ports() && (is_cut_off || port_conflict(facts, self.bookings, service, node).is_some()))
+        let is_refused = |frontend| self.risks(frontend).refusal(Candidate::of(kind, ip), node, false).is_some();
+        (kind.takes_node_ports() && (is_cut_off || self.bookings.ports.conflict(facts, service, node).is_some()))
             || frontend.is_some_and(is_refused)
     }
 }

@@ -15,30 +15,24 @@ impl Sheet<'_, '_> {
         if !rows.are_served() || review.is_futile {
             // A withdrawal leaves no holder on record, so only Oxide could show the conflict again.
             let withdrawn = stored.filter(|stored| !is_confirmed && stored.reason == Reason::PortConflict.to_string());
-            let (reason, message) =
-                match (review.withdrawal.as_ref().or(review.hindrance.as_ref()).or(review.unmet.as_ref()), withdrawn) {
-                    (_, Some(stored)) if review.withdrawal.is_none() => {
-                        (stored.reason.as_str(), stored.message.clone())
-                    }
-                    (Some(problem), _) => (problem.reason.into(), problem.message.clone()),
-                    (None, _) => (
-                        "Moving",
-                        rows.0.first().and_then(|main| self.trouble(main)).unwrap_or_default()
-                            + "the address is on its way to a node",
-                    ),
-                };
+            let moving = || {
+                rows.all.first().and_then(|main| self.trouble(main)).unwrap_or_default()
+                    + "the address is on its way to a node"
+            };
+            let problem = review.withdrawal.as_ref().or(review.hindrance.as_ref()).or(review.unmet.as_ref());
+            let (reason, message) = match (withdrawn.filter(|_| review.withdrawal.is_none()), problem) {
+                (Some(stored), _) => (stored.reason.as_str(), stored.message.clone()),
+                (None, Some(problem)) => (problem.reason.into(), problem.message.clone()),
+                (None, None) => ("Moving", moving()),
+            };
             return (Some(condition("False", reason, message.clone())), Verdict::Blocked(message));
         }
         let mut message = rows.served_by(|id| self.facts.name_of(id));
         let paused = self.owner.members.paused_by;
         message.extend(paused.map(|_| format!(", and paused: nothing moves until {PAUSED} is removed")));
         message.extend(review.unmet.iter().map(|problem| format!(", but {}", problem.message)));
-        let hidden = text::first_few(
-            rows.0
-                .iter()
-                .filter(|row| !is_confirmed && !rows.is_shown(row) && row.draining.is_none())
-                .map(|row| row.ip),
-        );
+        let hidden = rows.all.iter().filter(|row| !is_confirmed && !rows.is_shown(row) && row.draining.is_none());
+        let hidden = text::first_few(hidden.map(|row| row.ip));
         if !hidden.is_empty() {
             message += &format!(", but the status leaves out {hidden} until Oxide can be read");
         }
@@ -61,8 +55,9 @@ impl Sheet<'_, '_> {
 
     /// What to say of the addresses that this status takes off the list for DNS.
     pub fn new_drains(&self, rows: &Rows) -> Option<String> {
-        let new =
-            || rows.0.iter().filter(|row| row.draining.is_some() && !self.service.claim.draining.contains_key(&row.ip));
+        let new = || {
+            rows.all.iter().filter(|row| row.draining.is_some() && !self.service.claim.draining.contains_key(&row.ip))
+        };
         let first = new().next()?;
         let cause = self.parts().find(|(frontend, _)| frontend.has(first.ip)).and_then(|(_, outcome)| outcome.draining);
         let time = self.facts.drain_time(self.service, first.kind);

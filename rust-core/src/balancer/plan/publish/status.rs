@@ -40,8 +40,8 @@ pub struct Row {
     pub holder: Option<Uuid>,
     /// The holder's own IP, which is what kube-proxy programs for a floating IP.
     pub entries: Vec<IpAddr>,
-    /// They are from the stored status, and could not be made again.
-    pub are_entries_stored: bool,
+    /// The holder cannot be read, so they are from the stored status.
+    pub is_unread: bool,
     pub outlook: Outlook,
     /// Something on its holder stops its traffic.
     pub is_down: bool,
@@ -49,8 +49,6 @@ pub struct Row {
     pub heading: Option<(Uuid, Option<IpAddr>)>,
     /// When it left the list for DNS, to be moved or released.
     pub draining: Option<i64>,
-    /// Another Service shows the list for DNS, so the ingress need not.
-    pub has_companion: bool,
 }
 
 impl Row {
@@ -63,12 +61,16 @@ impl Row {
     }
 }
 
-/// Those of the main family come first, since people and tools read the first as the main address.
-pub struct Rows(pub Vec<Row>);
+pub struct Rows {
+    /// Those of the main family come first, since people and tools read the first as the main address.
+    pub all: Vec<Row>,
+    /// Another Service shows the list for DNS, so the ingress need not.
+    pub has_companion: bool,
+}
 
 impl Rows {
     pub fn main(&self) -> impl Iterator<Item = &Row> {
-        self.0.iter().filter(|row| row.family() == self.0[0].family())
+        self.all.iter().filter(|row| row.family() == self.all[0].family())
     }
 
     /// A second family does not stand in for the main one.
@@ -79,14 +81,14 @@ impl Rows {
     /// The last address that serves is never unlisted. One of a family that is being given up has the others behind it.
     pub fn keep_the_last_listed(&mut self) {
         let listed: Vec<_> = self.listed().map(|row| (row.family(), row.serves())).collect();
-        for row in self.0.iter_mut().filter(|row| row.draining.is_some()) {
+        for row in self.all.iter_mut().filter(|row| row.draining.is_some()) {
             let (own, has_family) = (row.family(), listed.iter().any(|(family, _)| *family == row.family()));
             row.draining.take_if(|_| !listed.iter().any(|&(family, serves)| serves && (family == own || !has_family)));
         }
     }
 
     fn listed(&self) -> impl Iterator<Item = &Row> {
-        self.0.iter().filter(|row| row.draining.is_none())
+        self.all.iter().filter(|row| row.draining.is_none())
     }
 
     /// The list for DNS has each family's likeliest addresses.
@@ -96,24 +98,23 @@ impl Rows {
 
     /// The service proxy forwards a routed address only while it is there.
     pub fn is_in_ingress(&self, row: &Row) -> bool {
-        self.is_shown(row) || row.has_companion || (!row.kind.takes_node_ports() && row.heading.is_some())
+        self.is_shown(row) || self.has_companion || (!row.kind.takes_node_ports() && row.heading.is_some())
     }
 
     /// While one of a frontend's nodes serves, naming another that is down would only hold its ports.
     /// One that works is named during a move too, since a detach may be slow or fail.
     fn names_holder(&self, row: &Row) -> bool {
-        row.are_entries_stored
-            || !(row.is_down && self.0.iter().any(|other| other.index == row.index && other.serves()))
+        row.is_unread || !(row.is_down && self.all.iter().any(|other| other.index == row.index && other.serves()))
     }
 
     /// The addresses, then their holders' own.
     pub fn ingress(&self) -> Vec<Ingress> {
-        let addresses = self.0.iter().filter(|row| self.is_in_ingress(row));
+        let addresses = self.all.iter().filter(|row| self.is_in_ingress(row));
         let mut ingress: Vec<_> = addresses.map(|row| Ingress::of_address(row.ip, row.kind)).collect();
         let is_in_use =
             |row: &Row| self.is_shown(row) || row.draining.is_some() || (row.heading.is_some() && !row.is_down);
-        let named = self.0.iter().filter(|row| row.are_entries_stored || (is_in_use(row) && self.names_holder(row)));
-        let next = self.0.iter().filter_map(|row| row.heading?.1);
+        let named = self.all.iter().filter(|row| row.is_unread || (is_in_use(row) && self.names_holder(row)));
+        let next = self.all.iter().filter_map(|row| row.heading?.1);
         for entry in named.flat_map(|row| row.entries.iter().copied()).chain(next).map(Ingress::programmed) {
             if !ingress.contains(&entry) {
                 ingress.push(entry);
@@ -130,9 +131,9 @@ impl Rows {
             ip: row.ip,
             holder: row.holder.filter(|_| self.names_holder(row)),
         };
-        claim.published = self.0.iter().map(published).collect();
-        claim.moving = self.0.iter().filter_map(|row| Some((row.ip, row.heading?.0))).collect();
-        claim.draining = self.0.iter().filter_map(|row| Some((row.ip, row.draining?))).collect();
+        claim.published = self.all.iter().map(published).collect();
+        claim.moving = self.all.iter().filter_map(|row| Some((row.ip, row.heading?.0))).collect();
+        claim.draining = self.all.iter().filter_map(|row| Some((row.ip, row.draining?))).collect();
         claim.withheld =
             self.listed().filter(|row| self.is_in_ingress(row) && !self.is_shown(row)).map(|row| row.ip).collect();
     }
@@ -148,7 +149,7 @@ impl Rows {
             }
         };
         let listed = self.main().filter(|row| row.serves() && row.draining.is_none());
-        let draining = self.0.iter().filter(|row| row.draining.is_some());
+        let draining = self.all.iter().filter(|row| row.draining.is_some());
         let draining =
             draining.filter_map(|row| Some(format!(", and draining {} on node {}", row.ip, name_of(row.holder?))));
         served_by(listed.flat_map(holders)) + &text::join(draining, "")

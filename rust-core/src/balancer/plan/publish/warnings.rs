@@ -8,7 +8,7 @@ use crate::balancer::plan::act::Outcome;
 use crate::balancer::plan::assign::{Frontend, Held};
 use crate::balancer::plan::findings::{Findings, Problem, Reason, Unresolved};
 use crate::balancer::plan::observe::{Facts, Phase, Service};
-use crate::balancer::plan::place::{Listener, port_conflict, takeovers};
+use crate::balancer::plan::place::{Candidate, takeovers};
 use crate::base::net::Protocol;
 use crate::cluster::annotations;
 use crate::config::Risk;
@@ -46,16 +46,16 @@ impl Review {
 }
 
 impl<'a> Sheet<'a, '_> {
-    pub fn review(&self, rows: &Rows) -> Review {
-        let mut review = Review { withdrawal: self.withdrawal(), ..Review::default() };
+    pub fn review(&self, rows: &Rows, review: &mut Review) {
+        review.withdrawal = self.withdrawal();
         if self.service.record.ports.iter().any(|port| port.protocol == Protocol::Sctp) {
             let problem =
                 Problem::new(Reason::RequestNotHonoured, "the rack drops SCTP, so those ports get no traffic");
             review.is_futile = self.service.record.ports.iter().all(|port| port.protocol == Protocol::Sctp);
             if review.is_futile { review.fail(problem) } else { review.warn([problem]) }
         }
-        self.add(&self.ledger.findings[self.service.rank], &mut review);
-        self.parts().for_each(|(frontend, outcome)| self.review_part(frontend, outcome, rows, &mut review));
+        self.add(&self.ledger.findings[self.service.rank], review);
+        self.parts().for_each(|(frontend, outcome)| self.review_part(frontend, outcome, rows, review));
         match &self.owner.unread {
             Some(Unresolved::Problem(cause)) if !self.ledger.is_displaced(self.service) => {
                 let problem = self.explain_unread(cause, rows);
@@ -65,7 +65,6 @@ impl<'a> Sheet<'a, '_> {
             Some(Unresolved::Waiting) => review.is_unsettled = true,
             _ => {}
         }
-        review
     }
 
     /// A Service can do without the second family under `PreferDualStack`, whatever the cause.
@@ -89,11 +88,11 @@ impl<'a> Sheet<'a, '_> {
         let is_unsettled = outcome.is_waiting || !outcome.changing.is_empty();
         review.is_unsettled |= is_unsettled;
 
-        let own = rows.0.iter().filter(|row| frontend.has(row.ip) || frontend.is_restoring(row.ip));
+        let own = rows.all.iter().filter(|row| frontend.has(row.ip) || frontend.is_restoring(row.ip));
         let node_of = |row: &Row| facts.nodes.get(row.holder?);
         for row in own.clone() {
-            let is_at_rest = row.serves() && !row.are_entries_stored && !is_unsettled;
-            let (tolerated, warnings) = risks.review((row.kind, row.ip).into(), node_of(row), is_at_rest);
+            let is_at_rest = row.serves() && !row.is_unread && !is_unsettled;
+            let (tolerated, warnings) = risks.review(Candidate::of(row.kind, row.ip), node_of(row), is_at_rest);
             review.tolerated.extend(tolerated);
             review.warn(warnings.into_iter().filter(|_| !is_unsettled));
         }
@@ -133,15 +132,13 @@ impl<'a> Sheet<'a, '_> {
             is_outvoted.then(|| problem.after(trouble))
         };
         let taken = || {
-            let (port, user) = frontend
-                .keep
-                .iter()
-                .copied()
-                .find_map(|held| self.bookings.ports.clash(service, Listener::Ip(held.ip)))?;
-            let message = format!("Service {} uses {port} on this address until it has another", user.key);
+            let (port, user) =
+                frontend.keep.iter().copied().find_map(|held| self.bookings.ports.clash(service, held.ip))?;
+            let message = format!("Service {user} uses {port} on this address until it has another");
             Some(Problem::new(Reason::SharingConflict, message))
         };
-        let shortage = outcome.targets.shortage.clone().filter(|_| !(service.has_unplaced_pods && service.has_no_pod));
+        let shortage =
+            outcome.targets.choice.shortage.clone().filter(|_| !(service.has_unplaced_pods && service.has_no_pod));
         stuck.or(left_out).or(shortage).or_else(outvoted).or_else(taken)
     }
 
@@ -155,7 +152,7 @@ impl<'a> Sheet<'a, '_> {
         let is_gone = |row: &Row| row.holder.is_some_and(|id| self.facts.nodes.get(id).is_none());
         let gone = rows.main().any(is_gone).then(|| "a holder's Node is gone; ".to_owned());
         let trouble = rows.main().find_map(|row| self.trouble(row)).or(gone).filter(|_| !rows.are_served());
-        let at_stake = rows.0.first().filter(|_| cause.reason == Reason::ClusterIDMismatch);
+        let at_stake = rows.all.first().filter(|_| cause.reason == Reason::ClusterIDMismatch);
         let prefix = trouble.or(at_stake.map(|main| format!("{} is left as it is: ", main.ip)));
         cause.after(prefix.filter(|_| !self.facts.is_copy()))
     }
@@ -164,9 +161,9 @@ impl<'a> Sheet<'a, '_> {
     fn withdrawal(&self) -> Option<Problem> {
         let (facts, service) = (self.facts, self.service);
         let conflict = |ip| match facts.nodes.with_ip(ip) {
-            Some(node) => port_conflict(facts, self.bookings, service, node),
-            None => (self.bookings.ports.clash(service, Listener::Ip(ip)))
-                .map(|(port, user)| format!("{port} on {ip} belongs to Service {}", user.key)),
+            Some(node) => self.bookings.ports.conflict(facts, service, node),
+            None => (self.bookings.ports.clash(service, ip))
+                .map(|(port, user)| format!("{port} on {ip} belongs to Service {user}")),
         };
         let cause = service.node_entries().find_map(conflict).filter(|_| !self.ledger.is_displaced(service))?;
         let message = format!("{cause}, so this Service is no longer published there; change the port or add a node");
