@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::act::Actions;
 use super::assign::{Ledger, Owner};
 use super::observe::{Facts, Service};
+use super::place::probe_others;
 use super::publish::Reports;
 use crate::balancer::model::{Plan, Subject, Verdict, Watch};
 
@@ -19,19 +20,19 @@ pub fn assemble(facts: &Facts, ledger: &Ledger, actions: Actions, Reports { writ
     if !steps.is_empty() || said.verdicts.values().any(|(_, verdict)| *verdict == Verdict::Working) {
         facts.wait_until(facts.now.plus(WORK_RECHECK));
     }
-    let is_untold = |it: &&Service| {
-        said.verdicts.get(&it.record.uid).is_some_and(|(_, v)| *v == Verdict::Working || !it.is_served())
-    };
-    let judged = facts.services.iter().take_while(|_| !facts.history.journeys.is_empty());
-    let untold: HashSet<_> = judged.filter(is_untold).flat_map(|service| &service.listed).collect();
+    let is_working = |uid: &str| said.verdicts.get(uid).map(|(_, verdict)| *verdict == Verdict::Working);
+    let is_untold = |it: &&Service| is_working(&it.known.record.uid).is_some_and(|working| working || !it.is_served());
+    let services = facts.services.iter().take_while(|_| !facts.history.journeys.is_empty());
+    let untold: HashSet<_> = services.filter(is_untold).flat_map(|service| &service.listed).collect();
     let is_settled = |id: &_| {
         let is_untold = facts.address(*id).is_some_and(|address| untold.contains(&address.ip));
         facts.blindness.is_none() && !is_untold && facts.history.step(Subject::Address(*id)).is_none()
     };
-    let stopped =
-        ledger.owners.iter().flat_map(|owner| owner.members.iter()).flat_map(|it| it.claim.restart.iter().copied());
-    let holders = ledger.owners.iter().flat_map(Owner::all).filter_map(|held| held.instance).chain(stopped).collect();
-    let (reads, probes, includes_all, wake_at) = facts.take();
+    let members = ledger.owners.iter().flat_map(|owner| owner.members.iter());
+    let holders = ledger.owners.iter().flat_map(Owner::all).filter_map(|held| held.instance);
+    let holders = holders.chain(members.flat_map(|member| &member.claim.restart).copied()).collect();
+    let (reads, mut probes, includes_all, wake_at) = facts.take();
+    probe_others(facts, ledger, &mut probes);
     Plan {
         steps,
         reads,

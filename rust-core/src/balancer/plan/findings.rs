@@ -1,7 +1,5 @@
 //! What is wrong, as the stages tell each other.
 
-use std::fmt::Display;
-
 use crate::base::net::Family;
 use crate::base::text;
 use crate::cluster::ServiceRecord;
@@ -10,7 +8,7 @@ pub use crate::cluster::events::Reason;
 use crate::config::Risk;
 
 /// The reason and message of a Warning.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Problem {
     pub reason: Reason,
     pub message: String,
@@ -44,17 +42,12 @@ impl Unresolved {
     }
 
     /// Without a cause, the answer is still to come.
-    pub fn blocked_by(reason: Reason, what: &str, cause: Option<impl Display>) -> Self {
-        cause.map_or(Self::Waiting, |cause| Self::problem(reason, format!("{what}: {cause}")))
+    pub fn blocked_by(reason: Reason, cause: Option<String>) -> Self {
+        cause.map_or(Self::Waiting, |cause| Self::problem(reason, cause))
     }
 
     pub fn into_problem(self) -> Option<Problem> {
         if let Self::Problem(problem) = self { Some(problem) } else { None }
-    }
-
-    /// A list is needed, which is under way unless there is this cause.
-    pub fn unlisted(outage: Option<String>) -> Self {
-        outage.map_or(Self::Waiting, |cause| Self::problem(Reason::OxideUnavailable, cause))
     }
 }
 

@@ -40,12 +40,6 @@ impl Wants {
         self.probes.borrow_mut().extend(probes);
     }
 
-    /// Adds the health checks that `more` gives for those asked for so far.
-    pub fn probe_beside(&self, more: impl FnOnce(&BTreeSet<Probe>) -> Vec<Probe>) {
-        let more = more(&self.probes.borrow());
-        self.probe(more);
-    }
-
     /// Whether `moment` is still to come. If so, there will be a plan then.
     pub fn wait_until(&self, moment: Moment) -> bool {
         if moment > self.now {

@@ -8,6 +8,7 @@ use crate::balancer::plan::findings::{Findings, Problem, Reason, Unresolved};
 use crate::balancer::plan::observe::{Activity, Facts, Service};
 use crate::balancer::plan::place::{Bookings, Requirements, Targets};
 use crate::cluster::Claim;
+use crate::cluster::events::ObjectRef;
 
 #[derive(Default)]
 pub struct Actions<'a> {
@@ -22,11 +23,11 @@ pub struct Actions<'a> {
 }
 
 impl<'a> Actions<'a> {
-    /// For the owner that has no outcomes yet.
-    pub(super) fn push(&mut self, facts: &Facts<'a>, planned: PlannedStep) {
-        self.bookings.book_step(facts, &planned.step);
-        self.bookings.planned.insert(planned.step.subject(), planned.step.clone());
-        self.steps.push((self.outcomes.len(), planned));
+    /// For the owner that is being planned, which has no outcomes yet.
+    pub(super) fn push(&mut self, facts: &Facts<'a>, service: ObjectRef, step: Step, event: Option<(Reason, String)>) {
+        self.bookings.book_step(facts, &step);
+        self.bookings.planned.insert(step.subject(), step.clone());
+        self.steps.push((self.outcomes.len(), PlannedStep { service, step, announce: event }));
     }
 }
 
@@ -80,7 +81,7 @@ impl<'a> Pass<'a, '_> {
         let members = &self.frontend.members;
         let service = step.address().map_or(members.lead(), |address| members.signer(address));
         self.actions.bookings.book_destination(self.frontend, &self.outcome.suited, &step);
-        self.actions.push(self.facts, PlannedStep { service: service.record.reference(), step, announce });
+        self.actions.push(self.facts, service.record.reference(), step, announce);
     }
 
     /// For the members that the node is chosen for, with no address yet.

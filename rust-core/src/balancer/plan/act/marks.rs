@@ -84,31 +84,25 @@ impl Pass<'_, '_> {
         let is_deleted = service.record.deleting || !service.exists;
         mark.retain |= members.retains(address) || (was_retained && !held.is_asked_for && !is_deleted);
         mark.pool = self.frontend.pool_of(held).map_or(mark.pool, |pool| pool.to_string());
-        if held.is_asked_for && if was_retained { held.needs_mark() } else { mark.retain } {
-            mark.asked = members.asked();
-        }
+        let comes_into_service = if was_retained { held.needs_mark() } else { mark.retain };
+        mark.asked = if held.is_asked_for && comes_into_service { members.asked() } else { mark.asked };
         change(&mut mark);
         let mut name = (held.ownership == Ownership::Promised).then(|| self.free_name(service, address.family()));
         if mark.successor {
             let plain = self.facts.plain_name(service);
-            mark.successor = self.facts.named(address.kind, &plain).is_some_and(|other| {
-                other.id != address.id && (self.frontend.has(other.ip) || service.has_signed(other))
-            });
+            let namesake = self.facts.named(address.kind, &plain).filter(|other| other.id != address.id);
+            mark.successor = namesake.is_some_and(|other| self.frontend.has(other.ip) || service.has_signed(other));
             name = self.is_name_free(address.kind, &plain).then_some(plain);
         }
         if name.is_none() && address.mark.as_ref() == Some(&mark) {
             return Ok(());
         }
         if let Some(failure) = self.facts.wait_after(Operation::UpdateMark(address.id)) {
-            return Err(Unresolved::problem(
-                Reason::ReleaseBlocked,
-                format!("cannot mark {address}: {}", failure.error),
-            ));
+            let message = format!("cannot mark {address}: {}", failure.error);
+            return Err(Unresolved::problem(Reason::ReleaseBlocked, message));
         }
-        self.push(
-            Step::UpdateMark { address: address.clone(), name, description: mark.to_string() },
-            announcement(held),
-        );
+        let description = mark.to_string();
+        self.push(Step::UpdateMark { address: address.clone(), name, description }, announcement(held));
         Err(Unresolved::Waiting)
     }
 }

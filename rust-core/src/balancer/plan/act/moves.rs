@@ -34,10 +34,10 @@ impl<'a> Pass<'a, '_> {
     fn next_move(&mut self, held: Held<'a>, target: Node) -> Result<(), Unresolved> {
         let (facts, address) = (self.facts, held.address);
         if held.needs_its_node {
-            let what =
-                format!("{} cannot move until its description names this Service, and writing that failed", held.ip);
-            let error = facts.failure(Operation::UpdateMark(held.id)).map(|failure| &failure.error);
-            return Err(Unresolved::blocked_by(Reason::OxideWriteFailed, &what, error));
+            let what = "cannot move until its description names this Service, and writing that failed";
+            let cause =
+                facts.failure(Operation::UpdateMark(held.id)).map(|it| format!("{} {what}: {}", held.ip, it.error));
+            return Err(Unresolved::blocked_by(Reason::OxideWriteFailed, cause));
         }
         let is_there = held.instance == Some(target.id);
         if (is_there && held.attachment.0 == Attachment::Unread) || self.frontend.is_handed_over(facts, held) {
@@ -70,18 +70,15 @@ impl<'a> Pass<'a, '_> {
 
     /// Why an address that is not where it belongs has been waiting for too long.
     fn delay(&self, held: Held<'a>) -> Option<Problem> {
-        let (facts, targets, address) = (self.facts, &self.outcome.targets, held.address);
+        let (facts, targets, ip) = (self.facts, &self.outcome.targets, held.ip);
         let is_astray =
-            facts.destination(address).is_some() || (targets.get(held).is_some() && !targets.has_arrived(held));
-        let silent = address.instance.or(facts.position(address)).filter(|&id| facts.silence(id).is_some());
-        (facts.activity(held.subject()) == Activity::Overdue && is_astray).then(|| {
-            match (facts.outage(address.kind), silent) {
-                (Some(cause), _) => Problem::new(Reason::OxideUnavailable, cause),
-                (None, Some(instance)) => self.silent_sled(instance, address),
-                (None, None) => {
-                    Problem::new(Reason::OxideWriteFailed, format!("Oxide has not yet finished moving {}", address.ip))
-                }
-            }
+            || facts.destination(&held).is_some() || (targets.get(held).is_some() && !targets.has_arrived(held));
+        let silent = || held.instance.or(facts.position(&held)).filter(|&id| facts.silence(id).is_some());
+        let is_late = facts.activity(held.subject()) == Activity::Overdue && is_astray();
+        is_late.then(|| match (facts.outage(held.kind), silent()) {
+            (Some(cause), _) => Problem::new(Reason::OxideUnavailable, cause),
+            (None, Some(instance)) => self.silent_sled(instance, &held),
+            (None, None) => Problem::new(Reason::OxideWriteFailed, format!("Oxide has not yet finished moving {ip}")),
         })
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::actions::{Actions, Pass};
-use crate::balancer::model::{Failure, Operation, PlannedStep, Retry, Step, Subject};
+use crate::balancer::model::{Failure, Operation, Retry, Step, Subject};
 use crate::balancer::plan::assign::Ledger;
 use crate::balancer::plan::findings::{Problem, Reason, Unresolved};
 use crate::balancer::plan::observe::{Facts, Service};
@@ -15,7 +15,6 @@ use crate::rack::Fault;
 
 /// How long an instance that we stopped waits for its other addresses to leave.
 const EVACUATION: Duration = Duration::from_secs(15);
-
 /// Fewer may be no more than an attach that takes its time.
 const MAX_REFUSALS: u32 = 4;
 
@@ -30,25 +29,21 @@ impl Pass<'_, '_> {
         let instance = facts.instances.get(holder);
         let failure = failure.filter(|failure| Some(failure.at) > instance.and_then(|it| it.state_change_seen));
         let is_refusal = |failure: &&Failure| failure.error.fault == Fault::Invalid;
-        match (instance, failure.filter(is_refusal)) {
-            (Some(instance), Some(refusal)) if instance.state == InstanceState::Failed => {
-                // An instance whose start was undone is `failed` too. It allows the detach, and refuses a stop.
-                let refused_stop = facts.failure(Operation::Recover(holder)).filter(is_refusal);
-                let is_due = refused_stop.is_some_and(|it| it.at > refusal.at)
-                    || !facts.wait_for_retry(failure, Retry::FailedHolder);
-                return if is_due { Ok(()) } else { self.recover(address, instance) };
-            }
-            (Some(it @ Instance { name, state, .. }), _)
-                if *state != InstanceState::Failed && !it.allows_address_changes() =>
-            {
-                let message = format!("instance {name} is {state}; {} leaves it as soon as Oxide allows", address.ip);
-                return Err(Unresolved::problem(Reason::OxideWriteFailed, message));
-            }
-            _ if self.actions.bookings.wait_for_sled(facts, holder) => {
-                return Err(self.silent_sled(holder, address).into());
-            }
-            _ => {}
+        let failed = instance.filter(|instance| instance.state == InstanceState::Failed);
+        if let Some((instance, refusal)) = failed.zip(failure.filter(is_refusal)) {
+            // An instance whose start was undone is `failed` too. It allows the detach, and refuses a stop.
+            let was_undone =
+                facts.failure(Operation::Recover(holder)).filter(is_refusal).map(|it| it.at) > Some(refusal.at);
+            let must_stop = !was_undone && facts.wait_for_retry(failure, Retry::FailedHolder);
+            return if must_stop { self.recover(address, instance) } else { Ok(()) };
         }
+        if let Some(Instance { name, state, .. }) =
+            instance.filter(|it| failed.is_none() && !it.allows_address_changes())
+        {
+            let message = format!("instance {name} is {state}; {} leaves it as soon as Oxide allows", address.ip);
+            return Err(Unresolved::problem(Reason::OxideWriteFailed, message));
+        }
+        self.require_sled(holder, address)?;
         // Oxide refuses a detach for as long as an attach is unfinished, which is for good if its Nexus has died.
         let is_refused = failure.is_some_and(|it| it.error.fault == Fault::Unavailable && it.count >= MAX_REFUSALS);
         if is_refused && address.attachment.0 == Attachment::Unfinished && self.finish_attach(address, holder).is_ok() {
@@ -60,13 +55,16 @@ impl Pass<'_, '_> {
     /// Attaches an address again to the instance that it shows, which finishes an unfinished attach.
     pub fn finish_attach(&mut self, address: &Address, to: Uuid) -> Result<(), Unresolved> {
         let (facts, attach) = (self.facts, Operation::Attach { address: address.id, instance: to });
-        if self.actions.bookings.wait_for_sled(facts, to) {
-            return Err(self.silent_sled(to, address).into());
-        }
+        self.require_sled(to, address)?;
         wait_after(facts, facts.failure(attach), Some(Retry::AttachUnattached))?;
         let (address, node, told) = (address.clone(), facts.name_of(to), Vec::new());
         self.push(Step::Move { address, to, node, departure: None, is_trial: false, told }, None);
         Ok(())
+    }
+
+    fn require_sled(&self, instance: Uuid, address: &Address) -> Result<(), Problem> {
+        let is_silent = self.actions.bookings.wait_for_sled(self.facts, instance);
+        if is_silent { Err(self.silent_sled(instance, address)) } else { Ok(()) }
     }
 
     pub fn silent_sled(&self, instance: Uuid, address: &Address) -> Problem {
@@ -100,12 +98,10 @@ impl Pass<'_, '_> {
 fn wait_after(facts: &Facts, failure: Option<&Failure>, retry: Option<Retry>) -> Result<(), Unresolved> {
     let Some(Failure { error, .. }) = failure else { return Ok(()) };
     let needs_a_person = matches!(error.fault, Fault::Unauthorized | Fault::Forbidden);
-    match facts.wait_for_retry(failure, retry.unwrap_or(if needs_a_person { Retry::Routine } else { Retry::Detach })) {
-        true => {
-            Err(Unresolved::problem(error.reason(Reason::OxideWriteFailed), format!("{error}. It will be tried again")))
-        }
-        false => Ok(()),
-    }
+    let retry = retry.unwrap_or(if needs_a_person { Retry::Routine } else { Retry::Detach });
+    let resting =
+        Unresolved::problem(error.reason(Reason::OxideWriteFailed), format!("{error}. It will be tried again"));
+    if facts.wait_for_retry(failure, retry) { Err(resting) } else { Ok(()) }
 }
 
 fn may_recover(facts: &Facts, bookings: &Bookings, instance: Uuid) -> bool {
@@ -132,10 +128,7 @@ pub fn add_restarts<'a>(facts: &Facts<'a>, ledger: &Ledger, service: &Service, a
         let must_wait = (is_holder && facts.wait_until(until)) || actions.bookings.busy.contains(&id);
         if !must_wait && may_recover(facts, &actions.bookings, id) {
             let announce = Some((Reason::HolderRecovery, format!("Started instance {name} again")));
-            actions.push(
-                facts,
-                PlannedStep { service: service.record.reference(), step: Step::Start { instance: id }, announce },
-            );
+            actions.push(facts, service.record.reference(), Step::Start { instance: id }, announce);
         }
     }
 }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::actions::{Actions, Pass};
 use super::recovery::owed_restarts;
-use crate::balancer::model::{Operation, PlannedStep, Retry, Step, Subject};
+use crate::balancer::model::{Operation, Retry, Step, Subject};
 use crate::balancer::plan::assign::{Held, Ledger, Stray};
-use crate::balancer::plan::findings::{Reason, Unresolved};
+use crate::balancer::plan::findings::{Problem, Reason, Unresolved};
 use crate::balancer::plan::observe::Facts;
 use crate::base::clock::Moment;
 use crate::base::mark::Mark;
@@ -41,11 +41,8 @@ impl Pass<'_, '_> {
         }
         if facts.manages_firewall() && !facts.firewall.is_clear_of(&service.record.uid, since) {
             let error = facts.firewall.error.as_ref().filter(|_| facts.firewall.began > Some(since));
-            return Err(Unresolved::blocked_by(
-                Reason::FirewallFailed,
-                "cannot remove the Service's firewall rules",
-                error,
-            ));
+            let cause = error.map(|error| format!("cannot remove the Service's firewall rules: {error}"));
+            return Err(Unresolved::blocked_by(Reason::FirewallFailed, cause));
         }
         Ok(())
     }
@@ -62,23 +59,22 @@ impl Pass<'_, '_> {
         let after = doubt.map(|doubt| doubt.since).into_iter().chain(late_create).fold(since, Moment::max);
         let kinds = AddressKind::ALL.into_iter().filter(|&it| it == AddressKind::FloatingIp || self.owner.uses_subnets);
         let stale: Vec<_> = kinds.filter(|&kind| facts.require_addresses_after(kind, after).is_err()).collect();
-        let cause =
-            stale.iter().filter(|&&it| facts.address_list(it).tried > Some(after)).find_map(|&it| facts.outage(it));
-        let blocked = Unresolved::blocked_by(Reason::ReleaseBlocked, "cannot look for the Service's addresses", cause);
-        if stale.is_empty() { Ok(()) } else { Err(blocked) }
+        let mut tried = stale.iter().filter(|&&kind| facts.address_list(kind).tried > Some(after));
+        let cause = tried.find_map(|&kind| facts.outage(kind));
+        let cause = cause.map(|cause| format!("cannot look for the Service's addresses: {cause}"));
+        if stale.is_empty() { Ok(()) } else { Err(Unresolved::blocked_by(Reason::ReleaseBlocked, cause)) }
     }
 
     /// Adds the next step in giving up one address, if one is left and need not wait.
     pub fn give_up(&mut self, held: Held) -> Result<(), Unresolved> {
-        let (facts, register, members, address) =
-            (self.facts, &self.ledger.register, &self.frontend.members, held.address);
+        let (facts, members, address) = (self.facts, &self.frontend.members, held.address);
         let blocked = |message| Unresolved::problem(Reason::ReleaseBlocked, message);
         if !self.may_change(held.subject()) {
             return Ok(());
         }
         let protections = match held.is_borrowed() {
             true => vec![Protection::NotOurs],
-            false => register.custody.against_deleting(address, facts.place(address), Wish::Stated),
+            false => self.ledger.register.custody.against_deleting(address, facts.place(address), Wish::Stated),
         };
         // The mark decides, so it comes first. And detaching would erase the only evidence that an unmarked address is ours.
         let is_retained = protections.iter().any(|protection| matches!(protection, Protection::Retained(_)));
@@ -90,7 +86,7 @@ impl Pass<'_, '_> {
             self.outcome.findings.warn(Reason::FloatingIPOrphaned, message);
             return Ok(());
         }
-        let (delete, guest) = (protections.is_empty(), register.guest(address, members));
+        let (delete, guest) = (protections.is_empty(), self.ledger.register.guest(address, members));
         if !delete && address.instance.is_none() {
             let is_left =
                 members.lead().wants_addresses() && facts.clusters.is_retained_here(address) && guest.is_none();
@@ -100,12 +96,11 @@ impl Pass<'_, '_> {
         if let Some(guest) = guest {
             return Err(blocked(format!("{address} is kept until Service {} no longer lists it", guest.key)));
         }
-        self.prepare_detach(address, Operation::Release(address.id)).map_err(|obstacle| match obstacle {
-            Unresolved::Problem(it) if !matches!(it.reason, Reason::HolderFailed | Reason::SledNotAnswering) => {
-                blocked(it.message)
-            }
-            other => other,
-        })?;
+        let has_own_reason = |it: &Problem| matches!(it.reason, Reason::HolderFailed | Reason::SledNotAnswering);
+        match self.prepare_detach(address, Operation::Release(address.id)) {
+            Err(Unresolved::Problem(it)) if !has_own_reason(&it) => return Err(blocked(it.message)),
+            other => other?,
+        }
         let message = match (delete, held.is_borrowed()) {
             (true, _) => format!("Released {address}"),
             (false, true) => format!("Detached the borrowed {address}"),
@@ -128,9 +123,8 @@ pub fn release_orphans<'a>(facts: &Facts<'a>, ledger: &Ledger, actions: &mut Act
             let (namespace, name) = mark.service.split_once('/').map(|(a, b)| (a.into(), b.into())).unwrap_or_default();
             let service = ObjectRef { kind: "Service", namespace, name, uid: mark.uid.clone() };
             let message = format!("Released the orphaned {address} of the deleted Service {}", mark.service);
-            let (step, announce) =
-                (Step::ReleaseOrphan { address: address.clone() }, Some((Reason::FloatingIPReleased, message)));
-            actions.push(facts, PlannedStep { service, step, announce });
+            let step = Step::ReleaseOrphan { address: address.clone() };
+            actions.push(facts, service, step, Some((Reason::FloatingIPReleased, message)));
         }
     }
 }

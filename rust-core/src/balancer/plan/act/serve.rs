@@ -40,7 +40,7 @@ impl<'a> Pass<'a, '_> {
         let (facts, frontend, Missing { family, allocator, restoring, .. }) = (self.facts, self.frontend, *missing);
         let (subject, kind, target) = (frontend.new_address(family), frontend.kind, self.outcome.targets.choice.node);
         if let Some(cause) = facts.outage(kind).filter(|_| facts.activity(subject) == Activity::Overdue) {
-            return Err(Unresolved::unlisted(Some(cause)));
+            return Err(Unresolved::problem(Reason::OxideUnavailable, cause));
         }
         let with_it = Requirements { addresses: frontend.keep.clone(), unallocated: vec![family], ..self.required() };
         let (has_an_address, services) = (!frontend.keep.is_empty(), with_it.services);

@@ -8,6 +8,7 @@ use crate::balancer::plan::assign::{Frontend, Ledger};
 use crate::balancer::plan::findings::{Problem, Reason, Unresolved};
 use crate::balancer::plan::observe::{Activity, Facts, Phase};
 use crate::balancer::plan::place::{self, Bookings, Requirements, Targets};
+use crate::cluster::Publication;
 use crate::cluster::annotations::PAUSED;
 
 pub fn act<'a>(facts: &'a Facts<'a>, ledger: &'a Ledger<'a>) -> Actions<'a> {
@@ -16,10 +17,9 @@ pub fn act<'a>(facts: &'a Facts<'a>, ledger: &'a Ledger<'a>) -> Actions<'a> {
     for owner in &ledger.owners {
         let mut outcomes = Vec::from_iter(owner.frontends.iter().map(|_| None));
         // One that is off the list has the first choice of a node, since the others' turns depend on it.
-        let is_off = |it: &Frontend| {
-            it.is_wanted && it.published.iter().any(|own| own.draining_since.is_some() || !own.was_serving)
-        };
-        for (at, frontend) in owner.frontends.iter().enumerate().sorted_by_key(|(_, frontend)| !is_off(frontend)) {
+        let is_listed = |own: &Publication| own.draining_since.is_none() && own.was_serving;
+        let can_wait = |(_, it): &(_, &Frontend)| !it.is_wanted || it.published.iter().all(is_listed);
+        for (at, frontend) in owner.frontends.iter().enumerate().sorted_by_key(can_wait) {
             let mut pass = Pass { facts, ledger, owner, frontend, actions: &mut actions, outcome: Outcome::default() };
             match owner.members.lead().phase {
                 Phase::Active | Phase::Arriving => pass.place_and_serve(&outcomes),
@@ -36,7 +36,6 @@ pub fn act<'a>(facts: &'a Facts<'a>, ledger: &'a Ledger<'a>) -> Actions<'a> {
         owner.members.iter().for_each(|member| recovery::add_restarts(facts, ledger, member, &mut actions));
         actions.outcomes.push(outcomes.into_iter().flatten().collect());
     }
-    place::probe_others(facts, ledger);
     release::release_orphans(facts, ledger, &mut actions);
     actions
 }
@@ -49,11 +48,12 @@ impl Pass<'_, '_> {
         let is_empty = frontend.is_new() && frontend.keep.is_empty();
         let is_allocating = |activity| is_empty && frontend.subjects().any(|it| facts.activity(it) == activity);
         if is_allocating(Activity::Busy) || !frontend.members.lead().is_guarded() {
-            return self.outcome.is_waiting = true;
+            self.outcome.is_waiting = true;
+            return;
         }
         place::wait_for_groups(facts, frontend);
-        let all = Requirements::new(facts, &self.actions.bookings, frontend);
-        let ((suited, left_out), all) = (place::suited_members(&all), all.for_addresses(frontend.keep.clone()));
+        let all = Requirements::new(facts, &self.actions.bookings, frontend).for_addresses(frontend.keep.clone());
+        let (suited, left_out) = place::suited_members(&all);
         let in_place = all.for_services(&suited);
         let targets = if is_allocating(Activity::Overdue) { Targets::default() } else { Targets::of(&in_place) };
         let holder = frontend.keep.iter().find_map(|&held| frontend.holder(facts, held));
@@ -83,7 +83,7 @@ impl Pass<'_, '_> {
         }
         for &(held, to) in &outcome.headings {
             if facts.position(&held) != Some(to) && !bookings.planned.contains_key(&held.subject()) {
-                bookings.book_heading(frontend, &outcome.suited, held.address, to);
+                bookings.book_heading(frontend, &outcome.suited, held, to);
             }
         }
     }

@@ -14,6 +14,7 @@ use crate::base::text;
 use crate::cluster::annotations::POOL;
 use crate::config::access::AccessRule;
 use crate::inventory::{Address, Allocator};
+use crate::rack::RackError;
 
 /// How many addresses count against each namespace's quota. Retained ones do, and one that is being replaced does not.
 pub type Quotas<'a> = HashMap<&'a str, usize>;
@@ -22,7 +23,7 @@ pub struct Access<'a> {
     facts: &'a Facts<'a>,
     namespace: &'a str,
     rules: Vec<&'a AccessRule>,
-    pub used: usize,
+    used: usize,
 }
 
 impl<'a> Access<'a> {
@@ -41,12 +42,11 @@ impl<'a> Access<'a> {
     /// A rule's pool that does not exist for this kind is the other kind's.
     fn pools(&self, kind: AddressKind) -> Result<Vec<NamedPool>, Unresolved> {
         let found = self.pool_names().map(|name| self.facts.pool(kind, name)).collect_vec();
-        let usable = found.into_iter().filter_map(|pool| match pool {
-            None => Some(Err(Unresolved::Waiting)),
-            Some(Ok(pool)) => Some(Ok(pool)),
-            Some(Err(error)) => error.fault.is_transient().then(|| Err(Unresolved::unlisted(Some(error.to_string())))),
-        });
-        usable.collect()
+        let usable = |pool: Option<Result<_, &RackError>>| match pool.ok_or(Unresolved::Waiting)? {
+            Err(it) if it.fault.is_transient() => Err(Unresolved::problem(Reason::OxideUnavailable, it.to_string())),
+            pool => Ok(pool.ok()),
+        };
+        found.into_iter().map(usable).flatten_ok().collect()
     }
 
     fn pool_names(&self) -> impl Iterator<Item = &'a String> {
@@ -63,7 +63,7 @@ impl<'a> Access<'a> {
     }
 
     /// The most generous rule counts.
-    pub fn quota(&self) -> Option<usize> {
+    fn quota(&self) -> Option<usize> {
         self.rules.iter().map(|rule| rule.max_addresses).try_fold(0, |most, quota| Some(most.max(quota?)))
     }
 
@@ -118,12 +118,10 @@ impl<'a> Access<'a> {
     pub fn warning(&self, held: Held) -> Option<Problem> {
         let is_in = |pools: Vec<NamedPool>| pools.iter().any(|pool| pool.has(&held) || pool.id.is_none());
         let is_own_given = || self.lists(&held) || self.pools(held.kind).ok().is_none_or(is_in);
-        let what = match if held.is_borrowed() { self.may_borrow(&held).is_ok() } else { is_own_given() } {
-            true => {
-                format!("as many addresses as it has, with a quota of {}", self.quota().filter(|&it| self.used > it)?)
-            }
-            false => held.to_string(),
-        };
+        let is_given = if held.is_borrowed() { self.may_borrow(&held).is_ok() } else { is_own_given() };
+        let excess = self.quota().filter(|&quota| self.used > quota);
+        let excess = excess.map(|quota| format!("as many addresses as it has, with a quota of {quota}"));
+        let what = if is_given { excess? } else { held.to_string() };
         Some(self.denied(what, "this Service keeps what it has, but could not get it again"))
     }
 }

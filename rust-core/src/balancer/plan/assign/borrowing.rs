@@ -20,26 +20,22 @@ impl<'a> Applicant<'a, '_> {
             Source::Named(id) => facts.address(id),
         };
         let Some(address) = address else { return Ok(None) };
-        let refusal = |why| Unresolved::problem(Reason::FloatingIPUnavailable, format!("{address} {why}"));
-        if address.kind != spec.kind {
-            let mode = address.kind.mode();
-            return Err(refusal(format!(
-                "needs {MODE}: {mode}, since no address can change its mode; set that, or ask for another"
-            )));
-        }
-        if !address.is_single {
-            return Err(refusal("has more than one address; ask for a /32 or a /128".to_owned()));
-        }
-        if register.promised_to(address).is_some_and(|asker| members.has(asker)) {
-            return Ok(Some(members.hold(address, Ownership::Promised)));
-        }
+        let refuse = |why| Err(Unresolved::problem(Reason::FloatingIPUnavailable, format!("{address} {why}")));
+        let mode = format_args!("{MODE}: {}", address.kind.mode());
         let ownership = match self.takeover(address) {
+            _ if address.kind != spec.kind => {
+                return refuse(format!(
+                    "needs {mode}, since no address can change its mode; set that, or ask for another"
+                ));
+            }
+            _ if !address.is_single => return refuse("has more than one address; ask for a /32 or a /128".to_owned()),
+            _ if register.promised_to(address).is_some_and(|asker| members.has(asker)) => Ownership::Promised,
             Takeover::Take if members.names(address) => Ownership::Borrowed,
             Takeover::Take => Ownership::Reclaimed,
             Takeover::Wait(cause) => return Err(cause),
             Takeover::Leave(_) => {
                 self.access.iter().try_for_each(|access| access.may_borrow(address))?;
-                self.why_not_borrow(held, address).map(refusal).map_or(Ok(()), Err)?;
+                self.why_not_borrow(held, address).map(refuse).transpose()?;
                 Ownership::Borrowed
             }
         };
@@ -62,7 +58,7 @@ impl<'a> Applicant<'a, '_> {
         }
         let is_outside = members.is_outside(facts, address);
         let recorded = members.iter().find(|member| member.claim.borrowed.contains(&address.id));
-        if let Some(id) = recorded.and_then(|member| facts.original_of_claim(member)).filter(|_| !is_outside) {
+        if let Some(id) = recorded.and_then(|member| member.original).filter(|_| !is_outside) {
             return Some(custody::against_taking_from_original(id));
         }
         let place = Some(facts.place(address)).filter(|it| is_outside || !matches!(it, Place::Outside(_)));

@@ -55,8 +55,8 @@ impl<'a> Register<'a> {
     /// A Service whose rank is among the `displaced` has lost its place in its group.
     pub fn new(facts: &'a Facts<'a>, displaced: &[usize]) -> Self {
         let marks = facts.addresses().filter_map(|address| Some((address.mark.as_ref()?, address)));
-        let (shared, dead) =
-            (marks.clone().filter(|it| !it.0.group.is_empty()), marks.clone().filter(|it| !is_live(facts, it.0)));
+        let shared = marks.clone().filter(|(mark, _)| !mark.group.is_empty());
+        let dead = marks.clone().filter(|(mark, _)| !is_live(facts, mark));
         let staying = facts.services.iter().filter(|it| !it.is_leaving());
         let sharing = staying.clone().filter(|it| it.wants_addresses() && !it.request.share_key.is_empty());
         let mut register = Self {
@@ -92,7 +92,7 @@ impl<'a> Register<'a> {
         let is_inside = |address: &&Address| !is_outside(facts, service, address);
         for claim in service.possible_claims() {
             let borrowed = claim.borrowed.iter().filter_map(unsigned).filter(is_inside);
-            for address in borrowed.filter(|_| facts.original_of_claim(service).is_none()) {
+            for address in borrowed.filter(|_| service.original.is_none()) {
                 let is_unasked = claim.unasked.contains(&address.id);
                 found.push((address, if is_unasked { Ownership::Unasked } else { Ownership::Borrowed }));
             }
@@ -101,11 +101,9 @@ impl<'a> Register<'a> {
                 mark.namespace() == service.record.namespace && (!mark.group.is_empty() || mark.service != service.key)
             };
             for address in claim.owned.iter().filter_map(unsigned) {
-                let ownership = match &address.mark {
-                    Some(mark) if is_ours(mark) && is_shared(mark) && self.promised_to(address).is_none() => {
-                        Ownership::Owned
-                    }
-                    mark if mark.is_some() || !is_inside(&address) => continue,
+                let ownership = match address.mark.as_ref().filter(|mark| is_ours(mark) && is_shared(mark)) {
+                    Some(_) if self.promised_to(address).is_none() => Ownership::Owned,
+                    _ if address.mark.is_some() || !is_inside(&address) => continue,
                     // Whoever rewrites the description and then asks for the address by name has taken it over.
                     _ if names(service, address) => Ownership::Borrowed,
                     _ => Ownership::Erased,
@@ -129,11 +127,10 @@ impl<'a> Register<'a> {
     /// The addresses of earlier Services of their names, and of earlier members of their group.
     pub fn left_for(&self, members: &Members<'a>) -> Vec<&'a Address> {
         let namesakes = members.iter().filter_map(|member| self.namesakes.get(member.key.as_str())).flatten().copied();
-        let is_earlier_members =
-            |address: &&Address| match address.mark.as_ref().filter(|mark| !is_live(self.facts, mark)) {
-                Some(mark) => members.iter().all(|member| member.key != mark.service),
-                None => self.user(address).is_some_and(|user| user.is_leaving()),
-            };
+        let is_earlier_members = |it: &&Address| match it.mark.as_ref().filter(|mark| !is_live(self.facts, mark)) {
+            Some(mark) => members.iter().all(|member| member.key != mark.service),
+            None => self.user(it).is_some_and(|user| user.is_leaving()),
+        };
         let of_group = self.by_group.get(&(members.namespace(), members.group)).into_iter().flatten().copied();
         let earlier = namesakes.chain(of_group.filter(is_earlier_members));
         earlier.filter(|address| self.user(address).is_none_or(|user| !members.has(user))).collect()

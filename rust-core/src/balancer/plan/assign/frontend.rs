@@ -83,11 +83,8 @@ impl<'a> Frontend<'a> {
     /// The subnet pool that is named for one of its addresses.
     pub fn pool_of(&self, held: Held) -> Option<Reference> {
         let spec = self.specs.iter().find(|spec| held.is_asked_for && spec.family == held.family())?;
-        if let (AddressKind::ExternalSubnet, Source::Pool(pool)) = (spec.kind, spec.source) {
-            Some(pool.reference)
-        } else {
-            None
-        }
+        let Source::Pool(pool) = spec.source else { return None };
+        (spec.kind == AddressKind::ExternalSubnet).then_some(pool.reference)
     }
 
     /// Whether an address is surplus, and what takes its place passes the test.

@@ -23,9 +23,8 @@ pub fn form<'a>(facts: &'a Facts<'a>) -> Vec<(Members<'a>, Option<Problem>)> {
     let ours = facts.services.iter().filter(|service| service.phase != Phase::Unmanaged);
     let (sharing, alone): (Vec<_>, Vec<_>) = ours.partition(|it| it.wants_addresses() && !it.group().is_empty());
     let mut groups = alone.into_iter().map(|service| (Members::alone(service), None)).collect_vec();
-    for ((_, group), mut all) in
-        sharing.into_iter().into_group_map_by(|it| (&it.known.record.namespace, it.known.group()))
-    {
+    let by_key = sharing.into_iter().into_group_map_by(|it| (&it.known.record.namespace, it.known.group()));
+    for ((_, group), mut all) in by_key {
         // A port stays with the member that was served on it.
         all.sort_by_cached_key(|service| {
             let has_new_port = service.record.ports.iter().any(|port| !service.claim.ports.contains(port));

@@ -24,13 +24,8 @@ pub fn owner<'a>(register: &Register<'a>, mut members: Members<'a>) -> Owner<'a>
     members.is_shared = members.len() > 1 || register.with_key(namespace, group).any(|it| !members.has(it));
     members.paused_by = members.iter().copied().find(|member| member.request.is_paused);
     let id = OwnerId::of(namespace, group, &members.lead().record.uid);
-    let mut owner = Owner {
-        id,
-        held: register.held_by(&members),
-        earlier: register.left_for(&members),
-        members,
-        ..Owner::default()
-    };
+    let (held, earlier) = (register.held_by(&members), register.left_for(&members));
+    let mut owner = Owner { id, members, held, earlier, ..Owner::default() };
     let kind = choose_kind(register, &owner);
     owner.unclear = wait_for_subnets(facts, &owner, kind);
     owner.kind = if owner.unclear.is_some() { FloatingIp } else { kind };
@@ -65,7 +60,7 @@ fn choose_kind<'a>(register: &Register<'a>, owner: &Owner<'a>) -> AddressKind {
     };
     let inherited = || owner.earlier.iter().find(|address| !matches!(earlier.takeover(address), Takeover::Leave(_)));
     (members.iter().find_map(|member| member.request.kind))
-        .or_else(|| Some(as_asked()?.address.kind))
+        .or_else(|| Some(as_asked()?.kind))
         .or_else(|| kinds_in_use(facts, owner).next())
         .or_else(|| Some(inherited()?.kind))
         .unwrap_or(facts.settings.address_kind)

@@ -27,7 +27,7 @@ pub struct Owner<'a> {
     pub(super) unclear: Option<Unresolved>,
     /// The first family, if it has none of that and can do without: it has the other, or cannot get this one.
     pub(super) forgone: Option<Family>,
-    /// Why its addresses cannot be told from what Oxide shows. Then it has no frontend, and its statuses stand in.
+    /// Why its addresses cannot be told from what Oxide shows. Then no frontend has any, and its statuses stand in.
     pub unread: Option<Unresolved>,
     /// The wanted ones come first.
     pub frontends: Vec<Frontend<'a>>,

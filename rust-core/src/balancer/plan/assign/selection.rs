@@ -46,8 +46,8 @@ pub fn sort_wanted<'a>(register: &Register<'a>, quotas: &Quotas, owner: &Owner<'
     applicant.access = Access::of(register.facts, quotas, members.namespace());
     let listed = frontend.held.iter().filter(|held| held.is_listed);
     frontend.findings.warnings.extend(listed.filter_map(|&held| applicant.access.as_ref()?.warning(held)));
-    (frontend.is_clear, frontend.is_waiting) =
-        (owner.unclear.is_none(), matches!(owner.unclear, Some(Unresolved::Waiting)));
+    frontend.is_clear = owner.unclear.is_none();
+    frontend.is_waiting = matches!(owner.unclear, Some(Unresolved::Waiting));
 
     // All is surplus until a spec takes it, or it is found to be needed still.
     frontend.surplus = applicant.best_first(owner, &frontend.held);
@@ -97,8 +97,8 @@ impl<'a> Applicant<'a, '_> {
         all.extend(self.available().filter(is_leavers).filter(|_| held.iter().any(|it| it.is_listed)));
         all.sort_by_key(|it| {
             let is_stand_in = held.iter().any(|other| it.has_mark(|mark| mark.instead_of == Some(other.id)));
-            let (is_outdated, serves) =
-                (owner.unclear.is_none() && !members.answers(it), it.is_listed || is_groups(it));
+            let is_outdated = owner.unclear.is_none() && !members.answers(it);
+            let serves = it.is_listed || is_groups(it);
             (is_stand_in, is_outdated, !serves, serves.then_some(it.born), it.instance.is_none())
         });
         // A restored status says which earlier addresses are in use, even while the request is unclear.

@@ -51,10 +51,9 @@ pub fn assign<'a>(facts: &'a Facts<'a>) -> Ledger<'a> {
     let findings = facts.services.iter().map(|_| Findings::default()).collect();
     let mut admission = Admission { register: &register, findings, owners: Vec::with_capacity(groups.len()) };
     for (members, clash) in groups {
-        if let Some(clash) = clash {
-            admission.keep_out(members.lead(), clash.into())
-        } else {
-            admission.admit(members)
+        match clash {
+            Some(clash) => admission.keep_out(members.lead(), clash.into()),
+            None => admission.admit(members),
         }
     }
     let Admission { mut owners, mut findings, .. } = admission;

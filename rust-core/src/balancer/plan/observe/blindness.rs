@@ -11,20 +11,20 @@ use crate::base::net::AddressKind::{ExternalSubnet, FloatingIp};
 
 const SUBNETS_PATIENCE: Duration = Duration::from_secs(2);
 
-pub fn of(facts: &Facts) -> Option<Unresolved> {
-    unread(facts).or_else(|| hold(facts))
-}
-
-fn unread(facts: &Facts) -> Option<Unresolved> {
+/// While the lists have not shown this to be the cluster's project.
+pub fn unread(facts: &Facts) -> Option<Unresolved> {
     let (view, inventory) = (facts.input.view, facts.input.inventory);
     let (instances, floating_ips) = (facts.instances, facts.address_list(FloatingIp));
     if let Some(cause) = facts.input.no_credentials {
-        return Some(Unresolved::unlisted(Some(cause.to_owned())));
+        return Some(Unresolved::problem(Reason::OxideUnavailable, cause.to_owned()));
     }
     if instances.listed.is_none() || floating_ips.listed.is_none() {
         let late = || "Oxide has not answered yet; run the check subcommand".to_owned();
         let error = instances.error.as_ref().or(floating_ips.error.as_ref()).map(explain);
-        return Some(Unresolved::unlisted(error.or((!facts.is_reading_first_lists()).then(late))));
+        return Some(Unresolved::blocked_by(
+            Reason::OxideUnavailable,
+            error.or((!facts.is_reading_first_lists()).then(late)),
+        ));
     }
     // A Service's only trace may be a subnet.
     if facts.address_list(ExternalSubnet).tried.is_none() && facts.wait_until(facts.started.plus(SUBNETS_PATIENCE)) {
@@ -45,7 +45,7 @@ fn unread(facts: &Facts) -> Option<Unresolved> {
 }
 
 /// While this may be a copy of a cluster that is alive.
-fn hold(facts: &Facts) -> Option<Unresolved> {
+pub fn hold(facts: &Facts) -> Option<Unresolved> {
     let hold = facts.input.inventory.standing.hold.as_ref()?;
     facts.watch_all_instances();
     hold.until.into_iter().for_each(|until| _ = facts.wait_until(until));

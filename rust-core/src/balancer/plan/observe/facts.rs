@@ -126,11 +126,6 @@ impl<'a> Facts<'a> {
         self.input.inventory.is_live(node.known)
     }
 
-    /// The original's ID, if the Service's claim came with a copy of etcd.
-    pub fn original_of_claim(&self, service: &Service) -> Option<&'a String> {
-        self.clusters.original_of_claim(self.input.view, service)
-    }
-
     /// Its Node's name, or else its own.
     pub fn name_of(&self, id: Uuid) -> String {
         let name = self.nodes.get(id).map(|node| node.name()).or(self.instances.get(id).map(|known| &*known.name));
@@ -159,10 +154,8 @@ impl<'a> Facts<'a> {
 
     /// Whether the service proxy keeps out all of a family's clients that the Service is not meant for.
     pub fn proxy_enforces(&self, service: &Service, kind: AddressKind, family: Family) -> bool {
-        service
-            .clients
-            .limit(family)
-            .is_none_or(|it| it.is_in_spec && service.is_proxied(kind) && !self.nodes.ignore_ranges)
+        let reads_ranges = service.is_proxied(kind) && !self.nodes.ignore_ranges;
+        service.clients.limit(family).is_none_or(|limit| limit.is_in_spec && reads_ranges)
     }
 
     pub fn relies_on_firewall(&self, service: &Service, kind: AddressKind) -> bool {
@@ -190,10 +183,5 @@ impl<'a> Facts<'a> {
     /// The failure of routine work, while that is resting.
     pub fn wait_after(&self, operation: Operation) -> Option<&'a Failure> {
         self.failure(operation).filter(|&failure| self.wait_for_retry(Some(failure), Retry::Routine))
-    }
-
-    /// False only if it is known to have none that takes traffic.
-    pub fn may_have_pods(&self, service: &Service) -> bool {
-        !self.follows_endpoints || self.input.view.has_pods(&service.key)
     }
 }

@@ -68,28 +68,23 @@ impl Health {
 impl Facts<'_> {
     /// The Service adds only its `Local` pods and its service proxy's answer.
     pub fn health(&self, node: Node, service: &Service) -> Health {
-        self.own_health(node).or(|| pods(node, service)).or(|| match self.answer(node, service) {
-            Some((_, Some(Results { answer: Answer::Healthy, .. }))) => Health::Well,
-            Some((_, Some(Results { answer: Answer::Slow, .. }))) => Health::Slow,
-            Some((_, Some(it))) if it.answer == Answer::Unhealthy && service.has_unplaced_pods => {
-                Health::Down(NodeProblem::NoReadyEndpoint)
-            }
-            Some((probe, _)) if self.troubles.contains_key(&probe) => Health::Down(NodeProblem::ProxyUnhealthy),
+        let proxy = |(probe, results): (Probe, Option<Results>)| match results.map(|results| results.answer) {
+            Some(Answer::Slow) => Health::Slow,
+            Some(Answer::Unhealthy) if service.has_unplaced_pods => Health::Down(NodeProblem::NoReadyEndpoint),
+            Some(Answer::Healthy) => Health::Well,
+            _ if self.troubles.contains_key(&probe) => Health::Down(NodeProblem::ProxyUnhealthy),
             _ => Health::Well,
-        })
+        };
+        self.own_health(node).or(|| pods(node, service)).or(|| self.answer(node, service).map_or(Health::Well, proxy))
     }
 
     /// The Service's health check there, and what it finds now.
     /// A service proxy that works fails it on a node that is being deleted, and for a terminating pod.
     pub fn answer(&self, node: Node, service: &Service) -> Option<(Probe, Option<Results>)> {
-        let is_leaving =
-            || !service.has_unplaced_pods && (is_retiring(node) || pods(node, service) == Health::Terminating);
-        let probe = self.probe_of(node, service)?;
-        let mut results = self.results(probe);
-        results
-            .iter_mut()
-            .filter(|it| it.answer == Answer::Unhealthy && is_leaving())
-            .for_each(|it| it.answer = Answer::Healthy);
+        let is_leaving = || is_retiring(node) || pods(node, service) == Health::Terminating;
+        let (probe, mut results) = self.probe_of(node, service).map(|probe| (probe, self.results(probe)))?;
+        let refused = results.as_mut().filter(|it| it.answer == Answer::Unhealthy && !service.has_unplaced_pods);
+        refused.filter(|_| is_leaving()).into_iter().for_each(|results| results.answer = Answer::Healthy);
         Some((probe, results))
     }
 
@@ -104,26 +99,22 @@ impl Facts<'_> {
         retiring.chain(terminating).filter(|probe| !only_witnesses.contains(&probe.port)).collect()
     }
 
-    /// The same for every Service.
+    /// The same for every Service: by Oxide, Kubernetes and the health checks.
     pub fn own_health(&self, node: Node) -> Health {
-        self.reported(node).or(|| match &node.known.record {
-            _ if self.silent.contains(&node.id) => Health::Down(NodeProblem::NodeNotAnswering),
-            _ if is_retiring(node) => Health::Retiring,
-            record if record.is_cordoned() => Health::Cordoned,
-            _ => Health::Well,
-        })
-    }
-
-    /// By Oxide and Kubernetes.
-    fn reported(&self, node: Node) -> Health {
-        match node.instance.map(|instance| instance.state) {
+        let reported = match node.instance.map(|instance| instance.state) {
             None if node.is_loading => self.readiness(node),
             None | Some(InstanceState::Destroyed) => Health::Down(NodeProblem::InstanceMissing),
             Some(InstanceState::Stopping | InstanceState::Stopped) => Health::Down(NodeProblem::InstanceStopped),
             Some(InstanceState::Failed) => Health::Down(NodeProblem::InstanceFailed),
             Some(InstanceState::Running) => self.readiness(node),
             Some(_) => self.readiness(node).or(|| Health::Suspect(NodeProblem::InstanceNotRunning)),
-        }
+        };
+        reported.or(|| match &node.known.record {
+            _ if self.silent.contains(&node.id) => Health::Down(NodeProblem::NodeNotAnswering),
+            _ if is_retiring(node) => Health::Retiring,
+            record if record.is_cordoned() => Health::Cordoned,
+            _ => Health::Well,
+        })
     }
 
     fn readiness(&self, node: Node) -> Health {
@@ -140,9 +131,8 @@ impl Facts<'_> {
             Readiness::Unknown => since(known.readiness_since, NodeProblem::NodeUnreachable),
             Readiness::True => Health::Well,
         };
-        ready.or(|| {
-            known.network_unavailable_since.map_or(Health::Well, |at| since(at, NodeProblem::NetworkUnavailable))
-        })
+        let network = |at| since(at, NodeProblem::NetworkUnavailable);
+        ready.or(|| known.network_unavailable_since.map_or(Health::Well, network))
     }
 
     /// The health check that speaks for this Service there. With no pod anywhere it would fail everywhere.
@@ -189,16 +179,12 @@ fn is_retiring(node: Node) -> bool {
 }
 
 fn pods(node: Node, service: &Service) -> Health {
-    let Some(endpoints) = service.endpoints_on(node.name()).filter(|on| on.ready_since.is_none()) else {
-        return Health::Well;
-    };
     // The pods of an Unknown node are marked unready with it, which is no news of their own.
-    let has_pod = service.endpoints.iter().any(|by_node| by_node.contains_key(node.name()));
-    if endpoints.draining {
-        Health::Terminating
-    } else if has_pod && !node.is_reporting() {
-        Health::Suspect(NodeProblem::NoReadyEndpoint)
-    } else {
-        Health::Down(NodeProblem::NoReadyEndpoint)
+    let has_pod = || service.endpoints.iter().any(|by_node| by_node.contains_key(node.name()));
+    match service.endpoints_on(node.name()).filter(|on| on.ready_since.is_none()) {
+        None => Health::Well,
+        Some(endpoints) if endpoints.draining => Health::Terminating,
+        Some(_) if has_pod() && !node.is_reporting() => Health::Suspect(NodeProblem::NoReadyEndpoint),
+        Some(_) => Health::Down(NodeProblem::NoReadyEndpoint),
     }
 }

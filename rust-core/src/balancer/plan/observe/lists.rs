@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use super::facts::Facts;
 use crate::balancer::model::{Read, Retry};
-use crate::balancer::plan::findings::Unresolved;
+use crate::balancer::plan::findings::{Reason, Unresolved};
 use crate::base::clock::Moment;
 use crate::base::mark::Mark;
 use crate::base::net::AddressKind;
@@ -47,7 +47,7 @@ impl<'a> Facts<'a> {
             return Ok(());
         }
         self.read(Read::Addresses(kind));
-        Err(Unresolved::unlisted(self.outage(kind)))
+        Err(Unresolved::blocked_by(Reason::OxideUnavailable, self.outage(kind)))
     }
 
     /// Why addresses of this kind cannot be listed, if they cannot.

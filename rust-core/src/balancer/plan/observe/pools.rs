@@ -76,15 +76,13 @@ impl<'a> Facts<'a> {
         origin: &str,
         alone: Family,
     ) -> Result<Vec<(Family, NamedPool)>, Unresolved> {
+        let what = if kind == AddressKind::FloatingIp { "" } else { "a subnet pool in routed mode, and " };
         let find = |reference: &String| {
             self.pool(kind, reference).ok_or(Unresolved::Waiting)?.map_err(|error| match error.fault {
-                Fault::NotFound | Fault::Invalid => {
-                    let what = if kind == AddressKind::FloatingIp { "" } else { "a subnet pool in routed mode, and " };
-                    let message = format!(
-                        "{origin}: cannot use pool {reference}, which must be {what}linked to the silo: {error}"
-                    );
-                    Unresolved::problem(Reason::AllocationFailed, message)
-                }
+                Fault::NotFound | Fault::Invalid => Unresolved::problem(
+                    Reason::AllocationFailed,
+                    format!("{origin}: cannot use pool {reference}, which must be {what}linked to the silo: {error}"),
+                ),
                 _ => Unresolved::problem(Reason::OxideUnavailable, error.to_string()),
             })
         };

@@ -41,6 +41,10 @@ pub struct Service<'a> {
     pub has_unplaced_pods: bool,
     /// It is `Local`, and no pod serves anywhere.
     pub has_no_pod: bool,
+    /// It is known to have no pod that takes traffic, `Local` or not.
+    pub lacks_pods: bool,
+    /// The original's ID, if its claim came with a copy of etcd.
+    pub original: Option<&'a String>,
     /// The finalizer that it needs and does not have. `kubectl replace` drops it, and the framework adds its own only when the spec changes.
     pub lacking_finalizer: Option<&'static str>,
     /// The Services that show its list for DNS.
@@ -93,6 +97,8 @@ pub fn classify<'a>(input: &Input<'a>) -> (Vec<Service<'a>>, Vec<Service<'a>>) {
             publications: Vec::new(),
             has_no_pod: endpoints.as_ref().is_some_and(|by_node| by_node.values().all(|on| !on.serve())),
             has_unplaced_pods,
+            lacks_pods: phase == Phase::Active && view.follows_endpoints && !view.has_pods(&known.key),
+            original: input.inventory.standing.clusters.original_of_claim(view, known),
             endpoints,
             lacking_finalizer: (phase == Phase::Active && !has_it).then_some(finalizer),
             companions: companions.get(&(&record.namespace, Some(&record.name))).cloned().unwrap_or_default(),

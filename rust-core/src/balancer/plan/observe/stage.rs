@@ -49,7 +49,7 @@ pub fn observe<'a>(input: &'a Input<'a>, wants: &'a Wants) -> Facts<'a> {
         cut_offs: CutOffs::default(),
     };
     facts.keep_lists_fresh();
-    facts.blindness = blindness::of(&facts);
+    facts.blindness = blindness::unread(&facts).or_else(|| blindness::hold(&facts));
     facts.by_ip = facts.addresses().map(|address| (address.ip, address)).collect();
     facts.by_name = facts.addresses().map(|address| ((address.kind, address.name.as_str()), address)).collect();
     let pools = view.services().flat_map(|service| &service.claim.pools);

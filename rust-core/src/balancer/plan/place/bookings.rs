@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::exposure::Candidate;
 use super::ports::{Listener, PortPriority, PortTable};
 use crate::balancer::model::{OwnerId, Step, Subject};
-use crate::balancer::plan::assign::{Frontend, Ledger, Quotas};
+use crate::balancer::plan::assign::{Frontend, Held, Ledger, Quotas};
 use crate::balancer::plan::findings::Problem;
 use crate::balancer::plan::observe::{Activity, Facts, Node, Phase, Service};
 use crate::base::net::{AddressKind, Port, is_private};
@@ -86,10 +86,11 @@ impl<'a> Bookings<'a> {
         for service in facts.services.iter().filter(|it| is_mixed && it.wants_addresses()) {
             let may_follow = service.claim.published.is_empty() || service.claim.tolerated.contains(&Risk::MixedPools);
             for own in &service.publications {
-                let (address, holder) =
-                    (Candidate::of(own.kind, own.ip), own.holder.and_then(|id| facts.nodes.get(id)));
+                let address = Candidate::of(own.kind, own.ip);
                 own.holder.into_iter().for_each(|id| bookings.add_tenants(&[service], id, address, false));
-                let is_down = || holder.is_none_or(|node| !facts.health(node, service).works());
+                let is_down = || {
+                    own.holder.and_then(|id| facts.nodes.get(id)).is_none_or(|it| !facts.health(it, service).works())
+                };
                 bookings.is_public_one_astray |= may_follow && address.is_nat_and(|ip| !is_private(ip)) && is_down();
             }
         }
@@ -138,14 +139,8 @@ impl<'a> Bookings<'a> {
     }
 
     /// The same, and room, for a move that has no step yet.
-    pub fn book_heading(
-        &mut self,
-        frontend: &'a Frontend<'a>,
-        services: &[&'a Service<'a>],
-        it: &'a Address,
-        to: Uuid,
-    ) {
-        self.addresses.entry(to).or_default().push((it.kind, Some(it)));
+    pub fn book_heading(&mut self, frontend: &'a Frontend<'a>, services: &[&'a Service<'a>], it: Held<'a>, to: Uuid) {
+        self.addresses.entry(to).or_default().push((it.kind, Some(it.address)));
         self.occupy(frontend, services, to, Candidate::of(it.kind, it.ip));
     }
 
@@ -156,10 +151,8 @@ impl<'a> Bookings<'a> {
         self.exact.extend(step.kind().filter(|_| step.is_exact_allocation()));
         // The inventory can show an attach before its step has ended, and has counted that address already.
         let known = step.address().and_then(|address| facts.address(address.id));
-        if let Some((to, address)) = destination(step).filter(|&(to, _)| known.is_none_or(|it| it.instance != Some(to)))
-        {
-            self.addresses.entry(to).or_default().push((address.kind, known));
-        }
+        let gain = destination(step).filter(|&(to, _)| known.is_none_or(|it| it.instance != Some(to)));
+        gain.into_iter().for_each(|(to, address)| self.addresses.entry(to).or_default().push((address.kind, known)));
     }
 
     fn occupy(&mut self, frontend: &'a Frontend<'a>, services: &[&'a Service<'a>], instance: Uuid, address: Candidate) {

@@ -60,8 +60,8 @@ fn nowhere<'a>(shortage: Problem) -> Choice<'a> {
 
 /// `None` while it waits.
 fn search<'a>(required: &Requirements<'a, '_>, beside: Option<Node<'a>>) -> Option<Choice<'a>> {
-    let (facts, frontend, on) =
-        (required.facts, required.frontend, |node| Choice { node: Some(node), ..Choice::default() });
+    let (facts, frontend) = (required.facts, required.frontend);
+    let on = |node| Choice { node: Some(node), ..Choice::default() };
 
     // 1. A holder with no problem keeps the addresses, and so does one that cannot be read. A crash can leave two.
     let holders = required.positions().chain(beside).map(|node| (node, required.why_not_keep(node)));

@@ -158,10 +158,9 @@ impl<'a, 'p> Requirements<'a, 'p> {
         facts.probe(self.probes(node));
         // A new leader knows less than the one that began a drain. The move itself still waits for an answer.
         let is_under_way = frontend.published.iter().any(|own| own.draining_since.is_some());
-        let pods =
-            self.endpoints_on(node).filter(|_| !frontend.is_new() && !is_under_way).filter_map(|it| it.ready_since);
-        let recovered =
-            pods.chain(node.known.went_down.map(|_| node.known.readiness_since)).max().max(self.last_failed(node));
+        let pods = self.endpoints_on(node).filter(|_| !frontend.is_new() && !is_under_way);
+        let came_back = node.known.went_down.map(|_| node.known.readiness_since);
+        let recovered = pods.filter_map(|it| it.ready_since).chain(came_back).chain(self.last_failed(node)).max();
         let is_unsteady = |at: Moment| facts.wait_until(at.plus(facts.settings.settle_time * STEADY_FACTOR));
         ((is_under_way || !self.has_yet_to_answer(node)) && !recovered.is_some_and(is_unsteady)).then_some(node)
     }
@@ -262,34 +261,27 @@ impl<'a, 'p> Requirements<'a, 'p> {
 
     /// Those of the other frontends' floating IPs of its family there. A routed address reaches no other's ports.
     fn pools_beside(&self, node: Node, address: &Address) -> impl Iterator<Item = Uuid> {
-        let is_alike =
-            |it: &&Address| it.kind == address.kind && it.kind.takes_node_ports() && it.family() == address.family();
-        let others = self.bookings.addresses(node.id).iter().filter_map(|&(_, it)| it).filter(is_alike);
-        others.filter(|it| !self.frontend.has(it.ip)).map(|it| it.pool)
+        let all = self.bookings.addresses(node.id).iter().filter_map(|&(_, other)| other);
+        let floating = all.filter(|other| other.kind.takes_node_ports() && address.kind.takes_node_ports());
+        floating.filter(|it| it.family() == address.family() && !self.frontend.has(it.ip)).map(|it| it.pool)
     }
 
     /// With `separatePools`, a pool with an address that cannot move keeps a node, or else that with the most addresses.
     fn is_from_lesser_pool(&self, node: Node) -> bool {
-        let is_lesser = |held: &Held| {
-            let counts = self.pools_beside(node, held).chain([held.pool]).counts().into_iter();
-            let best =
-                counts.max_by_key(|&(pool, count)| (self.bookings.fixed.contains(&(node.id, pool)), count, pool));
-            best.is_some_and(|(pool, _)| pool != held.pool)
-        };
+        let claim = |&(pool, count): &(Uuid, usize)| (self.bookings.fixed.contains(&(node.id, pool)), count, pool);
+        let counts = |held: &Held| self.pools_beside(node, held).chain([held.pool]).counts();
+        let is_lesser = |held: &Held| counts(held).into_iter().max_by_key(claim).is_some_and(|it| it.0 != held.pool);
         self.facts.settings.separate_pools && self.addresses.iter().any(is_lesser)
     }
 
     /// The node's refusal of one of the addresses, while that is resting.
     pub fn wait_after_refusal(&self, node: Node) -> Option<&'a Failure> {
-        self.arriving(node).find_map(|held| {
-            let failure = self.facts.failure(Operation::Attach { address: held.id, instance: node.id })?;
-            let costs_a_detach = self.arriving(node).any(|held| held.instance.is_some());
-            let retry = match (costs_a_detach, self.frontend.was_serving()) {
-                (false, _) => Retry::AttachUnattached,
-                (true, false) => Retry::AttachUnserved,
-                (true, true) => Retry::AttachServing,
-            };
-            self.facts.wait_for_retry(Some(failure), retry).then_some(failure)
-        })
+        let refusal = |held: &Held| self.facts.failure(Operation::Attach { address: held.id, instance: node.id });
+        let retry = || match (self.arriving(node).any(|held| held.instance.is_some()), self.frontend.was_serving()) {
+            (false, _) => Retry::AttachUnattached,
+            (true, false) => Retry::AttachUnserved,
+            (true, true) => Retry::AttachServing,
+        };
+        self.arriving(node).filter_map(refusal).find(|&failure| self.facts.wait_for_retry(Some(failure), retry()))
     }
 }

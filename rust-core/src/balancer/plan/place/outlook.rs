@@ -1,6 +1,9 @@
 //! Looks ahead to a holder's failure: which nodes to probe, and what `check` should warn of.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
+
+use itertools::Itertools;
 
 use super::eligibility::Requirements;
 use super::search::Search;
@@ -52,31 +55,25 @@ fn read_ahead(required: &Requirements, probe: Probe) {
     }
 }
 
-/// The health checks that no frontend asks for.
-pub fn probe_others(facts: &Facts, ledger: &Ledger) {
+/// Adds the health checks that no frontend has asked for.
+pub fn probe_others(facts: &Facts, ledger: &Ledger, probes: &mut BTreeSet<Probe>) {
     // So that a new leader's go on from the standby's.
-    let unread = ledger.owners.iter().filter(|owner| owner.unread.is_some() && !facts.is_copy());
-    for service in unread.flat_map(|owner| owner.members.iter()) {
-        let holders = service.publications.iter().filter_map(|own| facts.nodes.get(own.holder?));
-        facts.probe(holders.filter_map(|node| facts.probe_of(node, service)));
-    }
-    facts.probe(facts.backends.iter().copied().filter(|_| !facts.is_copy()));
+    let unread = ledger.owners.iter().filter(|owner| owner.unread.is_some()).flat_map(|owner| owner.members.iter());
+    let published = unread.flat_map(|service| service.publications.iter().map(move |own| (service, own.holder)));
+    let holders = published.filter_map(|(service, holder)| facts.probe_of(facts.nodes.get(holder?)?, service));
+    probes.extend(holders.chain(facts.backends.iter().copied()).filter(|_| !facts.is_copy()));
     // A former holder that fails while its Node is Ready would otherwise look eligible again.
-    let is_ready = |node: &Node| (node.is_up() || node.is_loading) && node.known.record.ready == Readiness::True;
-    let mut last = None;
-    for (probe, results) in facts.all_results() {
-        // A `Local` Service's check rightly fails where it has no pod.
-        let is_about_node = !results.is_alive() || probe.port == facts.settings.health_check.port;
-        let is_doubted = results.is_failing() && facts.nodes.get(probe.instance).as_ref().is_some_and(is_ready);
-        // One is enough for a node, however many `Local` Services it had.
-        if is_doubted && is_about_node && last.replace(probe.instance) != Some(probe.instance) {
-            facts.probe([probe]);
-        }
-    }
+    let is_ready = |node: Node| (node.is_up() || node.is_loading) && node.known.record.ready == Readiness::True;
+    let failing = facts.all_results().filter(|(_, results)| results.is_failing());
+    // A `Local` Service's check rightly fails where it has no pod.
+    let doubted = failing.filter(|(probe, it)| !it.is_alive() || probe.port == facts.settings.health_check.port);
+    // One is enough for a node, however many `Local` Services it had.
+    let doubted = doubted.map(|(probe, _)| probe).unique_by(|probe| probe.instance);
+    probes.extend(doubted.filter(|probe| facts.nodes.get(probe.instance).is_some_and(is_ready)));
     // A failure counts only while another node answers, which need not be one that could take the address.
-    let ready = facts.nodes.all.iter().copied().filter(is_ready);
-    let candidates = ready.filter_map(|node| Probe::of(facts.settings, node.known, node.nic, 0));
-    facts.probe_beside(|probes| facts.checks.witnesses(probes, candidates));
+    let ready = facts.nodes.all.iter().filter(|&&node| is_ready(node));
+    probes
+        .extend(facts.checks.witnesses(probes, ready.filter_map(|it| Probe::of(facts.settings, it.known, it.nic, 0))));
 }
 
 /// `required` is for the addresses that are on `holder`.
@@ -98,18 +95,17 @@ pub fn weaknesses(required: &Requirements) -> Vec<Weakness> {
     let holder = required.addresses.iter().find_map(|held| facts.nodes.holder_of(held));
     let Some(holder) = holder.filter(|_| frontend.is_wanted) else { return Vec::new() };
     let (key, has_sibling) = (&frontend.members.lead().key, bookings.siblings(frontend).next().is_some());
-    let cause = match sleds::separation(facts, bookings, frontend, holder.id) {
-        Separation::None => Some("its holders' Nodes have the same failure domain label"),
-        _ if !has_sibling => None,
-        Separation::Likely => {
+    let failover = why_no_failover(required, holder).filter(|_| !has_sibling).map(|why| ("failover", why));
+    let cause = match (sleds::separation(facts, bookings, frontend, holder.id), has_sibling) {
+        (Separation::None, _) => Some("its holders' Nodes have the same failure domain label"),
+        (Separation::Unknown, true) => Some("no anti-affinity group keeps its holders apart"),
+        (Separation::Likely, true) => {
             Some("the anti-affinity group of its holders has the policy allow, which promises nothing")
         }
-        Separation::Unknown => Some("no anti-affinity group keeps its holders apart"),
-        Separation::Certain => None,
+        _ => None,
     };
     let remedy =
         "so one sled may carry several of its addresses; put the nodes' instances in a group with the policy fail";
-    let failover = why_no_failover(required, holder).filter(|_| !has_sibling).map(|why| ("failover", why));
     let found = failover.into_iter().chain(cause.map(|cause| ("sleds", format!("{cause}, {remedy}"))));
     found.map(|(check, message)| Weakness { service: key.clone(), check, message }).collect()
 }

@@ -49,15 +49,12 @@ impl<'a> Risks<'a, '_> {
     /// The risks to keep on record for an address, and the Warnings of those that it has on its `holder`.
     /// One that `is_at_rest` there has left the others behind.
     pub fn review(&self, address: Candidate, holder: Option<Node>, is_at_rest: bool) -> (BTreeSet<Risk>, Vec<Problem>) {
-        let present =
-            holder.into_iter().flat_map(|node| self.suffered(address, node).into_iter().map(move |e| (e, node)));
-        let (mut risks, warnings): (BTreeSet<_>, _) = present
-            .map(|(exposure, node)| (exposure.risk(), exposure.problem("it goes on serving", node.name())))
-            .unzip();
+        let present = holder.map_or(Vec::new(), |node| self.suffered(address, node));
+        let warnings = present.iter().filter_map(|it| Some(it.problem("it goes on serving", holder?.name()))).collect();
+        let mut risks: BTreeSet<_> = present.into_iter().map(Exposure::risk).collect();
         // Both of a pair record it, and the private one does for as long as the other may have to follow.
-        let awaits_other = self.bookings.is_public_one_astray
-            && address.is_nat_and(is_private)
-            && self.tolerates(address, Risk::MixedPools);
+        let is_ahead = self.bookings.is_public_one_astray && address.is_nat_and(is_private);
+        let awaits_other = is_ahead && self.tolerates(address, Risk::MixedPools);
         let is_paired = holder.is_some_and(|node| self.partners(address, node).any(|it| it.is_attached));
         risks.extend((awaits_other || is_paired).then_some(Risk::MixedPools));
         if !is_at_rest && self.is_listed(address) {
@@ -70,9 +67,8 @@ impl<'a> Risks<'a, '_> {
 
     /// Keeps the VPC's rules fresh while source ranges rest on them. Returns whether a first answer is still to come.
     pub fn wait_for_firewall(&self) -> bool {
-        let facts = self.facts;
-        let is_needed =
-            !self.facts.accepts(Risk::SourceRanges) && facts.relies_on_firewall(self.service, self.frontend.kind);
+        let (facts, kind) = (self.facts, self.frontend.kind);
+        let is_needed = !facts.accepts(Risk::SourceRanges) && facts.relies_on_firewall(self.service, kind);
         is_needed && facts.nodes.vpcs.iter().filter(|&&vpc| facts.unmanaged_rules(vpc).is_none()).count() > 0
     }
 
@@ -108,14 +104,15 @@ impl<'a> Risks<'a, '_> {
         risks.chain(has_met.then_some(Risk::MixedPools)).collect()
     }
 
-    /// Whether one of the two is public, and reaches the other's ports past any source ranges.
+    /// Whether one of the two is public, and reaches the other's ports past any source ranges, unless that is accepted.
     fn mixes(&self, address: Candidate, other: &Tenant<'a>, node: Node) -> bool {
         let is_open = |of: Risks, private: Candidate, public: Candidate| {
             private.is_nat_and(is_private)
                 && public.is_nat_and(|ip| public.family == private.family && !is_private(ip))
                 && (of.service.clients.limit(private.family).is_none() || of.unenforced_ranges(private, node).is_some())
         };
-        is_open(*self, address, other.address) || is_open(self.of(other), other.address, address)
+        !self.facts.accepts(Risk::MixedPools)
+            && (is_open(*self, address, other.address) || is_open(self.of(other), other.address, address))
     }
 
     fn of(&self, other: &Tenant<'a>) -> Self {
@@ -140,9 +137,8 @@ impl<'a> Risks<'a, '_> {
             || !service.publications.iter().any(|own| (Some(own.ip), own.holder) == (address.ip, Some(node.id)));
         let is_there = |it: &Tenant| it.address.ip.and_then(|ip| facts.with_ip(ip)?.instance) == Some(node.id);
         let is_near = |it: &Tenant| it.is_attached || (is_there(it) && is_new());
-        let public = self
-            .neighbours(node)
-            .find(|it| address.is_nat_and(is_private) && is_near(it) && self.mixes(address, it, node));
+        let mut near = self.neighbours(node).filter(|it| address.is_nat_and(is_private) && is_near(it));
+        let public = near.find(|it| self.mixes(address, it, node));
         found.extend(public.map(|other| Exposure::PublicBeside(&other.service.known.key)));
         found.retain(|exposure| !self.facts.accepts(exposure.risk()));
         found
@@ -157,9 +153,7 @@ impl<'a> Risks<'a, '_> {
                 self.of(other).tolerates(theirs, Risk::MixedPools)
                     && (!is_arriving || self.tolerates(address, Risk::MixedPools))
             };
-            let mixes =
-                theirs.is_nat_and(is_private) && self.mixes(address, other, node) && !facts.accepts(Risk::MixedPools);
-            if mixes && !is_welcome() {
+            if theirs.is_nat_and(is_private) && self.mixes(address, other, node) && !is_welcome() {
                 return Some(Exposure::PrivateBeside(&other.service.known.key));
             }
             let is_safe =
@@ -178,7 +172,7 @@ impl<'a> Risks<'a, '_> {
     /// The published neighbours that it mixes with.
     fn partners(&self, address: Candidate, node: Node) -> impl Iterator<Item = &Tenant<'a>> {
         let listed = self.neighbours(node).filter(|it| it.address.ip.is_some_and(|ip| it.service.lists(ip)));
-        listed.filter(move |it| self.mixes(address, it, node) && !self.facts.accepts(Risk::MixedPools))
+        listed.filter(move |it| self.mixes(address, it, node))
     }
 
     fn neighbours(&self, node: Node) -> impl Iterator<Item = &Tenant<'a>> {

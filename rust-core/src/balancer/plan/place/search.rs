@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::time::Duration;
 
+use itertools::Itertools;
 use uuid::Uuid;
 
 use super::eligibility::Requirements;
@@ -150,11 +151,9 @@ impl<'a, 'p> Search<'a, 'p> {
         };
         let will_do = |node: Node| !required.has_one_on(node.id) && required.why_not_take(node).is_none();
         let mut chosen: Vec<Node> = Vec::new();
-        let is_open =
-            |node: Node, chosen: &[Node]| failed_at(node).is_none() && chosen.iter().all(|it| it.id != node.id);
-        while chosen.len() < LIKELY_NEXT
-            && let Some(node) = self.best_of(|it| is_open(it, &chosen) && will_do(it))
-        {
+        for _ in 0..LIKELY_NEXT {
+            let is_fresh = |node: Node| failed_at(node).is_none() && chosen.iter().all(|other| other.id != node.id);
+            let Some(node) = self.best_of(|node| is_fresh(node) && will_do(node)) else { break };
             chosen.push(node);
         }
         let mut probes = chosen.iter().flat_map(|&node| required.probes(node));
@@ -179,10 +178,9 @@ impl<'a, 'p> Search<'a, 'p> {
 
     /// A planned move has time to ask its target. Returns whether the answer is still to come.
     pub fn wait_for_answer(&self, node: Node) -> bool {
-        self.required.facts.probe(self.required.probes(node).filter(|_| self.demand.is_some()));
-        self.demand.is_some()
-            && self.gone_ahead_to != Some(node.id)
-            && self.required.answers(node).any(|it| it.is_none())
+        let (required, must_answer) = (self.required, self.demand.is_some());
+        required.facts.probe(required.probes(node).filter(|_| must_answer));
+        must_answer && self.gone_ahead_to != Some(node.id) && required.answers(node).any(|it| it.is_none())
     }
 
     /// Beyond being eligible, the node must be free of what the addresses are leaving.
@@ -243,8 +241,8 @@ impl<'a, 'p> Search<'a, 'p> {
             frontend.keep.iter().map(|it| it.family()).chain(frontend.missing.iter().map(|it| it.family));
         let is_newer =
             |it: &Held| node.known.first_seen > it.attachment.1.max(facts.started) || record.created > it.modified;
-        let has_public_ip =
-            |own: &Held| record.ips("ExternalIP").any(|ip| Family::of(ip) == own.family() && !is_private(ip));
+        let public = || record.ips("ExternalIP").filter(|&ip| !is_private(ip)).map(Family::of);
+        let is_open = |it: &Held| it.kind.takes_node_ports() && is_private(it.ip) && public().contains(&it.family());
         let is_risky =
             |it| addresses.iter().any(|own| self.required.risks(it).is_risky(Candidate::of(own.kind, own.ip), node));
         Drawbacks {
@@ -256,9 +254,7 @@ impl<'a, 'p> Search<'a, 'p> {
             ending: health.why_ending().and(Some(health)),
             is_unannounced: frontend.published.iter().any(|own| own.moving_to.is_some_and(|id| id != node.id)),
             is_slow: health == Health::Slow,
-            has_public_ip: addresses
-                .iter()
-                .any(|it| it.kind.takes_node_ports() && is_private(it.ip) && has_public_ip(it)),
+            has_public_ip: addresses.iter().any(is_open),
             is_control_plane: record.is_control_plane(),
             is_our_host: facts.is_host(node),
             is_apart: self.gone_ahead_to.is_some_and(|id| id != node.id),

@@ -18,15 +18,24 @@ const REMEDY: &str = "add a node or lift one of these";
 /// The nodes that have each problem. Those that are not Oxide's are only counted.
 type Groups<'a> = BTreeMap<NodeProblem, Vec<Node<'a>>>;
 
-/// How near a node comes to being eligible: another provider's, excluded, down, without a pod, or working.
-fn nearness(problem: NodeProblem) -> u8 {
+/// How near a node comes to being eligible.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Nearness {
+    Foreign,
+    Excluded,
+    Down,
+    WithoutPod,
+    Working,
+}
+
+fn nearness(problem: NodeProblem) -> Nearness {
     match problem {
-        NodeProblem::NotOxide => 0,
-        NodeProblem::NodeDeleting | NodeProblem::NodeExcluded | NodeProblem::NodeNotSelected => 1,
-        NodeProblem::PodTerminating | NodeProblem::NoReadyEndpoint => 3,
-        NodeProblem::ReservedPort | NodeProblem::PortInUse => 4,
-        _ if problem.stops_traffic() && !problem.is_risk() => 2,
-        _ => 4,
+        NodeProblem::NotOxide => Nearness::Foreign,
+        NodeProblem::NodeDeleting | NodeProblem::NodeExcluded | NodeProblem::NodeNotSelected => Nearness::Excluded,
+        NodeProblem::PodTerminating | NodeProblem::NoReadyEndpoint => Nearness::WithoutPod,
+        NodeProblem::ReservedPort | NodeProblem::PortInUse => Nearness::Working,
+        _ if problem.stops_traffic() && !problem.is_risk() => Nearness::Down,
+        _ => Nearness::Working,
     }
 }
 

@@ -11,10 +11,13 @@ use crate::balancer::model::NodeProblem;
 use crate::balancer::plan::assign::Held;
 use crate::balancer::plan::observe::{Health, Node};
 
+/// An address, where it should be, and whether it is there.
+type Target<'a> = (Held<'a>, Node<'a>, bool);
+
 #[derive(Default)]
 pub struct Targets<'a> {
-    /// Where each address should be, and whether it is. One that is absent stays where it is.
-    pub each: Vec<(Held<'a>, Node<'a>, bool)>,
+    /// An address that has none stays where it is.
+    pub each: Vec<Target<'a>>,
     /// For what the frontend asks for, new addresses included. A shortage for what it has goes first.
     pub choice: Choice<'a>,
 }
@@ -22,15 +25,8 @@ pub struct Targets<'a> {
 impl<'a> Targets<'a> {
     /// For all of a frontend's addresses, whichever `required` is for.
     pub fn of(required: &Requirements<'a, '_>) -> Self {
-        let Requirements { facts, bookings, frontend, .. } = *required;
-        // The listed addresses that the Services cannot do without: required ones, or those that they will replace.
-        let is_needed = |old: &Held| {
-            !frontend.is_replaced(*old, |new| new.is_listed)
-                && frontend.kept_of(old.family()).is_none_or(|it| !it.optional)
-        };
-        let needed = frontend.required().chain(frontend.surplus.iter().copied().filter(is_needed));
-        let published = needed.filter(|held| held.is_listed && required.needs(held.family()));
-        let (attached, detached): (Vec<_>, Vec<_>) = published.partition(|held| facts.has_holder(held));
+        let Requirements { facts, frontend, .. } = *required;
+        let (attached, detached): (Vec<_>, Vec<_>) = indispensable(required).partition(|held| facts.has_holder(held));
         let first = required.for_addresses(if attached.is_empty() { detached.clone() } else { attached });
         let alone = if first.addresses.is_empty() { Choice::default() } else { choice::choose(&first, None) };
 
@@ -39,46 +35,19 @@ impl<'a> Targets<'a> {
         let others: Vec<_> = asked_for.addresses.iter().copied().filter(|it| !it.is_among(&first.addresses)).collect();
         let has_more = !(alone.is_waiting || (others.is_empty() && asked_for.unallocated.is_empty()));
         let together = if has_more { choice::choose(&asked_for, alone.node) } else { alone.clone() };
-        let is_on = |held, node: Node| frontend.holder(facts, held).is_some_and(|holder| holder.id == node.id);
-        let has_arrived = |held: Held<'a>| together.node.is_some_and(|node| is_on(held, node));
+        let has_arrived = |held| frontend.holder(facts, held).zip(together.node).is_some_and(|(a, b)| a.id == b.id);
         let is_led = first.addresses.is_empty() || (!others.is_empty() && others.iter().copied().all(has_arrived));
         let (leading, choice) = if is_led { (asked_for.addresses, &together) } else { (first.addresses, &alone) };
-        let mut each = Vec::from_iter(others.iter().filter(|_| !is_led).map(|&held| (held, &together)));
-        each.extend(leading.iter().map(|&held| (held, choice)));
 
         // What the Services can do without comes along if it fits.
-        let optional = frontend.keep.iter().filter(|it| it.optional || !required.needs(it.family()));
-        let detached = detached.iter().filter(|&&held| !frontend.is_replaced(held, has_arrived));
-        // So does an address that drains on its way to release, where its pod or its ports would go first.
-        let is_ending = |node| required.health(node) == Health::Terminating || bookings.must_leave(frontend, node);
-        let is_draining =
-            |held: &&Held| frontend.published.iter().any(|own| own.ip == held.ip && own.draining_since.is_some());
-        let outgoing = frontend
-            .surplus
-            .iter()
-            .filter(is_draining)
-            .filter(|&&it| frontend.holder(facts, it).is_some_and(is_ending));
-        let fits = |held: &&Held<'a>| {
-            let with_it = required.for_addresses(leading.iter().copied().chain([**held]));
-            choice.node.is_some_and(|node| with_it.why_not_fit(node).is_none())
-        };
-        each.extend(optional.chain(detached).chain(outgoing).filter(fits).map(|&held| (held, choice)));
-
-        // A failing health check takes a while to count. Meanwhile an address that works does not follow another to that node.
-        let is_failing =
-            |node| required.answers(node).flatten().any(|it| it.is_failing() && required.may_come_to_count(it));
-        let works = |held, holder| {
-            required.for_addresses([held]).why_not_keep(holder).is_none_or(NodeProblem::is_preference)
-                && required.answers(holder).flatten().all(|results| results.passes())
-        };
-        let target = |(held, choice): (Held<'a>, &Choice<'a>)| {
-            let node =
-                choice.node.filter(|node| !choice.is_way_back || held.instance.is_none_or(|id| id == node.id))?;
-            let is_safer = |&it: &Node<'a>| held.is_listed && it.id != node.id && is_failing(node) && works(held, it);
-            let node = frontend.holder(facts, held).filter(is_safer).unwrap_or(node);
-            Some((held, node, is_on(held, node)))
-        };
-        let each = each.into_iter().filter_map(target).unique_by(|(held, ..)| held.id).collect();
+        let optional = frontend.keep.iter().copied().filter(|it| it.optional || !required.needs(it.family()));
+        let detached = detached.into_iter().filter(|&held| !frontend.is_replaced(held, has_arrived));
+        let with_it = |held| required.for_addresses(leading.iter().copied().chain([held]));
+        let fits = |&held: &Held<'a>| choice.node.is_some_and(|node| with_it(held).why_not_fit(node).is_none());
+        let following = optional.chain(detached).chain(losing_their_node(required)).filter(fits);
+        let led = leading.iter().copied().chain(following).map(|held| target(required, held, choice));
+        let each = others.iter().filter(|_| !is_led).map(|&held| target(required, held, &together)).chain(led);
+        let each = each.flatten().unique_by(|(held, ..)| held.id).collect();
         Self { each, choice: Choice { shortage: alone.shortage.or(together.shortage), ..together } }
     }
 
@@ -89,4 +58,33 @@ impl<'a> Targets<'a> {
     pub fn has_arrived(&self, held: Held) -> bool {
         self.each.iter().any(|&(other, _, is_there)| other.id == held.id && is_there)
     }
+}
+
+/// The listed addresses that the Services cannot do without: required ones, or those that they will replace.
+fn indispensable<'a>(required: &Requirements<'a, '_>) -> impl Iterator<Item = Held<'a>> {
+    let frontend = required.frontend;
+    let old = frontend.surplus.iter().copied().filter(|&old| !frontend.is_replaced(old, |new| new.is_listed));
+    let needed = old.filter(|old| frontend.kept_of(old.family()).is_none_or(|new| !new.optional));
+    frontend.required().chain(needed).filter(|held| held.is_listed && required.needs(held.family()))
+}
+
+/// Those that drain on their way to release, where their pod or their ports would go first.
+fn losing_their_node<'a>(required: &Requirements<'a, '_>) -> impl Iterator<Item = Held<'a>> {
+    let Requirements { facts, bookings, frontend, .. } = *required;
+    let is_ending = move |node| required.health(node) == Health::Terminating || bookings.must_leave(frontend, node);
+    let drains = |it: &Held| frontend.published.iter().any(|own| own.ip == it.ip && own.draining_since.is_some());
+    frontend.surplus.iter().copied().filter(move |&it| drains(&it) && frontend.holder(facts, it).is_some_and(is_ending))
+}
+
+/// A failing health check takes a while to count. Meanwhile an address that works does not follow another to that node.
+fn target<'a>(required: &Requirements<'a, '_>, held: Held<'a>, choice: &Choice<'a>) -> Option<Target<'a>> {
+    let chosen = choice.node.filter(|node| !choice.is_way_back || held.instance.is_none_or(|id| id == node.id))?;
+    let is_safer = |&holder: &Node| {
+        required.answers(chosen).flatten().any(|it| it.is_failing() && required.may_come_to_count(it))
+            && required.for_addresses([held]).why_not_keep(holder).is_none_or(NodeProblem::is_preference)
+            && required.answers(holder).flatten().all(|results| results.passes())
+    };
+    let holder = required.frontend.holder(required.facts, held);
+    let kept = holder.filter(|holder| holder.id == chosen.id || (held.is_listed && is_safer(holder)));
+    Some((held, kept.unwrap_or(chosen), kept.is_some()))
 }

@@ -8,8 +8,8 @@ use super::bookings::Bookings;
 use super::eligibility::Requirements;
 use super::exposure::Exposure;
 use super::ports::PortPriority;
-use crate::balancer::model::{NodeProblem, Operation, Retry};
-use crate::balancer::plan::assign::{Frontend, Held, Ledger, Owner};
+use crate::balancer::model::{NodeProblem, Operation, OwnerId, Retry};
+use crate::balancer::plan::assign::{Frontend, Held, Ledger};
 use crate::balancer::plan::observe::{Facts, Health, Node, Phase, Service};
 use crate::rack::Fault;
 
@@ -55,18 +55,9 @@ pub fn settle_ports<'a>(facts: &'a Facts<'a>, ledger: &'a Ledger<'a>, bookings: 
         let port_count = services.iter().map(|it| it.record.ports.len() * it.port_families().count()).sum();
         let is_vacant =
             |&it: &Node| facts.own_health(it) < Health::Cordoned && required.port_rivals(it).count() < port_count;
-        let vacant: Vec<_> = facts.nodes.all.iter().copied().filter(is_vacant).collect();
-        let who_yields = |node| {
-            let cost = |(_, rival): (_, &Service)| {
-                let owner =
-                    ledger.owner_of(rival).filter(|it| it.unread.is_none() && it.members.paused_by.is_none())?;
-                let is_movable = rival.phase == Phase::Active && rival.record.external_ips.is_empty();
-                Some((owner.id, cost(&required, owner, node, &vacant, is_outage).filter(|_| is_movable)?))
-            };
-            Some((node, required.port_rivals(node).map(cost).collect::<Option<Vec<_>>>()?))
-        };
-        let freed =
-            facts.nodes.all.iter().copied().filter(|&it| lacks_only_ports(&required, it)).filter_map(who_yields);
+        let vacant = facts.nodes.all.iter().copied().filter(is_vacant).collect();
+        let needy = Needy { required, ledger, vacant, is_outage };
+        let freed = facts.nodes.all.iter().filter_map(|&node| Some((node, needy.who_yields(node)?)));
         if let Some((node, rivals)) = freed.min_by_key(|(_, rivals)| rivals.iter().map(|&(_, cost)| cost).max()) {
             bookings.yielding.extend(rivals.into_iter().map(|(owner, cost)| ((owner, node.id), cost != Cost::Move)));
             bookings.ports.keep(&services, node.id, PortPriority::Awaited);
@@ -115,49 +106,56 @@ fn could_use_a_node(facts: &Facts, frontend: &Frontend) -> bool {
         && !frontend.keep.iter().any(|&it| it.instance.is_some_and(is_stuck) || frontend.is_handed_over(facts, it))
 }
 
-fn lacks_only_ports(required: &Requirements, node: Node) -> bool {
-    // Freeing a node that has refused again at each retry would keep a healthy Service moving.
-    let (facts, attach) = (required.facts, |held: &Held| Operation::Attach { address: held.id, instance: node.id });
-    let has_refused =
-        required.addresses.iter().filter_map(|it| facts.failure(attach(it))).any(|it| match it.error.fault {
-            Fault::Invalid => facts.wait_until(it.at.plus(REFUSAL_LASTS)),
-            _ => facts.wait_for_retry(Some(it), Retry::AttachServing),
-        });
-    // A rival takes its risk along.
-    let is_rival = |key| required.port_rivals(node).any(|(_, rival)| rival.key == key);
-    let is_rivals = |it| matches!(it, Exposure::PublicBeside(key) | Exposure::PrivateBeside(key) if is_rival(key));
-    let fits = || required.why_no_room(node).is_none() || required.exposure(node).is_some_and(is_rivals);
-    required.why_not_take(node) == Some(NodeProblem::PortInUse) && !has_refused && fits()
+/// A frontend for which no node is free.
+struct Needy<'a, 'p> {
+    required: Requirements<'a, 'p>,
+    ledger: &'a Ledger<'a>,
+    vacant: Vec<Node<'a>>,
+    is_outage: bool,
 }
 
-/// `None` if the owner cannot yield its ports on that node to the `needy` frontend.
-fn cost<'a>(
-    needy: &Requirements<'a, '_>,
-    owner: &Owner<'a>,
-    node: Node,
-    vacant: &[Node],
-    is_outage: bool,
-) -> Option<Cost> {
-    let (facts, all) = (needy.facts, |frontend| Requirements::new(needy.facts, needy.bookings, frontend));
-    let is_there = |frontend: &&Frontend| frontend.all().any(|it| facts.position(&it) == Some(node.id));
-    let Some(frontend) = owner.frontends.iter().find(is_there) else {
-        // Its status is about to follow. Otherwise the node is kept for it.
-        return owner.frontends.iter().any(|frontend| frontend.is_published_on(node.id)).then_some(Cost::Nothing);
-    };
-    let working: Vec<_> = frontend.tenants().filter(|member| works(&all(frontend), member)).collect();
-    let services = if working.is_empty() { frontend.tenants().collect() } else { working.clone() };
-    let required = all(frontend).for_services(&services).for_addresses(frontend.all());
-    let is_preferred = required.preferred_node().is_some_and(|preferred| preferred.id == node.id);
-    // The node that it is on its way to is no longer vacant.
-    let mut next =
-        vacant.iter().copied().chain(frontend.published.iter().filter_map(|own| facts.nodes.get(own.moving_to?)));
-    if (is_outage || !is_preferred) && next.any(|it| it.id != node.id && required.why_not_take(it).is_none()) {
-        return Some(Cost::Move);
+impl Needy<'_, '_> {
+    /// `None` unless only ports stand in the way, and all that have them can yield.
+    fn who_yields(&self, node: Node) -> Option<Vec<(OwnerId, Cost)>> {
+        let (required, facts) = (&self.required, self.required.facts);
+        // Freeing a node that has refused again at each retry would keep a healthy Service moving.
+        let refusal = |held: &Held| facts.failure(Operation::Attach { address: held.id, instance: node.id });
+        let has_refused = required.addresses.iter().filter_map(refusal).any(|failure| match failure.error.fault {
+            Fault::Invalid => facts.wait_until(failure.at.plus(REFUSAL_LASTS)),
+            _ => facts.wait_for_retry(Some(failure), Retry::AttachServing),
+        });
+        // A rival takes its risk along.
+        let is_rival = |key| required.port_rivals(node).any(|(_, rival)| rival.key == key);
+        let is_rivals = |it| matches!(it, Exposure::PublicBeside(key) | Exposure::PrivateBeside(key) if is_rival(key));
+        let fits = || required.why_no_room(node).is_none() || required.exposure(node).is_some_and(is_rivals);
+        let lacks_only_ports = required.why_not_take(node) == Some(NodeProblem::PortInUse) && !has_refused && fits();
+        lacks_only_ports.then(|| required.port_rivals(node).map(|(_, rival)| self.cost(rival, node)).collect())?
     }
-    let is_sound = |node| facts.own_health(node).works();
-    let is_settled =
-        |it: &&Frontend<'a>| it.was_serving() && it.required().all(|held| it.holder(facts, held).is_some_and(is_sound));
-    let others = owner.frontends.iter().filter(|other| other.is_wanted && !is_there(other)).filter(is_settled);
-    let is_covered = is_outage && working.iter().all(|member| others.clone().any(|other| works(&all(other), member)));
-    is_covered.then_some(if working.is_empty() { Cost::Nothing } else { Cost::OneOfSeveral })
+
+    fn cost(&self, rival: &Service, node: Node) -> Option<(OwnerId, Cost)> {
+        let Requirements { facts, bookings, .. } = self.required;
+        let owner = self.ledger.owner_of(rival).filter(|it| it.unread.is_none() && it.members.paused_by.is_none());
+        let owner = owner.filter(|_| rival.phase == Phase::Active && rival.record.external_ips.is_empty())?;
+        let is_there = |frontend: &&Frontend| frontend.all().any(|it| facts.position(&it) == Some(node.id));
+        let Some(frontend) = owner.frontends.iter().find(is_there) else {
+            // Its status is about to follow. Otherwise the node is kept for it.
+            return owner.frontends.iter().any(|it| it.is_published_on(node.id)).then_some((owner.id, Cost::Nothing));
+        };
+        let all = |frontend| Requirements::new(facts, bookings, frontend);
+        let working: Vec<_> = frontend.tenants().filter(|member| works(&all(frontend), member)).collect();
+        let services = if working.is_empty() { frontend.tenants().collect() } else { working.clone() };
+        let required = all(frontend).for_services(&services).for_addresses(frontend.all());
+        let may_move = required.preferred_node().is_none_or(|preferred| preferred.id != node.id) || self.is_outage;
+        // The node that it is on its way to is no longer vacant.
+        let next = frontend.published.iter().filter_map(|own| facts.nodes.get(own.moving_to?));
+        let mut others = self.vacant.iter().copied().chain(next).filter(|other| may_move && other.id != node.id);
+        if others.any(|other| required.why_not_take(other).is_none()) {
+            return Some((owner.id, Cost::Move));
+        }
+        let is_sound = |of: &Frontend, held| of.holder(facts, held).is_some_and(|it| facts.own_health(it).works());
+        let siblings = owner.frontends.iter().filter(|other| other.is_wanted && !is_there(other));
+        let settled = siblings.filter(|it| it.was_serving() && it.required().all(|held| is_sound(it, held)));
+        let is_covered = self.is_outage && working.iter().all(|it| settled.clone().any(|other| works(&all(other), it)));
+        is_covered.then_some((owner.id, if working.is_empty() { Cost::Nothing } else { Cost::OneOfSeveral }))
+    }
 }

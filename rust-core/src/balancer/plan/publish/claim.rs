@@ -59,7 +59,7 @@ impl Sheet<'_, '_> {
             let had = stored.owned.union(&stored.originals).filter_map(|&id| facts.address(id));
             claim.originals = had.filter(|it| facts.clusters.is_originals(it)).map(|it| it.id).collect();
         }
-        if let Some(original) = facts.original_of_claim(service).filter(|_| claim.borrowed.is_empty()) {
+        if let Some(original) = service.original.filter(|_| claim.borrowed.is_empty()) {
             // A copy remembers which addresses are the original's.
             (claim.borrowed, claim.cluster) = (stored.borrowed.clone(), original.clone());
         } else if !claim.borrowed.is_empty() {

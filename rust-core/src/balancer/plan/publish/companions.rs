@@ -10,7 +10,7 @@ use crate::balancer::plan::observe::{Facts, Service};
 use crate::base::net::AddressKind;
 use crate::cluster::annotations::ADDRESSES_OF;
 use crate::cluster::events::Event;
-use crate::cluster::{Ingress, Status};
+use crate::cluster::{Ingress, SERVED, Status};
 
 /// Each follows its Service's stored status, so it needs nothing from Oxide and never says more than that does.
 pub fn writes(facts: &Facts, warnings: &mut Vec<Event>) -> Vec<PlannedStep> {
@@ -39,14 +39,14 @@ fn status(companion: &Service, named: Option<&Service>) -> (Status, Option<Probl
             )
         });
         let problem = mistake.unwrap_or(Problem::new(Reason::NothingToList, message));
-        let conditions = vec![condition("False", problem.reason.into(), problem.message.clone())];
+        let conditions = vec![condition(SERVED, "False", problem.reason.into(), problem.message.clone())];
         return (Status { ingress, conditions }, Some(problem));
     };
     // A service proxy programs nothing for a floating IP's kind of entry.
     let ingress = service.list_for_dns().map(|ip| Ingress::of_address(ip, AddressKind::FloatingIp)).collect();
     let served = match service.is_served() {
-        true => condition("True", "Listed", format!("Lists the addresses of Service {}", service.key)),
-        false => condition("False", "NotServed", format!("Service {} is not served", service.key)),
+        true => condition(SERVED, "True", "Listed", format!("Lists the addresses of Service {}", service.key)),
+        false => condition(SERVED, "False", "NotServed", format!("Service {} is not served", service.key)),
     };
     (Status { ingress, conditions: vec![served] }, mistake)
 }

@@ -73,6 +73,7 @@ fn warnings(facts: &Facts, ledger: &Ledger) -> Vec<Event> {
 /// Warns, once for each pair, of floating IPs from two pools on one node.
 pub fn mixed_pools(facts: &Facts, ledger: &Ledger) -> Vec<Event> {
     let user = |address: &Address| ledger.register.user(address);
+    let age = |address: &Address| (user(address).map_or(i64::MAX, |it| it.record.created), address.ip);
     let floating = facts.addresses().filter(|it| it.kind.takes_node_ports() && !facts.accepts(Risk::MixedPools));
     let by_node =
         floating.filter_map(|it| Some(((facts.nodes.holder_of(it)?.name(), it.family()), it))).into_group_map();
@@ -80,9 +81,7 @@ pub fn mixed_pools(facts: &Facts, ledger: &Ledger) -> Vec<Event> {
     let pairs = mixed.sorted_by_key(|&(place, _)| place).flat_map(|((node, _), all)| {
         // The oldest address of each pool stands for it, so that the Warning stays the same.
         let in_use = all.into_iter().filter(|it| user(it).is_none_or(|service| service.lists(it.ip)));
-        let oldest = in_use
-            .sorted_by_key(|it| (user(it).map_or(i64::MAX, |it| it.record.created), it.ip))
-            .unique_by(|it| it.pool);
+        let oldest = in_use.sorted_by_key(|it| age(it)).unique_by(|it| it.pool);
         let oldest = oldest.sorted_by_key(|it| user(it).is_some()).collect_vec();
         oldest.iter().skip(1).map(|&address| (node, address, oldest[0])).collect_vec()
     });

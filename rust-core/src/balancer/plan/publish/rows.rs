@@ -53,8 +53,8 @@ impl<'a, 'p> Sheet<'a, 'p> {
         }
         for own in service.publications.iter().filter(|_| !self.ledger.is_displaced(service)) {
             let address = self.facts.with_ip(own.ip);
-            let spot =
-                Published { index: own.index, kind: own.kind, ip: own.ip, holder: address.and_then(|it| it.instance) };
+            let holder = if self.owner.unread.is_some() { own.holder } else { address.and_then(|it| it.instance) };
+            let spot = Published { index: own.index, kind: own.kind, ip: own.ip, holder };
             rows.extend(match address {
                 _ if self.owner.unread.is_some() => Some(self.stored_row(spot, own)),
                 Some(address) => self.guest_row(spot, address, &rows),
@@ -70,7 +70,7 @@ impl<'a, 'p> Sheet<'a, 'p> {
     /// A move that has begun may have got anywhere.
     fn stored_row(&self, spot: Published, own: &Publication) -> Row {
         let at = if own.moving_to.is_some() { Whereabouts::Unsettled } else { Whereabouts::Recorded };
-        let row = self.row(Published { holder: own.holder, ..spot }, at, None);
+        let row = self.row(spot, at, None);
         let heading = own.moving_to.map(|to| self.heading(&row, to, None));
         Row { heading, draining: own.draining_since.filter(|_| !row.is_down), ..row }
     }
@@ -112,8 +112,7 @@ impl<'a, 'p> Sheet<'a, 'p> {
     /// An address of another's works until its own is attached. Without its ports, listing it would only block the owner's deletion.
     fn guest_row(&self, spot: Published, address: &Address, own: &[Row]) -> Option<Row> {
         let (claim, family, whereabouts) = (&self.service.claim, address.family(), self.facts.whereabouts(address));
-        let is_originals =
-            self.facts.clusters.is_originals(address) || self.facts.original_of_claim(self.service).is_some();
+        let is_originals = self.facts.clusters.is_originals(address) || self.service.original.is_some();
         let was_member =
             !claim.group.is_empty() && !is_originals && (own.is_empty() || self.service.families().contains(&family));
         if own.iter().any(|row| row.family() == family) || !(was_member || (own.is_empty() && !claim.has_addresses())) {
@@ -159,10 +158,9 @@ impl<'a, 'p> Sheet<'a, 'p> {
         let awaits_pod =
             |held: &Held| service.has_no_pod && (is_first || service.listed.is_empty()) && !held.needs_mark();
         let is_carried = |held: &Held| frontend.members.carries(service, held.family());
+        let has_its_own = frontend.keep.iter().any(|held| is_carried(held) && is_listed(held));
         let kept = frontend.keep.iter().copied().filter(|held| match is_listed(held) {
-            true => {
-                is_carried(held) || !frontend.keep.iter().copied().any(|other| is_carried(&other) && is_listed(&other))
-            }
+            true => is_carried(held) || !has_its_own,
             false => is_carried(held) && (is_in_place(held) || awaits_pod(held)),
         });
         let outgoing = frontend.surplus.iter().copied().filter(is_listed).filter_map(|old| {

@@ -15,17 +15,14 @@ impl Sheet<'_, '_> {
         if !rows.are_served() || review.is_futile {
             // A withdrawal leaves no holder on record, so only Oxide could show the conflict again.
             let withdrawn = stored.filter(|stored| !is_confirmed && stored.reason == Reason::PortConflict.to_string());
-            let moving = || {
-                rows.all.first().and_then(|main| self.trouble(main)).unwrap_or_default()
-                    + "the address is on its way to a node"
-            };
+            let trouble = || rows.all.first().and_then(|main| self.trouble(main)).unwrap_or_default();
             let problem = review.withdrawal.as_ref().or(review.hindrance.as_ref()).or(review.unmet.as_ref());
             let (reason, message) = match (withdrawn.filter(|_| review.withdrawal.is_none()), problem) {
                 (Some(stored), _) => (stored.reason.as_str(), stored.message.clone()),
                 (None, Some(problem)) => (problem.reason.into(), problem.message.clone()),
-                (None, None) => ("Moving", moving()),
+                (None, None) => ("Moving", trouble() + "the address is on its way to a node"),
             };
-            return (Some(condition("False", reason, message.clone())), Verdict::Blocked(message));
+            return (Some(condition(SERVED, "False", reason, message.clone())), Verdict::Blocked(message));
         }
         let mut message = rows.served_by(|id| self.facts.name_of(id));
         let paused = self.owner.members.paused_by;
@@ -40,7 +37,7 @@ impl Sheet<'_, '_> {
         // What only Oxide could show stays as it was. Upstream's status gets our condition when we have seen its address.
         let has_news = || review.unmet.is_some() || !hidden.is_empty() || !self.is_as_stored(rows);
         let is_kept = !is_confirmed && (stored.is_none() || !has_news());
-        let served = if is_kept { stored.cloned() } else { Some(condition("True", "Attached", message)) };
+        let served = if is_kept { stored.cloned() } else { Some(condition(SERVED, "True", "Attached", message)) };
         (served, blocked.map_or(Verdict::Served, |problem| Verdict::Blocked(problem.message.clone())))
     }
 
@@ -55,17 +52,16 @@ impl Sheet<'_, '_> {
 
     /// What to say of the addresses that this status takes off the list for DNS.
     pub fn new_drains(&self, rows: &Rows) -> Option<String> {
-        let new = || {
-            rows.all.iter().filter(|row| row.draining.is_some() && !self.service.claim.draining.contains_key(&row.ip))
-        };
-        let first = new().next()?;
+        let was_draining = |row: &Row| self.service.claim.draining.contains_key(&row.ip);
+        let new = rows.all.iter().filter(|row| row.draining.is_some() && !was_draining(row));
+        let first = new.clone().next()?;
         let cause = self.parts().find(|(frontend, _)| frontend.has(first.ip)).and_then(|(_, outcome)| outcome.draining);
         let time = self.facts.drain_time(self.service, first.kind);
         let after = if time.is_zero() { String::new() } else { format!(" after {}", humantime::format_duration(time)) };
         let fate = cause.map_or(format!("It is released{after}"), |cause| {
             format!("It moves{after} once a node can take it ({cause})")
         });
-        Some(format!("Took {} off the list for DNS. {fate}", text::first_few(new().map(|row| row.ip))))
+        Some(format!("Took {} off the list for DNS. {fate}", text::first_few(new.map(|row| row.ip))))
     }
 
     /// What to say if the status follows an address to a node that we did not put it on.
@@ -79,6 +75,6 @@ impl Sheet<'_, '_> {
     }
 }
 
-pub fn condition(status: &str, reason: &str, message: String) -> Condition {
-    Condition { kind: SERVED.into(), status: status.into(), reason: reason.into(), message: text::message(message) }
+pub fn condition(kind: &str, status: &str, reason: &str, message: String) -> Condition {
+    Condition { kind: kind.into(), status: status.into(), reason: reason.into(), message: text::message(message) }
 }

@@ -1,5 +1,7 @@
 //! Gives each Service its status, its Warnings and a verdict.
 
+use itertools::Itertools;
+
 use super::rows::Sheet;
 use super::timing::{overwriter, write};
 use super::warnings::{self, Review};
@@ -26,24 +28,22 @@ pub fn publish<'a>(facts: &'a Facts<'a>, ledger: &'a Ledger<'a>, actions: &Actio
     said.firewall = facts.manages_firewall().then(|| firewall::no_rules(facts));
     for (at, (owner, outcomes)) in ledger.owners.iter().zip(&actions.outcomes).enumerate() {
         for &service in owner.members.iter() {
-            let (sheet, record) =
-                (Sheet { facts, ledger, bookings: &actions.bookings, owner, outcomes, service }, &service.record);
-            let mut review = Review::default();
+            let sheet = Sheet { facts, ledger, bookings: &actions.bookings, owner, outcomes, service };
+            let (record, mut review) = (&service.record, Review::default());
             let (write, verdict) = match service.phase {
                 Phase::Active => serving(sheet, &mut review, &mut said),
                 Phase::Releasing(_) => releasing(sheet, &mut review),
                 _ => (None, Verdict::Leaving),
             };
             said.firewall.iter_mut().for_each(|rules| sheet.add_rules(&verdict, &mut review.warnings, rules));
-            said.warnings.extend(review.warnings.into_iter().take(MAX_WARNINGS).map(|problem| problem.about(record)));
+            said.warnings.extend(review.warnings.into_iter().unique().take(MAX_WARNINGS).map(|it| it.about(record)));
             let verdict = (service.phase != Phase::Arriving).then(|| (record.resource_version.clone(), verdict));
             said.verdicts.extend(verdict.map(|verdict| (record.uid.clone(), verdict)));
             writes.extend(write.map(|write| (at, write)));
         }
     }
-    said.warnings.extend(inventory::mixed_pools(facts, ledger));
-    said.warnings
-        .extend(facts.services.iter().filter_map(|it| Some(warnings::about_class(facts, it)?.about(&it.record))));
+    let classes = facts.services.iter().filter_map(|it| Some(warnings::about_class(facts, it)?.about(&it.record)));
+    said.warnings.extend(inventory::mixed_pools(facts, ledger).into_iter().chain(classes));
     writes.extend(companions::writes(facts, &mut said.warnings).into_iter().map(|write| (ledger.owners.len(), write)));
     Reports { writes, said }
 }

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use itertools::Itertools;
 use uuid::Uuid;
 
 use crate::balancer::plan::observe::{Health, Whereabouts};
@@ -110,27 +111,17 @@ impl Rows {
     /// The addresses, then their holders' own.
     pub fn ingress(&self) -> Vec<Ingress> {
         let addresses = self.all.iter().filter(|row| self.is_in_ingress(row));
-        let mut ingress: Vec<_> = addresses.map(|row| Ingress::of_address(row.ip, row.kind)).collect();
-        let is_in_use =
-            |row: &Row| self.is_shown(row) || row.draining.is_some() || (row.heading.is_some() && !row.is_down);
+        let is_in_use = |it: &Row| self.is_shown(it) || it.draining.is_some() || (it.heading.is_some() && !it.is_down);
         let named = self.all.iter().filter(|row| row.is_unread || (is_in_use(row) && self.names_holder(row)));
         let next = self.all.iter().filter_map(|row| row.heading?.1);
-        for entry in named.flat_map(|row| row.entries.iter().copied()).chain(next).map(Ingress::programmed) {
-            if !ingress.contains(&entry) {
-                ingress.push(entry);
-            }
-        }
-        ingress
+        let entries = named.flat_map(|row| row.entries.iter().copied()).chain(next).unique().map(Ingress::programmed);
+        addresses.map(|row| Ingress::of_address(row.ip, row.kind)).chain(entries).collect()
     }
 
     /// Puts in the claim what the ingress cannot say.
     pub fn record_in(&self, claim: &mut Claim) {
-        let published = |row: &Row| Published {
-            index: row.index,
-            kind: row.kind,
-            ip: row.ip,
-            holder: row.holder.filter(|_| self.names_holder(row)),
-        };
+        let holder = |row: &Row| row.holder.filter(|_| self.names_holder(row));
+        let published = |row: &Row| Published { index: row.index, kind: row.kind, ip: row.ip, holder: holder(row) };
         claim.published = self.all.iter().map(published).collect();
         claim.moving = self.all.iter().filter_map(|row| Some((row.ip, row.heading?.0))).collect();
         claim.draining = self.all.iter().filter_map(|row| Some((row.ip, row.draining?))).collect();

@@ -68,11 +68,8 @@ pub fn write(facts: &Facts, service: &Service, status: Status, finalizers: Vec<&
     let is_news = status != *service.stored() && overwriter(facts, service, &status).is_none();
     let is_due = is_news || finalizer.is_some() || !finalizers.is_empty();
     let step = Step::Publish { resource_version, status, finalizer, drop_finalizers: finalizers };
-    (service.exists && is_due && !service.pending.is_some_and(must_wait)).then(|| PlannedStep {
-        service: service.record.reference(),
-        step,
-        announce: None,
-    })
+    let may_write = service.exists && is_due && !service.pending.is_some_and(must_wait);
+    may_write.then(|| PlannedStep { service: service.record.reference(), step, announce: None })
 }
 
 /// Who is to blame, if we have written this very status again and again, and the next time is not due.

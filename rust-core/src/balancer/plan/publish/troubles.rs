@@ -28,32 +28,21 @@ impl Sheet<'_, '_> {
         let wait = |reason| if was_told(reason) { Duration::ZERO } else { facts.settings.settle_time };
         let due_at = |reason| known.iter().find(|it| it.0 == reason).map_or(facts.now.plus(wait(reason)), |it| it.1);
         let found = self.find_troubles(rows).ok().filter(|_| !facts.is_dry_run);
-        let is_final = found.is_some() && !review.is_unsettled;
+        // While something is about to change, the condition stays, and no fault begins to count.
+        let is_settled = found.is_some() && !review.is_unsettled;
         let mut found = found.unwrap_or_default();
-        let due =
-            if is_final { found.iter().map(|it| (it.reason, due_at(it.reason))).collect() } else { known.to_vec() };
-        said.troubled.extend((!due.is_empty()).then(|| (self.service.record.uid.clone(), due)));
-        found.retain(|it| {
-            if is_final {
-                !facts.wait_until(due_at(it.reason))
-            } else {
-                stored.is_some() && due_at(it.reason) <= facts.now
-            }
-        });
+        let due = is_settled.then(|| found.iter().map(|it| (it.reason, due_at(it.reason))).collect());
+        let due = Some(due.unwrap_or_else(|| known.to_vec())).filter(|due: &Vec<_>| !due.is_empty());
+        said.troubled.extend(due.map(|due| (self.service.record.uid.clone(), due)));
+        found.retain(|it| (is_settled || stored.is_some()) && !facts.wait_until(due_at(it.reason)));
         said.troubles.extend(found.iter().map(|it| it.reason));
         // The others have been told where they were found.
-        review.warn(
-            found
-                .iter()
-                .filter(|it| !matches!(it.reason, Reason::OxideUnavailable | Reason::InvalidAnnotation))
-                .cloned(),
-        );
+        let is_news = |it: &&Problem| !matches!(it.reason, Reason::OxideUnavailable | Reason::InvalidAnnotation);
+        review.warn(found.iter().filter(is_news).cloned());
         let message = || text::join(found.iter().map(|it| &it.message), ". Also, ");
-        let healthy = found
-            .first()
-            .map(|it| Condition { kind: HEALTHY.into(), ..condition("False", it.reason.into(), message()) });
+        let healthy = found.first().map(|worst| condition(HEALTHY, "False", worst.reason.into(), message()));
         let lesser = found.iter().skip(1).map(|it| it.reason.to_string()).collect();
-        if is_final { (healthy, lesser) } else { (stored.cloned(), self.service.claim.also.clone()) }
+        if is_settled { (healthy, lesser) } else { (stored.cloned(), self.service.claim.also.clone()) }
     }
 
     fn find_troubles(&self, rows: &Rows) -> Result<Vec<Problem>, Unread> {
@@ -62,18 +51,13 @@ impl Sheet<'_, '_> {
             return Ok(Vec::new());
         }
         let closed = serving().map(|row| self.closed_ports(row)).find_map(Result::transpose).transpose()?;
-        let no_pods = (!facts.may_have_pods(service))
-            .then(|| "no pod is ready for its traffic; check its selector and its pods".into());
+        let no_pods = || "no pod is ready for its traffic; check its selector and its pods".to_owned();
         let unreachable = facts.why_unreachable().map(|cause| format!("it cannot fail over: {cause}"));
         let is_alone = rows.main().filter(|row| row.serves()).count() == 1;
         let no_failover = self.parts().filter(|_| is_alone).find_map(|(_, outcome)| outcome.no_failover.clone());
-        let each = Reason::TROUBLES.into_iter().zip([
-            closed,
-            no_pods,
-            unreachable,
-            no_failover,
-            service.request.choice.clone().err(),
-        ]);
+        let mistake = service.request.choice.clone().err();
+        let messages = [closed, service.lacks_pods.then(no_pods), unreachable, no_failover, mistake];
+        let each = Reason::TROUBLES.into_iter().zip(messages);
         Ok(each.filter_map(|(reason, message)| Some(Problem::new(reason, message?))).collect())
     }
 

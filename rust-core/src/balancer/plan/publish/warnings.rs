@@ -32,11 +32,7 @@ pub struct Review {
 
 impl Review {
     pub fn warn(&mut self, problems: impl IntoIterator<Item = Problem>) {
-        for problem in problems {
-            if !self.warnings.contains(&problem) {
-                self.warnings.push(problem);
-            }
-        }
+        self.warnings.extend(problems);
     }
 
     fn fail(&mut self, problem: Problem) {
@@ -123,23 +119,18 @@ impl<'a> Sheet<'a, '_> {
         // Oxide's trouble, or a pause, is only half of why a Service is down.
         let is_up = main.and_then(|main| self.facts.nodes.get(main.holder?)).is_some_and(|node| node.is_up());
         let stuck = stuck.map(|stuck| stuck.after(trouble.clone().filter(|_| is_up || stuck.reason == Reason::Paused)));
-        let left_out =
-            outcome.left_out.iter().find(|(rank, _)| *rank == service.rank).map(|(_, problem)| problem.clone());
+        let left_out = outcome.left_out.iter().find(|(rank, _)| *rank == service.rank).map(|(_, why)| why.clone());
         let is_outvoted = !outcome.suited.is_empty() && !outcome.suits(frontend, service);
-        let outvoted = || {
-            let problem =
-                Problem::new(Reason::NoEligibleNode, "it shares its address, which stays with the other Services");
-            is_outvoted.then(|| problem.after(trouble))
-        };
+        let outvoted = "it shares its address, which stays with the other Services";
+        let outvoted = is_outvoted.then(|| Problem::new(Reason::NoEligibleNode, outvoted).after(trouble));
         let taken = || {
-            let (port, user) =
-                frontend.keep.iter().copied().find_map(|held| self.bookings.ports.clash(service, held.ip))?;
+            let (port, user) = frontend.keep.iter().find_map(|held| self.bookings.ports.clash(service, held.ip))?;
             let message = format!("Service {user} uses {port} on this address until it has another");
             Some(Problem::new(Reason::SharingConflict, message))
         };
         let shortage =
             outcome.targets.choice.shortage.clone().filter(|_| !(service.has_unplaced_pods && service.has_no_pod));
-        stuck.or(left_out).or(shortage).or_else(outvoted).or_else(taken)
+        stuck.or(left_out).or(shortage).or(outvoted).or_else(taken)
     }
 
     /// What keeps an address from serving on its holder, as the start of a message.
