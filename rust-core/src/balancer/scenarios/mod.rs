@@ -45,6 +45,7 @@ mod outages;
 mod limits;
 mod replacement;
 mod edits;
+mod refusals;
 mod release;
 mod leftovers;
 mod losses;
