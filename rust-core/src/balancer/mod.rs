@@ -17,7 +17,7 @@ mod plan;
 mod model;
 
 pub use calls::{drain, ensure, exists, release};
-pub use model::{AddressRow, Answer, Memory, Plan, PlannedStep, Read, Step, Verdict};
+pub use model::{AddressRow, Answer, Memory, Plan, PlannedStep, Read, Reports, Step, Verdict};
 pub use plan::{Input, plan};
 pub use prober::{NetworkProber, ProbeConnection, Prober};
 pub use reads::{read, watch};

@@ -86,7 +86,7 @@ fn run_once(
     shared.metrics.plan_seconds.with_label_values::<&str>(&[]).observe(now.elapsed().as_secs_f64());
     let session = session.ok();
 
-    firewall.desire(plan.firewall);
+    firewall.desire(plan.reports.firewall);
     probes::start_wanted(shared, balancer);
     for planned in plan.steps {
         if matches!(&planned.step, Step::Move { departure: Some(left), is_trial: false, .. } if left.cause.stops_traffic())
@@ -101,7 +101,7 @@ fn run_once(
     balancer.watch.send_if_modified(|watch| std::mem::replace(watch, plan.watch) != *watch);
 
     shared.holding.send_if_modified(|told| {
-        let mut holding = plan.holding;
+        let mut holding = plan.reports.holding;
         // A failure lasts for as long as the silence, whatever the node still holds.
         if let Some((holding, told)) = holding.as_mut().zip(told.as_ref()) {
             holding.silent.extend(told.silent.intersection(&plan.silent));
@@ -110,26 +110,26 @@ fn run_once(
     });
 
     // A Service in the middle of a step says nothing, which does not mean that its problems are over.
-    let is_working = |uid: &str| matches!(plan.verdicts.get(uid), Some((_, Verdict::Working)));
-    let lasting: HashSet<_> = plan.warnings.iter().collect();
+    let is_working = |uid: &str| matches!(plan.reports.verdicts.get(uid), Some((_, Verdict::Working)));
+    let lasting: HashSet<_> = plan.reports.warnings.iter().collect();
     reported.retain(|event| lasting.contains(event) || is_working(event.object.uid.as_str()));
-    for warning in plan.warnings.iter().filter(|warning| reported.is_news(warning)) {
+    for warning in plan.reports.warnings.iter().filter(|warning| reported.is_news(warning)) {
         shared.record(warning.clone());
     }
 
-    if plan.blindness.is_none() {
-        for (state, count) in plan.addresses.by_state() {
+    if plan.reports.blindness.is_none() {
+        for (state, count) in plan.reports.addresses.by_state() {
             shared.metrics.addresses.with_label_values(&[state]).set(count as i64);
         }
-        metrics::set(&shared.metrics.orphans, plan.addresses.orphans().count());
+        metrics::set(&shared.metrics.orphans, plan.reports.addresses.orphans().count());
     }
     for reason in Reason::TROUBLES {
-        let count = plan.troubles.iter().filter(|&&it| it == reason).count();
+        let count = plan.reports.troubles.iter().filter(|&&it| it == reason).count();
         shared.metrics.troubled.with_label_values::<&str>(&[reason.into()]).set(count as i64);
     }
-    metrics::set(&shared.metrics.draining, plan.draining);
-    metrics::set(&shared.metrics.unserved, plan.unserved);
-    balancer.verdicts.send_replace(Verdicts { planned: Some(now), services: plan.verdicts });
+    metrics::set(&shared.metrics.draining, plan.reports.draining);
+    metrics::set(&shared.metrics.unserved, plan.reports.unserved);
+    balancer.verdicts.send_replace(Verdicts { planned: Some(now), services: plan.reports.verdicts });
     (plan.wake_at, balancer.memory.lock().is_moving())
 }
 

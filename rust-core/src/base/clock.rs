@@ -18,12 +18,6 @@ pub struct Moment {
 /// One reading of both clocks, so that a step of the wall clock moves no deadline of this process's.
 static ANCHOR: LazyLock<(Instant, i64)> = LazyLock::new(|| (Instant::now(), Utc::now().timestamp_millis()));
 
-impl Default for Moment {
-    fn default() -> Self {
-        Self::now()
-    }
-}
-
 impl Moment {
     pub fn now() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(1);

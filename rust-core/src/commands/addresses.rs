@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::dry_run::DryRun;
 use super::output::{Answer, table};
 use super::selection::Selection;
-use crate::balancer::{AddressRow, Plan};
+use crate::balancer::{AddressRow, Reports};
 use crate::base::error::{Error, Result};
 use crate::cluster::Readiness;
 use crate::inventory::{Address, Inventory};
@@ -49,7 +49,7 @@ impl Row {
 
 pub async fn of_cluster(shared: &Shared, selection: &Selection) -> Result<Answer> {
     let mut dry_run = DryRun::begin(shared).await?;
-    let Plan { addresses: census, blindness, .. } = dry_run.plan().await;
+    let Reports { addresses: census, blindness, .. } = dry_run.plan().await.reports;
     let (view, inventory) = (shared.view.lock(), dry_run.session.inventory.lock());
     blindness.map(Error::blocked).map_or(Ok(()), Err)?;
     selection.require_among(&view, &shared.config.settings, census.0.iter().map(|counted| counted.service.as_str()))?;

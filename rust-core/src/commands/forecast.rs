@@ -44,7 +44,7 @@ impl<'a> Forecast<'a> {
         let (mut warnings, mut drains) = (Vec::new(), HashSet::new());
         for _ in 0..MAX_ROUNDS {
             let is_loss = |event: &&Event| matches!(event.reason, Reason::FloatingIPShared | Reason::FloatingIPLost);
-            warnings.extend(plan.warnings.iter().filter(is_loss).cloned());
+            warnings.extend(plan.reports.warnings.iter().filter(is_loss).cloned());
             if plan.steps.is_empty() {
                 break;
             }
@@ -54,14 +54,15 @@ impl<'a> Forecast<'a> {
             std::mem::take(&mut plan.steps).into_iter().for_each(|planned| self.pretend(planned));
             plan = self.dry_run.plan().await;
         }
-        warnings.append(&mut plan.warnings);
+        warnings.append(&mut plan.reports.warnings);
         let mut seen = HashSet::new();
         warnings.retain(|event| seen.insert(event.clone()));
         let messages = warnings.iter_mut().map(|event| &mut event.message);
         for message in messages.chain(plan.weaknesses.iter_mut().map(|weakness| &mut weakness.message)) {
             *message = self.uninvent(std::mem::take(message));
         }
-        Plan { warnings, ..plan }
+        plan.reports.warnings = warnings;
+        plan
     }
 
     fn pretend(&mut self, planned: PlannedStep) {

@@ -24,7 +24,7 @@ use crate::shared::Shared;
 pub async fn run(shared: &Shared, selection: &Selection) -> Result<Answer> {
     let mut run = Forecast::new(DryRun::begin(shared).await?);
     let plan = run.dry_run.plan().await;
-    if let Some(cause) = &plan.blindness {
+    if let Some(cause) = &plan.reports.blindness {
         return Err(Error::blocked(cause));
     }
     run.add_dead_nodes().await;
@@ -48,7 +48,7 @@ pub async fn run(shared: &Shared, selection: &Selection) -> Result<Answer> {
         object: name(event),
         detail: format!("{}: {}", event.reason, event.message),
     };
-    let mut warnings: Vec<_> = plan.warnings.iter().map(warning).collect();
+    let mut warnings: Vec<_> = plan.reports.warnings.iter().map(warning).collect();
     run.add_undecided(&plan, &mut warnings);
     run.add_firewall(&plan, &mut warnings).await?;
     if shared.config.settings.routes {
@@ -119,7 +119,7 @@ impl Forecast<'_> {
     /// No Service may be missing only because it was waiting for something.
     fn add_undecided(&self, plan: &Plan, warnings: &mut Vec<Row>) {
         let view = self.dry_run.shared.view.lock();
-        let is_undecided = |uid: &str| matches!(plan.verdicts.get(uid), Some((_, Verdict::Working)));
+        let is_undecided = |uid: &str| matches!(plan.reports.verdicts.get(uid), Some((_, Verdict::Working)));
         for service in view.services().filter(|service| {
             service.is_ours(&self.dry_run.shared.config.settings)
                 && !service.record.deleting
@@ -134,7 +134,7 @@ impl Forecast<'_> {
 
     fn add_orphans(&mut self, plan: &Plan) {
         let inventory = self.dry_run.session.inventory.lock();
-        let released = plan.addresses.orphans().filter(|orphan| orphan.is_releasable);
+        let released = plan.reports.addresses.orphans().filter(|orphan| orphan.is_releasable);
         self.rows.extend(released.filter_map(|orphan| inventory.addresses.get(orphan.address)).map(|address| Row {
             action: "release",
             object: address.mark.as_ref().map(|mark| mark.service.clone()).unwrap_or_default(),
@@ -143,7 +143,7 @@ impl Forecast<'_> {
     }
 
     async fn add_firewall(&mut self, plan: &Plan, warnings: &mut Vec<Row>) -> Result<()> {
-        let Some(desired) = &plan.firewall else { return Ok(()) };
+        let Some(desired) = &plan.reports.firewall else { return Ok(()) };
         for &vpc in &desired.vpcs {
             let merged = firewall::merge(self.dry_run.session.rack.firewall_rules(vpc).await?, desired, vpc)?;
             for uid in &merged.overflow {

@@ -81,7 +81,7 @@ impl Memory {
 
     /// Takes a plan's steps as begun, after dropping those that may not begin.
     pub fn reserve(&mut self, plan: &mut Plan, view: &View, now: Moment) {
-        for (uid, _) in plan.verdicts.iter().filter(|(_, (_, verdict))| *verdict == Verdict::Released) {
+        for (uid, _) in plan.reports.verdicts.iter().filter(|(_, (_, verdict))| *verdict == Verdict::Released) {
             // This plan still counted its ports and addresses as taken.
             if self.releasing.remove(uid).is_some() {
                 plan.wake_at = now;
@@ -89,14 +89,15 @@ impl Memory {
             self.released.insert(uid.clone());
         }
         // Nobody ensures a Service that the framework does not hand to us, so being served again has to say it.
-        self.released.retain(|uid| plan.verdicts.get(uid).is_none_or(|(_, verdict)| *verdict == Verdict::Released));
+        self.released
+            .retain(|uid| plan.reports.verdicts.get(uid).is_none_or(|(_, verdict)| *verdict == Verdict::Released));
         self.health.want(std::mem::take(&mut plan.probes), now);
         self.health.excused = std::mem::take(&mut plan.excused);
         self.cut_offs = std::mem::take(&mut plan.cut_offs);
         plan.settled.iter().for_each(|address| drop(self.history.journeys.remove(address)));
         let first_seen = |address| (address, self.history.orphans.get(&address).copied().unwrap_or(now));
-        self.history.orphans = plan.addresses.orphans().map(|orphan| first_seen(orphan.address)).collect();
-        self.history.troubled = std::mem::take(&mut plan.troubled);
+        self.history.orphans = plan.reports.addresses.orphans().map(|orphan| first_seen(orphan.address)).collect();
+        self.history.troubled = std::mem::take(&mut plan.reports.troubled);
         self.forget_what_is_over(view, now);
         if self.draining {
             plan.steps.retain(|planned| self.history.is_finished_by(planned));

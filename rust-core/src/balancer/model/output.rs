@@ -15,7 +15,6 @@ use crate::cluster::events::{Event, Reason};
 use crate::firewall;
 use crate::shared::Holding;
 
-#[derive(Default)]
 pub struct Plan {
     pub steps: Vec<PlannedStep>,
     pub reads: BTreeSet<Read>,
@@ -26,20 +25,27 @@ pub struct Plan {
     pub cut_offs: CutOffs,
     /// Only in a dry run.
     pub weaknesses: Vec<Weakness>,
+    /// The addresses whose moves are over and published.
+    pub settled: Vec<Uuid>,
+    /// Every instance that has stopped answering its health checks.
+    pub silent: BTreeSet<Uuid>,
+    pub wake_at: Moment,
+    pub reports: Reports,
+}
+
+/// What a plan says, apart from the statuses that it writes.
+#[derive(Default)]
+pub struct Reports {
     /// The problems that exist now. The same ones come back in each plan.
     pub warnings: Vec<Event>,
     /// By Service UID, with the resource version that was judged.
     pub verdicts: HashMap<String, (String, Verdict)>,
-    /// The addresses whose moves are over and published.
-    pub settled: Vec<Uuid>,
     pub firewall: Option<firewall::Desired>,
     pub addresses: AddressReport,
     /// Why Oxide cannot be judged now. Then there are no `addresses`.
     pub blindness: Option<String>,
     /// `None` while what Oxide shows cannot be acted on.
     pub holding: Option<Holding>,
-    /// Every instance that has stopped answering its health checks.
-    pub silent: BTreeSet<Uuid>,
     /// How many addresses forward and are off the list for DNS.
     pub draining: usize,
     /// By Service UID: the faults for its Healthy condition, and from when each is told.
@@ -47,7 +53,6 @@ pub struct Plan {
     /// Those of all Services, as far as they have lasted.
     pub troubles: Vec<Reason>,
     pub unserved: usize,
-    pub wake_at: Moment,
 }
 
 /// How one more failure would take down a Service that works now.

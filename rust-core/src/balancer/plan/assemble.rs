@@ -1,4 +1,4 @@
-//! Adds the steps and the wants to what is to be said.
+//! Puts what the stages have concluded into one plan.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -9,18 +9,18 @@ use super::act::Actions;
 use super::assign::{Ledger, Owner};
 use super::observe::{Facts, Service};
 use super::place::probe_others;
-use super::publish::Reports;
-use crate::balancer::model::{Plan, Subject, Verdict, Watch};
+use super::publish::Writes;
+use crate::balancer::model::{Plan, Reports, Subject, Verdict, Watch};
 
 /// Work that hangs brings no news, and only a later plan sees that it is overdue.
 const WORK_RECHECK: Duration = Duration::from_secs(2);
 
-pub fn assemble(facts: &Facts, ledger: &Ledger, actions: Actions, Reports { writes, said }: Reports) -> Plan {
+pub fn assemble(facts: &Facts, ledger: &Ledger, actions: Actions, reports: Reports, writes: Writes) -> Plan {
     let steps = actions.steps.into_iter().merge_by(writes, |a, b| a.0 <= b.0).map(|(_, step)| step).collect_vec();
-    if !steps.is_empty() || said.verdicts.values().any(|(_, verdict)| *verdict == Verdict::Working) {
+    if !steps.is_empty() || reports.verdicts.values().any(|(_, verdict)| *verdict == Verdict::Working) {
         facts.wait_until(facts.now.plus(WORK_RECHECK));
     }
-    let is_working = |uid: &str| said.verdicts.get(uid).map(|(_, verdict)| *verdict == Verdict::Working);
+    let is_working = |uid: &str| reports.verdicts.get(uid).map(|(_, verdict)| *verdict == Verdict::Working);
     let is_untold = |it: &&Service| is_working(&it.known.record.uid).is_some_and(|working| working || !it.is_served());
     let services = facts.services.iter().take_while(|_| !facts.history.journeys.is_empty());
     let untold: HashSet<_> = services.filter(is_untold).flat_map(|service| &service.listed).collect();
@@ -44,6 +44,6 @@ pub fn assemble(facts: &Facts, ledger: &Ledger, actions: Actions, Reports { writ
         settled: facts.history.journeys.keys().copied().filter(is_settled).collect(),
         silent: facts.silent.clone(),
         wake_at,
-        ..said
+        reports,
     }
 }

@@ -24,6 +24,6 @@ pub fn plan(input: &Input) -> Plan {
     let facts = observe::observe(input, &wants);
     let ledger = assign::assign(&facts);
     let actions = act::act(&facts, &ledger);
-    let reports = publish::publish(&facts, &ledger, &actions);
-    assemble::assemble(&facts, &ledger, actions, reports)
+    let (reports, writes) = publish::publish(&facts, &ledger, &actions);
+    assemble::assemble(&facts, &ledger, actions, reports, writes)
 }

@@ -14,7 +14,7 @@ fn with_pods_on(nodes: &[&str], settings: &str) -> Scenario {
 }
 
 fn to_be_marked(s: &mut Scenario) -> BTreeSet<uuid::Uuid> {
-    s.plan_once().holding.unwrap().silent
+    s.plan_once().reports.holding.unwrap().silent
 }
 
 #[test]

@@ -281,7 +281,7 @@ fn a_new_leader_goes_on_with_a_drain_for_a_preferred_node() {
 fn a_node_holds_its_addresses_while_a_new_leader_cannot_list_them() {
     let mut s = Scenario::served_with(routed);
     s.restart().fail("read Addresses(ExternalSubnet)", Fault::Unavailable).plan();
-    assert!(s.plan_once().holding.unwrap().instances.contains(&id("a")));
+    assert!(s.plan_once().reports.holding.unwrap().instances.contains(&id("a")));
 }
 
 #[test]

@@ -392,7 +392,7 @@ fn a_refusal_waits_for_a_node_that_is_being_read() {
     let instance = s.inventory.instances.get(id("a")).cloned();
     s.inventory.update_instance(id("a"), None, Moment::now());
     let plan = s.plan_once();
-    assert!(plan.warnings.is_empty() && plan.steps.is_empty());
+    assert!(plan.reports.warnings.is_empty() && plan.steps.is_empty());
     s.inventory.update_instance(id("a"), instance, Moment::now());
     assert!(s.plan().contains("refused: on node a"));
 }

@@ -11,7 +11,7 @@ use crate::cluster::{CLEANUP_FINALIZER, Ingress, Readiness, ServiceRecord};
 const RETAINED: &str = "floating-ip-retain=true";
 
 fn retained_rows(s: &mut Scenario) -> Vec<String> {
-    let rows = s.plan_once().addresses.0.into_iter();
+    let rows = s.plan_once().reports.addresses.0.into_iter();
     let retained = rows.filter(|row| <&str>::from(row.state) == "retained");
     retained.map(|row| s.inventory.addresses.get(row.address).unwrap().ip.to_string()).collect()
 }

@@ -189,5 +189,5 @@ fn nor_does_one_that_opts_out() {
 fn what_the_rules_will_leave_out_is_told_before_there_is_a_holder() {
     let mut s = Scenario::served();
     s.settings("firewall: {enabled: true}").add_service("shop", |service| service.source_ranges = vec!["bad".into()]);
-    assert!(s.plan_once().warnings.iter().any(|warning| warning.reason == Reason::FirewallIncomplete));
+    assert!(s.plan_once().reports.warnings.iter().any(|warning| warning.reason == Reason::FirewallIncomplete));
 }

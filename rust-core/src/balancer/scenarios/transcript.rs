@@ -28,12 +28,12 @@ impl Scenario {
         let mut open = HashMap::new();
         for _ in 0..MAX_ROUNDS {
             let plan = self.plan_once();
-            for (service, targets) in plan.firewall.iter().flat_map(|desired| self.rule_targets(desired)) {
+            for (service, targets) in plan.reports.firewall.iter().flat_map(|desired| self.rule_targets(desired)) {
                 if open.insert(service.clone(), targets.clone()).as_ref() != Some(&targets) {
                     writeln!(transcript, "{service}: open on [{targets}]").unwrap();
                 }
             }
-            for warning in plan.warnings {
+            for warning in plan.reports.warnings {
                 let is_trouble =
                     matches!(warning.reason, Reason::PortClosed | Reason::NoReadyPods | Reason::NoFailover);
                 if !warned.contains(&warning) && (self.shows_troubles || !is_trouble) {

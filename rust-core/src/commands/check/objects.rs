@@ -45,7 +45,7 @@ impl Checks {
                 self.add(check, subject, Status::Warn, detail);
             }
         };
-        for warning in plan.warnings.iter().filter(|warning| warning.object.kind == "Service") {
+        for warning in plan.reports.warnings.iter().filter(|warning| warning.object.kind == "Service") {
             let subject = format!("{}/{}", warning.object.namespace, warning.object.name);
             let topic = format!("{}: ", warning.reason);
             add("service", &subject, &topic, format!("{topic}{}", warning.message));

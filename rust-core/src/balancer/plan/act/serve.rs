@@ -11,7 +11,7 @@ use crate::inventory::Allocator;
 impl<'a> Pass<'a, '_> {
     pub fn serve(&mut self, earlier: &[Option<Outcome>]) {
         let frontend = self.frontend;
-        self.update_marks(frontend.all().filter(Held::needs_mark));
+        frontend.all().filter(Held::needs_mark).for_each(|held| _ = self.update_mark(held, |_| ()));
         for missing in &frontend.missing {
             match self.allocate(missing) {
                 Ok(()) => {}
@@ -28,12 +28,8 @@ impl<'a> Pass<'a, '_> {
         frontend.all().for_each(|held| self.vacate(held));
         let is_waiting = self.outcome.targets.choice.is_waiting || self.outcome.claim_first.is_some();
         if frontend.is_wanted && !is_waiting && self.changing().next().is_none() {
-            self.update_marks(frontend.keep.iter().copied().filter(|held| !held.needs_mark()));
+            frontend.keep.iter().filter(|held| !held.needs_mark()).for_each(|&held| _ = self.update_mark(held, |_| ()));
         }
-    }
-
-    fn update_marks(&mut self, addresses: impl Iterator<Item = Held<'a>>) {
-        addresses.for_each(|held| _ = self.update_mark(held, |_| ()));
     }
 
     fn allocate(&mut self, missing: &Missing) -> Result<(), Unresolved> {

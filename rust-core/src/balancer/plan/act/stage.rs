@@ -7,7 +7,7 @@ use super::{recovery, release};
 use crate::balancer::plan::assign::{Frontend, Ledger};
 use crate::balancer::plan::findings::{Problem, Reason, Unresolved};
 use crate::balancer::plan::observe::{Activity, Facts, Phase};
-use crate::balancer::plan::place::{self, Bookings, Requirements, Targets};
+use crate::balancer::plan::place::{self, Bookings, Requirements, SAFE_MODES, Targets};
 use crate::cluster::Publication;
 use crate::cluster::annotations::PAUSED;
 
@@ -97,5 +97,9 @@ fn halt(facts: &Facts, frontend: &Frontend) -> Option<Problem> {
     }
     let is_cut_off = |&node: &_| frontend.kind.takes_node_ports() && facts.is_cut_off(node, frontend.tenants());
     let mut holders = frontend.all().filter_map(|held| facts.nodes.holder_of(held.address));
-    Some(place::cut_off(holders.find(is_cut_off)?.name()))
+    let node = holders.find(is_cut_off)?.name();
+    let message = format!(
+        "holders, now node {node}, were lost one after another just after their IPs were published, as under IPVS, kube-router, Antrea's proxyAll and Cilium 1.19.0 to 1.19.4, so that IP is withdrawn and the address stays; {SAFE_MODES}"
+    );
+    Some(Problem::new(Reason::HoldersCutOff, message))
 }

@@ -38,19 +38,6 @@ pub struct Register<'a> {
     pins: HashMap<IpAddr, &'a Service<'a>>,
 }
 
-/// Against a Service's right to an address. An earlier field outweighs all later ones.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Doubts {
-    is_from_upstream: bool,
-    is_leaving: bool,
-    is_unlisted: bool,
-    is_not_in_its_group: bool,
-    is_not_borrowed: bool,
-    /// The mark names another Service or, for a borrowed address, the claim has another instance.
-    is_second_hand: bool,
-    rank: usize,
-}
-
 impl<'a> Register<'a> {
     /// A Service whose rank is among the `displaced` has lost its place in its group.
     pub fn new(facts: &'a Facts<'a>, displaced: &[usize]) -> Self {
@@ -170,21 +157,18 @@ fn is_live(facts: &Facts, mark: &Mark) -> bool {
     facts.clusters.may_be_ours(&mark.cluster) && facts.live_service(&mark.uid).is_some()
 }
 
-fn doubts(service: &Service, (address, ownership): Evidence, is_displaced: bool) -> Doubts {
+/// Against a Service's right to an address. An earlier one outweighs all later ones.
+fn doubts(service: &Service, (address, ownership): Evidence, is_displaced: bool) -> impl Ord + use<> {
     let is_borrowed = matches!(ownership, Ownership::Borrowed | Ownership::Unasked);
+    let is_from_upstream = ownership == Ownership::Adopted || (is_borrowed && service.claim == Claim::default());
+    let is_unlisted = is_displaced || !service.may_list(address.ip);
     let is_groups = is_borrowed || address.mark.as_ref().is_none_or(|mark| mark.group == service.group());
-    Doubts {
-        is_from_upstream: ownership == Ownership::Adopted || (is_borrowed && service.claim == Claim::default()),
-        is_leaving: service.is_leaving(),
-        is_unlisted: is_displaced || !service.may_list(address.ip),
-        is_not_in_its_group: is_displaced || !(is_groups && service.is_in_its_group()),
-        is_not_borrowed: !is_borrowed,
-        is_second_hand: match is_borrowed {
-            true => address.instance.is_some_and(|id| !service.claim.instances.contains(&id)),
-            false => !service.has_signed(address),
-        },
-        rank: service.rank,
-    }
+    let is_ungrouped = is_displaced || !(is_groups && service.is_in_its_group());
+    let is_second_hand = match is_borrowed {
+        true => address.instance.is_some_and(|id| !service.claim.instances.contains(&id)),
+        false => !service.has_signed(address),
+    };
+    (is_from_upstream, service.is_leaving(), is_unlisted, is_ungrouped, !is_borrowed, is_second_hand, service.rank)
 }
 
 fn from_upstream<'a>(facts: &'a Facts<'a>, service: &'a Service<'a>) -> impl Iterator<Item = Evidence<'a>> {

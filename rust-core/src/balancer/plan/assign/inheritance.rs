@@ -35,7 +35,7 @@ pub enum Takeover {
     Take,
     /// It is the Service's, and not free yet.
     Wait(Unresolved),
-    /// Why not, and the way back. Nothing is said of another live cluster's Service of the same name.
+    /// Why not, and the way back. Nothing is reports of another live cluster's Service of the same name.
     Leave(Option<String>),
 }
 
@@ -136,7 +136,7 @@ impl<'a, 'p> Applicant<'a, 'p> {
                 leave(format!("it is cluster {id}'s, and this cluster looks like a copy of that one; {inherit}"))
             }
             None => match facts.nodes.holder_of(address) {
-                Some(node) if !is_outside && facts.is_live(node) => Takeover::Take,
+                Some(node) if !is_outside && node.is_live => Takeover::Take,
                 // A Node in a copy of etcd goes on saying Ready for a while.
                 Some(node) if node.is_reporting() => {
                     let node = node.name();

@@ -126,13 +126,6 @@ pub fn names(service: &cluster::Service, address: &Address) -> bool {
     matches!(&service.request.choice, Ok(Choice::Names(names)) if names.iter().any(is_it))
 }
 
-impl Service<'_> {
-    /// Whether the address's mark has its UID.
-    pub fn has_signed(&self, address: &Address) -> bool {
-        address.has_mark(|mark| mark.uid == self.record.uid)
-    }
-}
-
 /// Whether an address is on an instance that is neither a node nor one that this Service put it on.
 pub fn is_outside(facts: &Facts, service: &Service, address: &Address) -> bool {
     let (claim, originals) = (&service.claim, &facts.clusters.copied_from);

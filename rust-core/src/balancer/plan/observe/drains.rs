@@ -7,13 +7,6 @@ use super::facts::Facts;
 use super::services::Service;
 use crate::base::net::AddressKind;
 
-impl Service<'_> {
-    /// Whether an address can leave the list for DNS and still forward. A routed one forwards only while the status has it.
-    pub fn can_unlist(&self, kind: AddressKind) -> bool {
-        kind.takes_node_ports() || !self.companions.is_empty()
-    }
-}
-
 impl Facts<'_> {
     pub fn asked_drain_time(&self, service: &Service) -> Duration {
         service.request.drain_time.unwrap_or(self.settings.drain_time)

@@ -121,11 +121,6 @@ impl<'a> Facts<'a> {
         }
     }
 
-    /// Whether its instance is known to be in this cluster now, and not only in the one whose etcd it has.
-    pub fn is_live(&self, node: Node) -> bool {
-        self.input.inventory.is_live(node.known)
-    }
-
     /// Its Node's name, or else its own.
     pub fn name_of(&self, id: Uuid) -> String {
         let name = self.nodes.get(id).map(|node| node.name()).or(self.instances.get(id).map(|known| &*known.name));
@@ -136,11 +131,6 @@ impl<'a> Facts<'a> {
     pub fn sled_of(&self, instance: Uuid) -> Option<&'a String> {
         let labels = &self.nodes.get(instance)?.known.record.labels;
         labels.get(&self.settings.failure_domain_label).filter(|it| !it.is_empty())
-    }
-
-    /// Whether this process runs there.
-    pub fn is_host(&self, node: Node) -> bool {
-        self.input.view.is_host(&node.known.record)
     }
 
     /// By UID. One that has left the cluster is not found, even while it is being released.

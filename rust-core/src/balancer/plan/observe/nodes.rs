@@ -26,6 +26,10 @@ pub struct Node<'a> {
     pub nic: Option<&'a Nic>,
     /// Its instance or NICs have yet to be read.
     pub is_loading: bool,
+    /// Its instance is known to be in this cluster now, and not only in the one whose etcd it has.
+    pub is_live: bool,
+    /// This process runs there.
+    pub is_host: bool,
     /// They count against its limit of floating IPs.
     pub ephemeral_ips: usize,
 }
@@ -87,7 +91,7 @@ impl<'a> Nodes<'a> {
         let mut nodes = Self { holders, ..Self::default() };
         for known in view.nodes() {
             match known.instance.zip(nodes.holders.node(known.instance)) {
-                Some((id, chosen)) if std::ptr::eq(chosen, known) => nodes.add(inventory, wants, id, known),
+                Some((id, chosen)) if std::ptr::eq(chosen, known) => nodes.add(view, inventory, wants, id, known),
                 Some(_) => {}
                 None => {
                     nodes.foreign += 1;
@@ -100,7 +104,7 @@ impl<'a> Nodes<'a> {
         nodes
     }
 
-    fn add(&mut self, inventory: &'a Inventory, wants: &Wants, id: Uuid, known: &'a cluster::Node) {
+    fn add(&mut self, view: &View, inventory: &'a Inventory, wants: &Wants, id: Uuid, known: &'a cluster::Node) {
         let (instance, nic) = (inventory.instances.get(id), inventory.primary_nic(id));
         let is_unlisted = instance.is_none() && !inventory.instances.listed_after(known.first_seen);
         if is_unlisted {
@@ -112,7 +116,8 @@ impl<'a> Nodes<'a> {
         let is_loading = instance.map_or(is_unlisted || !inventory.confirmed, |_| inventory.nics(id).is_none());
         let ephemeral_ips = inventory.ephemeral_ips.get(&id).copied().unwrap_or(0);
         self.by_instance.insert(id, self.all.len());
-        self.all.push(Node { id, known, instance, nic, is_loading, ephemeral_ips });
+        let (is_live, is_host) = (inventory.is_live(known), view.is_host(&known.record));
+        self.all.push(Node { id, known, instance, nic, is_loading, is_live, is_host, ephemeral_ips });
         self.holders.add_ips(id, nic.map_or(&[], |nic| &nic.ips));
         self.vpcs.extend(nic.map(|nic| nic.vpc));
         self.newest = self.newest.max(known.record.created);

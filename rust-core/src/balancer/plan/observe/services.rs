@@ -12,6 +12,7 @@ use crate::balancer::model::{PendingStatus, WrittenStatus};
 use crate::base::clock::Moment;
 use crate::base::net::{AddressKind, Family};
 use crate::cluster::{self, CLEANUP_FINALIZER, Claim, Endpoints, OWN_FINALIZER, Publication, Status};
+use crate::inventory::Address;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -127,18 +128,14 @@ fn phase(input: &Input, service: &cluster::Service) -> Phase {
             || service.has_our_status()
             || (record.load_balancer_class.is_none() && settings.serve_unclassed));
     let needs_cleanup = has_our_finalizer && (record.deleting || !record.is_load_balancer());
-    if is_wanted && !is_frameworks(input, service) {
-        Phase::Active
-    } else if input.memory.released.contains(&record.uid) {
-        Phase::Unmanaged
-    } else if is_wanted {
-        if record.has_finalizer() || has_traces || !service.listed.is_empty() { Phase::Active } else { Phase::Arriving }
-    } else if needs_cleanup && settings.serve_unclassed {
-        Phase::Leaving
-    } else if has_traces || needs_cleanup {
-        Phase::Releasing(service.requested)
-    } else {
-        Phase::Unmanaged
+    match is_wanted {
+        true if !is_frameworks(input, service) => Phase::Active,
+        _ if input.memory.released.contains(&record.uid) => Phase::Unmanaged,
+        true if record.has_finalizer() || has_traces || !service.listed.is_empty() => Phase::Active,
+        true => Phase::Arriving,
+        false if needs_cleanup && settings.serve_unclassed => Phase::Leaving,
+        false if has_traces || needs_cleanup => Phase::Releasing(service.requested),
+        false => Phase::Unmanaged,
     }
 }
 
@@ -179,6 +176,11 @@ impl<'a> Service<'a> {
         !kind.takes_node_ports() || self.request.publishes_node_ip
     }
 
+    /// Whether an address can leave the list for DNS and still forward. A routed one forwards only while the status has it.
+    pub fn can_unlist(&self, kind: AddressKind) -> bool {
+        kind.takes_node_ports() || !self.companions.is_empty()
+    }
+
     pub fn lists_one_of(&self, family: Family) -> bool {
         self.listed.iter().any(|&ip| Family::of(ip) == family)
     }
@@ -203,6 +205,11 @@ impl<'a> Service<'a> {
     pub fn possibly_listed(&self) -> impl Iterator<Item = IpAddr> {
         let claimed = self.sent_claims.iter().flat_map(|claim| &claim.published).map(|address| address.ip);
         self.listed.iter().copied().chain(self.sent.iter().flat_map(Status::ips)).chain(claimed)
+    }
+
+    /// Whether the address's mark has its UID.
+    pub fn has_signed(&self, address: &Address) -> bool {
+        address.has_mark(|mark| mark.uid == self.record.uid)
     }
 
     pub fn may_list(&self, ip: IpAddr) -> bool {

@@ -17,12 +17,10 @@ pub fn about_holder(required: &Requirements, targets: &Targets, holder: Node) ->
     let why_not = |address: Candidate| {
         let (name, family) = (holder.name(), address.family);
         let exposure = required.services.iter().find_map(|it| required.risks(it).refusal(address, holder, true));
-        exposure.map(|exposure| exposure.refusal(name)).unwrap_or_else(|| {
-            let message = format!(
-                "node {name} cannot take an {family} address; its primary NIC needs that family, and room for another external IP"
-            );
-            Problem::new(Reason::IPFamilyUnavailable, message)
-        })
+        let message = format!(
+            "node {name} cannot take an {family} address; its primary NIC needs that family, and room for another external IP"
+        );
+        exposure.map_or(Problem::new(Reason::IPFamilyUnavailable, message), |exposure| exposure.refusal(name))
     };
     let second_family = unplaced.map(|kept| Candidate::of(kept.kind, kept.ip)).chain(unallocated).map(why_not);
     not_preferred(required, holder).into_iter().chain(second_family).collect()

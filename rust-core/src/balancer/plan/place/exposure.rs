@@ -1,4 +1,4 @@
-//! The ways in which a Service can be wider than its spec asks, or harm a node, and what is said of each.
+//! The ways in which a Service can be wider than its spec asks, or harm a node, and what is reports of each.
 
 use std::net::IpAddr;
 
@@ -10,7 +10,7 @@ use crate::cluster::data_plane::DirectReturn;
 use crate::config::Risk;
 use crate::rack::RackError;
 
-const SAFE_MODES: &str =
+pub const SAFE_MODES: &str =
     "set oxide.computer/address-mode: routed or, for pods on host ports, oxide.computer/publish-node-ip: \"false\"";
 
 /// An address that a node has, or may get.
@@ -124,12 +124,4 @@ impl Exposure<'_> {
         };
         Problem::new(self.kind().2, format!("{outcome}: {cause}; {remedy}, {}", or_accept(self.risk())))
     }
-}
-
-/// For a holder that publishing seems to have taken down.
-pub fn cut_off(node: &str) -> Problem {
-    let message = format!(
-        "holders, now node {node}, were lost one after another just after their IPs were published, as under IPVS, kube-router, Antrea's proxyAll and Cilium 1.19.0 to 1.19.4, so that IP is withdrawn and the address stays; {SAFE_MODES}"
-    );
-    Problem::new(Reason::HoldersCutOff, message)
 }

@@ -18,7 +18,7 @@ mod exposure;
 pub use advice::about_holder;
 pub use bookings::Bookings;
 pub use eligibility::Requirements;
-pub use exposure::{Candidate, cut_off};
+pub use exposure::{Candidate, SAFE_MODES};
 pub use outlook::{probe_holders, probe_others, weaknesses, why_no_failover};
 pub use ports::{newly_taken_port, reserved_ports, takeovers};
 pub use risks::Risks;

@@ -256,7 +256,7 @@ impl<'a, 'p> Search<'a, 'p> {
             is_slow: health == Health::Slow,
             has_public_ip: addresses.iter().any(is_open),
             is_control_plane: record.is_control_plane(),
-            is_our_host: facts.is_host(node),
+            is_our_host: node.is_host,
             is_apart: self.gone_ahead_to.is_some_and(|id| id != node.id),
             last_trouble: last_trouble.filter(|&at| !self.is_new && at.plus(TROUBLE_LASTS) > facts.now),
             lacks_a_family: families.any(|family| node.ip(family).is_none()),

@@ -33,7 +33,7 @@ impl Sheet<'_, '_> {
             Phase::Active | Phase::Arriving if !service.request.manage_firewall && !service.request.is_paused => {
                 RuleIntent::Close(None)
             }
-            Phase::Active => self.holders().map_or(RuleIntent::Keep, |holders| self.open(&holders, verdict, warnings)),
+            Phase::Active => self.open(verdict, warnings).map_or(RuleIntent::Keep, RuleIntent::Open),
             // A restored Service has rules under its name before the framework hands it to us.
             Phase::Arriving | Phase::Leaving | Phase::Unmanaged => RuleIntent::Keep,
         };
@@ -47,41 +47,34 @@ impl Sheet<'_, '_> {
     }
 
     /// The instances that its addresses are on. During a move there are two: the new one before the attach, the old one until after it.
-    /// `None` if the rules should stay as they are.
-    fn holders(&self) -> Option<Vec<(Uuid, AddressKind)>> {
-        let (facts, service) = (self.facts, self.service);
-        let may_inherit = |(frontend, _): (&Frontend, _)| {
-            frontend.keep.is_empty() && frontend.awaited.iter().any(|a| a.instance.is_some())
-        };
-        if self.owner.unread.is_some() || self.owner.members.paused_by.is_some() || self.parts().any(may_inherit) {
-            return None;
-        }
-        let own = self.parts().filter(|(frontend, _)| frontend.is_tenant(service));
+    fn holders(&self) -> impl Iterator<Item = (Uuid, AddressKind)> {
+        let Self { facts, bookings, service, .. } = *self;
+        let own = self.parts().filter(|(frontend, _)| frontend.is_tenant(service)).flat_map(|(it, _)| it.all());
         // A member that leaves is served on its group's addresses until it has its own.
-        let shared =
-            service.listed.iter().filter(|_| !service.claim.group.is_empty()).filter_map(|&ip| facts.with_ip(ip));
-        let mut holders = Vec::new();
-        for address in own.flat_map(|(frontend, _)| frontend.all()).map(|held| held.address).chain(shared) {
+        let shared = service.listed.iter().filter(|_| !service.claim.group.is_empty());
+        own.map(|held| held.address).chain(shared.filter_map(|&ip| facts.with_ip(ip))).flat_map(|address| {
             let subject = Subject::Address(address.id);
-            let step = self.bookings.planned.get(&subject).or(facts.history.step(subject));
+            let step = bookings.planned.get(&subject).or(facts.history.step(subject));
             let moves = step.into_iter().filter(|step| matches!(step, Step::Move { is_trial: false, .. }));
-            holders.extend(moves.flat_map(Step::instances).chain(address.instance).map(|id| (id, address.kind)));
-        }
-        Some(holders)
+            moves.flat_map(Step::instances).chain(address.instance).map(|id| (id, address.kind))
+        })
     }
 
-    fn open(&self, holders: &[(Uuid, AddressKind)], verdict: &Verdict, warnings: &mut Vec<Problem>) -> RuleIntent {
-        let (facts, service) = (self.facts, self.service);
+    /// `None` if the rules should stay as they are.
+    fn open(&self, verdict: &Verdict, warnings: &mut Vec<Problem>) -> Option<ServiceRules> {
+        let Self { facts, owner, service, .. } = *self;
+        let may_inherit = |of: &Frontend| of.keep.is_empty() && of.awaited.iter().any(|it| it.instance.is_some());
+        if owner.unread.is_some() || owner.members.paused_by.is_some() || self.parts().any(|(it, _)| may_inherit(it)) {
+            return None;
+        }
         let (mut targets, mut nodes_own) = (BTreeSet::new(), BTreeSet::new());
-        for (node, kind) in holders.iter().filter_map(|&(id, kind)| Some((facts.nodes.get(id)?, kind))) {
-            if node.is_loading {
-                return RuleIntent::Keep;
-            }
+        for (node, kind) in self.holders().filter_map(|(id, kind)| Some((facts.nodes.get(id)?, kind))) {
             // A rule opens a port on all of a node's addresses, so one that is someone else's would let our clients in to them.
-            if !kind.takes_node_ports() {
-                nodes_own.extend(reserved_ports(facts, service, node));
-            } else if self.bookings.ports.conflict(facts, service, node).is_some() {
-                continue;
+            match kind.takes_node_ports() {
+                _ if node.is_loading => return None,
+                true if self.bookings.ports.conflict(facts, service, node).is_some() => continue,
+                true => {}
+                false => nodes_own.extend(reserved_ports(facts, service, node)),
             }
             targets.extend(node.nic.zip(node.instance).map(|(nic, instance)| (nic.vpc, instance.name.clone())));
         }
@@ -90,8 +83,7 @@ impl Sheet<'_, '_> {
         warnings.extend(omissions.into_iter().map(|omission| Problem::new(Reason::FirewallIncomplete, omission)));
         // A restored Service may be about to borrow an address again, or to rejoin its group.
         let is_undecided =
-            *verdict == Verdict::Working || warnings.iter().any(|warning| warning.reason == Reason::OxideUnavailable);
-        let is_kept = is_undecided && holders.is_empty() && service.listed.is_empty();
-        if is_kept { RuleIntent::Keep } else { RuleIntent::Open(rules) }
+            *verdict == Verdict::Working || warnings.iter().any(|it| it.reason == Reason::OxideUnavailable);
+        (!(is_undecided && service.listed.is_empty() && self.holders().next().is_none())).then_some(rules)
     }
 }

@@ -1,10 +1,10 @@
-//! What is said of the cluster's addresses as a whole.
+//! What is reports of the cluster's addresses as a whole.
 
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use crate::balancer::model::{AddressReport, AddressRow, AddressState, Plan};
+use crate::balancer::model::{AddressReport, AddressRow, AddressState, Reports};
 use crate::balancer::plan::assign::{Held, Ledger, Owner, Stray};
 use crate::balancer::plan::findings::{Problem, Reason};
 use crate::balancer::plan::observe::{Facts, Phase};
@@ -14,7 +14,7 @@ use crate::config::Risk;
 use crate::inventory::Address;
 use crate::shared::Holding;
 
-pub fn report(facts: &Facts, ledger: &Ledger) -> Plan {
+pub fn report(facts: &Facts, ledger: &Ledger) -> Reports {
     let in_use = |owner: &Owner, held: Held| {
         let state = match held.instance {
             None => AddressState::Unattached,
@@ -31,14 +31,14 @@ pub fn report(facts: &Facts, ledger: &Ledger) -> Plan {
     let held = ledger.owners.iter().flat_map(|owner| owner.all().map(move |held| in_use(owner, held)));
     let cause = facts.blindness.clone().map(|it| it.into_problem().map(|problem| problem.message));
     let active = facts.services.iter().filter(|service| service.phase == Phase::Active);
-    Plan {
+    Reports {
         addresses: AddressReport(held.chain(ledger.strays.iter().map(stray)).collect()),
         blindness: cause.map(|cause| cause.unwrap_or("Oxide has not been read yet".to_owned())),
         holding: holding(facts, ledger),
         warnings: warnings(facts, ledger),
         draining: active.clone().flat_map(|service| service.claim.draining.keys()).unique().count(),
         unserved: active.filter(|service| !service.is_served()).count(),
-        ..Plan::default()
+        ..Reports::default()
     }
 }
 

@@ -12,6 +12,6 @@ mod claim;
 mod rows;
 mod status;
 
-pub use stage::{Reports, publish};
+pub use stage::{Writes, publish};
 #[cfg(test)]
 pub use status::{Outlook, Row, Rows};

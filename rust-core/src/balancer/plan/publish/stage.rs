@@ -6,7 +6,7 @@ use super::rows::Sheet;
 use super::timing::{overwriter, write};
 use super::warnings::{self, Review};
 use super::{companions, firewall, inventory};
-use crate::balancer::model::{Plan, PlannedStep, Verdict};
+use crate::balancer::model::{PlannedStep, Reports, Verdict};
 use crate::balancer::plan::act::Actions;
 use crate::balancer::plan::assign::Ledger;
 use crate::balancer::plan::findings::Reason;
@@ -16,50 +16,47 @@ use crate::cluster::{CLEANUP_FINALIZER, Claim, OWN_FINALIZER, Status};
 /// For one Service at one time.
 const MAX_WARNINGS: usize = 10;
 
-pub struct Reports {
-    /// Each with its owner's place in the ledger. Those for companions come last.
-    pub writes: Vec<(usize, PlannedStep)>,
-    /// The verdicts, Warnings, rules and counts.
-    pub said: Plan,
-}
+/// Each with its owner's place in the ledger. Those for companions come last.
+pub type Writes = Vec<(usize, PlannedStep)>;
 
-pub fn publish<'a>(facts: &'a Facts<'a>, ledger: &'a Ledger<'a>, actions: &Actions<'a>) -> Reports {
-    let (mut writes, mut said) = (Vec::new(), inventory::report(facts, ledger));
-    said.firewall = facts.manages_firewall().then(|| firewall::no_rules(facts));
+pub fn publish<'a>(facts: &'a Facts<'a>, ledger: &'a Ledger<'a>, actions: &Actions<'a>) -> (Reports, Writes) {
+    let (mut writes, mut reports) = (Vec::new(), inventory::report(facts, ledger));
+    reports.firewall = facts.manages_firewall().then(|| firewall::no_rules(facts));
     for (at, (owner, outcomes)) in ledger.owners.iter().zip(&actions.outcomes).enumerate() {
         for &service in owner.members.iter() {
             let sheet = Sheet { facts, ledger, bookings: &actions.bookings, owner, outcomes, service };
             let (record, mut review) = (&service.record, Review::default());
             let (write, verdict) = match service.phase {
-                Phase::Active => serving(sheet, &mut review, &mut said),
+                Phase::Active => serving(sheet, &mut review, &mut reports),
                 Phase::Releasing(_) => releasing(sheet, &mut review),
                 _ => (None, Verdict::Leaving),
             };
-            said.firewall.iter_mut().for_each(|rules| sheet.add_rules(&verdict, &mut review.warnings, rules));
-            said.warnings.extend(review.warnings.into_iter().unique().take(MAX_WARNINGS).map(|it| it.about(record)));
+            reports.firewall.iter_mut().for_each(|rules| sheet.add_rules(&verdict, &mut review.warnings, rules));
+            reports.warnings.extend(review.warnings.into_iter().unique().take(MAX_WARNINGS).map(|it| it.about(record)));
             let verdict = (service.phase != Phase::Arriving).then(|| (record.resource_version.clone(), verdict));
-            said.verdicts.extend(verdict.map(|verdict| (record.uid.clone(), verdict)));
+            reports.verdicts.extend(verdict.map(|verdict| (record.uid.clone(), verdict)));
             writes.extend(write.map(|write| (at, write)));
         }
     }
     let classes = facts.services.iter().filter_map(|it| Some(warnings::about_class(facts, it)?.about(&it.record)));
-    said.warnings.extend(inventory::mixed_pools(facts, ledger).into_iter().chain(classes));
-    writes.extend(companions::writes(facts, &mut said.warnings).into_iter().map(|write| (ledger.owners.len(), write)));
-    Reports { writes, said }
+    reports.warnings.extend(inventory::mixed_pools(facts, ledger).into_iter().chain(classes));
+    writes
+        .extend(companions::writes(facts, &mut reports.warnings).into_iter().map(|write| (ledger.owners.len(), write)));
+    (reports, writes)
 }
 
-fn serving(sheet: Sheet, review: &mut Review, said: &mut Plan) -> (Option<PlannedStep>, Verdict) {
+fn serving(sheet: Sheet, review: &mut Review, reports: &mut Reports) -> (Option<PlannedStep>, Verdict) {
     let (facts, service, rows, stored) = (sheet.facts, sheet.service, sheet.rows(), sheet.service.stored());
     sheet.review(&rows, review);
     let claim_first = sheet.claim_first();
     let additions = Claim { tolerated: review.tolerated.clone(), ..claim_first.clone().unwrap_or_default() };
     let (mut claim, (served, verdict)) = (sheet.claim(&rows, additions), sheet.served(&rows, review));
-    let (healthy, lesser) = sheet.troubles(&rows, review, said);
+    let (healthy, lesser) = sheet.troubles(&rows, review, reports);
     claim.also = if served.is_some() { lesser } else { Default::default() };
     let conditions = served.map_or(Vec::new(), |served| healthy.into_iter().chain([served]).collect());
     let status = claim.stored_in(Status { ingress: rows.ingress(), conditions });
     let is_current = status == *stored || service.says_the_same_as(&status);
-    review.warn(overwriter(facts, service, &status).filter(|_| !is_current));
+    review.warnings.extend(overwriter(facts, service, &status).filter(|_| !is_current));
 
     // A neighbour that fails over first takes along the evidence for a tolerated risk.
     let is_claim_due = claim_first.is_some() || !claim.tolerated.is_subset(&service.claim.tolerated);
@@ -86,14 +83,14 @@ fn releasing(sheet: Sheet, review: &mut Review) -> (Option<PlannedStep>, Verdict
     // The conditions would outlive a change of type.
     let mut status = Status { ingress: service.stored().ingress.clone(), conditions: Vec::new() };
     if let Some(problem) = &outcome.stuck {
-        review.warn([problem.clone()]);
+        review.warnings.push(problem.clone());
         return (None, Verdict::Blocked(problem.message.clone()));
     }
     if outcome.is_waiting {
         let status = outcome.claim_first.as_ref().map(|it| service.claim.clone().with(it).stored_in(status));
         return (status.and_then(|status| write(facts, service, status, Vec::new())), Verdict::Working);
     }
-    review.warn(outcome.findings.warnings.iter().cloned());
+    review.warnings.extend(outcome.findings.warnings.iter().cloned());
     // The ingress may be another controller's by now.
     status.ingress.retain(|_| record.is_load_balancer() && !service.is_ours(facts.settings));
     let mut finalizers = Vec::from_iter(record.has_own_finalizer().then_some(OWN_FINALIZER));

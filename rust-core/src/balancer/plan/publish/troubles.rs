@@ -7,7 +7,7 @@ use super::rows::Sheet;
 use super::served::condition;
 use super::status::{Row, Rows};
 use super::warnings::Review;
-use crate::balancer::model::Plan;
+use crate::balancer::model::Reports;
 use crate::balancer::plan::findings::{Problem, Reason};
 use crate::base::text;
 use crate::cluster::{Condition, HEALTHY};
@@ -19,7 +19,12 @@ struct Unread;
 impl Sheet<'_, '_> {
     /// Pods start and rules are added a little after their Service, so a fault counts once it has lasted for `settleTime`.
     /// Gives the condition, and its reasons after the first.
-    pub fn troubles(&self, rows: &Rows, review: &mut Review, said: &mut Plan) -> (Option<Condition>, BTreeSet<String>) {
+    pub fn troubles(
+        &self,
+        rows: &Rows,
+        review: &mut Review,
+        reports: &mut Reports,
+    ) -> (Option<Condition>, BTreeSet<String>) {
         let (facts, stored) = (self.facts, self.service.stored().condition(HEALTHY));
         let known = facts.history.troubled.get(&self.service.record.uid).map_or(&[][..], Vec::as_slice);
         // A new leader does not take back what its predecessor has told.
@@ -33,12 +38,12 @@ impl Sheet<'_, '_> {
         let mut found = found.unwrap_or_default();
         let due = is_settled.then(|| found.iter().map(|it| (it.reason, due_at(it.reason))).collect());
         let due = Some(due.unwrap_or_else(|| known.to_vec())).filter(|due: &Vec<_>| !due.is_empty());
-        said.troubled.extend(due.map(|due| (self.service.record.uid.clone(), due)));
+        reports.troubled.extend(due.map(|due| (self.service.record.uid.clone(), due)));
         found.retain(|it| (is_settled || stored.is_some()) && !facts.wait_until(due_at(it.reason)));
-        said.troubles.extend(found.iter().map(|it| it.reason));
+        reports.troubles.extend(found.iter().map(|it| it.reason));
         // The others have been told where they were found.
         let is_news = |it: &&Problem| !matches!(it.reason, Reason::OxideUnavailable | Reason::InvalidAnnotation);
-        review.warn(found.iter().filter(is_news).cloned());
+        review.warnings.extend(found.iter().filter(is_news).cloned());
         let message = || text::join(found.iter().map(|it| &it.message), ". Also, ");
         let healthy = found.first().map(|worst| condition(HEALTHY, "False", worst.reason.into(), message()));
         let lesser = found.iter().skip(1).map(|it| it.reason.to_string()).collect();

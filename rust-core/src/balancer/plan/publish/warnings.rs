@@ -31,13 +31,9 @@ pub struct Review {
 }
 
 impl Review {
-    pub fn warn(&mut self, problems: impl IntoIterator<Item = Problem>) {
-        self.warnings.extend(problems);
-    }
-
     fn fail(&mut self, problem: Problem) {
         self.unmet.get_or_insert_with(|| problem.clone());
-        self.warn([problem]);
+        self.warnings.push(problem);
     }
 }
 
@@ -48,14 +44,14 @@ impl<'a> Sheet<'a, '_> {
             let problem =
                 Problem::new(Reason::RequestNotHonoured, "the rack drops SCTP, so those ports get no traffic");
             review.is_futile = self.service.record.ports.iter().all(|port| port.protocol == Protocol::Sctp);
-            if review.is_futile { review.fail(problem) } else { review.warn([problem]) }
+            if review.is_futile { review.fail(problem) } else { review.warnings.push(problem) }
         }
         self.add(&self.ledger.findings[self.service.rank], review);
         self.parts().for_each(|(frontend, outcome)| self.review_part(frontend, outcome, rows, review));
         match &self.owner.unread {
             Some(Unresolved::Problem(cause)) if !self.ledger.is_displaced(self.service) => {
                 let problem = self.explain_unread(cause, rows);
-                review.warn([problem.clone()]);
+                review.warnings.push(problem.clone());
                 review.hindrance = Some(problem);
             }
             Some(Unresolved::Waiting) => review.is_unsettled = true,
@@ -69,12 +65,12 @@ impl<'a> Sheet<'a, '_> {
             match *family {
                 Some(family) if !self.owner.members.carries(self.service, family) => {}
                 Some(family) if self.owner.is_optional_for(self.service, family) => {
-                    review.warn([Problem::new(Reason::IPFamilyUnavailable, &problem.message)]);
+                    review.warnings.push(Problem::new(Reason::IPFamilyUnavailable, &problem.message));
                 }
                 _ => review.fail(problem.clone()),
             }
         }
-        review.warn(findings.warnings.iter().cloned());
+        review.warnings.extend(findings.warnings.iter().cloned());
     }
 
     fn review_part(&self, frontend: &'a Frontend<'a>, outcome: &Outcome, rows: &Rows, review: &mut Review) {
@@ -90,7 +86,7 @@ impl<'a> Sheet<'a, '_> {
             let is_at_rest = row.serves() && !row.is_unread && !is_unsettled;
             let (tolerated, warnings) = risks.review(Candidate::of(row.kind, row.ip), node_of(row), is_at_rest);
             review.tolerated.extend(tolerated);
-            review.warn(warnings.into_iter().filter(|_| !is_unsettled));
+            review.warnings.extend(warnings.into_iter().filter(|_| !is_unsettled));
         }
         let main = own.clone().next();
         let hindrance = self.hindrance(frontend, outcome, main);
@@ -105,11 +101,11 @@ impl<'a> Sheet<'a, '_> {
         let lacks_one = frontend.has_siblings && frontend.keep.is_empty();
         match hindrance {
             Some(problem) if lacks_one || !frontend.required().all(serves) => review.fail(problem),
-            other => review.warn(other),
+            other => review.warnings.extend(other),
         }
         if let Some((main, holder)) = main.filter(|main| main.serves()).and_then(|main| Some((main, node_of(main)?))) {
-            review.warn(takeovers(facts, service, holder).filter(|_| !main.entries.is_empty()));
-            review.warn(outcome.advice.iter().cloned());
+            review.warnings.extend(takeovers(facts, service, holder).filter(|_| !main.entries.is_empty()));
+            review.warnings.extend(outcome.advice.iter().cloned());
         }
     }
 
