@@ -1,5 +1,6 @@
 //! Puts what the stages have concluded into one plan.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::time::Duration;
 
@@ -22,8 +23,8 @@ pub fn assemble(facts: &Facts, ledger: &Ledger, actions: Actions, reports: Repor
     }
     let is_working = |uid: &str| reports.verdicts.get(uid).map(|(_, verdict)| *verdict == Verdict::Working);
     let is_untold = |it: &&Service| is_working(&it.known.record.uid).is_some_and(|working| working || !it.is_served());
-    let services = facts.services.iter().take_while(|_| !facts.history.journeys.is_empty());
-    let untold: HashSet<_> = services.filter(is_untold).flat_map(|service| &service.listed).collect();
+    let untold =
+        LazyCell::new(|| HashSet::<_>::from_iter(facts.services.iter().filter(is_untold).flat_map(|it| &it.listed)));
     let is_settled = |id: &_| {
         let is_untold = facts.address(*id).is_some_and(|address| untold.contains(&address.ip));
         facts.blindness.is_none() && !is_untold && facts.history.step(Subject::Address(*id)).is_none()
@@ -32,6 +33,7 @@ pub fn assemble(facts: &Facts, ledger: &Ledger, actions: Actions, reports: Repor
     let holders = ledger.owners.iter().flat_map(Owner::all).filter_map(|held| held.instance);
     let holders = holders.chain(members.flat_map(|member| &member.claim.restart).copied()).collect();
     let (reads, mut probes, includes_all, wake_at) = facts.take();
+    // Only now are all the others known. Anything that it asked of `facts` would be lost.
     probe_others(facts, ledger, &mut probes);
     Plan {
         steps,

@@ -29,7 +29,7 @@ impl Problem {
 }
 
 /// Why something cannot be decided now.
-#[derive(Clone)]
+#[derive(Clone, derive_more::From, strum::EnumTryAs)]
 pub enum Unresolved {
     /// A read or a write is under way.
     Waiting,
@@ -44,16 +44,6 @@ impl Unresolved {
     /// Without a cause, the answer is still to come.
     pub fn blocked_by(reason: Reason, cause: Option<String>) -> Self {
         cause.map_or(Self::Waiting, |cause| Self::problem(reason, cause))
-    }
-
-    pub fn into_problem(self) -> Option<Problem> {
-        if let Self::Problem(problem) = self { Some(problem) } else { None }
-    }
-}
-
-impl From<Problem> for Unresolved {
-    fn from(problem: Problem) -> Self {
-        Self::Problem(problem)
     }
 }
 

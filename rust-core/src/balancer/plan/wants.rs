@@ -37,7 +37,7 @@ impl Wants {
     }
 
     pub fn probe(&self, probes: impl IntoIterator<Item = Probe>) {
-        self.probes.borrow_mut().extend(probes);
+        probes.into_iter().for_each(|probe| _ = self.probes.borrow_mut().insert(probe));
     }
 
     /// Whether `moment` is still to come. If so, there will be a plan then.

@@ -171,3 +171,22 @@ fn a_stuck_replacement_moves_no_address_off_a_full_holder() {
     assert_eq!(s.published("app"), ["203.0.113.1", "2001:db8::77"]);
     assert!(s.says("app") == "Served by node a" && s.find("203.0.113.1").instance == Some(id("a")));
 }
+
+#[test]
+fn the_first_familys_move_does_not_count_against_the_second() {
+    let mut s = Scenario::served_with(dual_stack("RequireDualStack"));
+    assert_snapshot!(s.take_room("b", 30).service("app", with("preferred-node=b")).plan(), @r"
+    app: detach 203.0.113.1 from a
+    app: attach 203.0.113.1 to b (NotPreferred)
+    app: detach 2001:db8::1 from a
+    app: attach 2001:db8::1 to b (NotPreferred)
+    app: publish [203.0.113.1, 2001:db8::1, b, b/v6] Served by node b
+    ");
+}
+
+#[test]
+fn unfinished_attaches_on_a_silent_instance_are_repeated_one_at_a_time() {
+    let mut s = Scenario::served_with(dual_stack("RequireDualStack"));
+    s.silence("a").wait(200).begin_attach("203.0.113.1", "a").begin_attach("2001:db8::1", "a").hang("attach");
+    assert_snapshot!(s.plan(), @"app: attach 203.0.113.1 to a - hangs");
+}

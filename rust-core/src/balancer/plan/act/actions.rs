@@ -8,12 +8,11 @@ use crate::balancer::plan::findings::{Findings, Problem, Reason, Unresolved};
 use crate::balancer::plan::observe::{Activity, Facts, Service};
 use crate::balancer::plan::place::{Bookings, Requirements, Targets};
 use crate::cluster::Claim;
-use crate::cluster::events::ObjectRef;
 
 #[derive(Default)]
 pub struct Actions<'a> {
     pub bookings: Bookings<'a>,
-    /// Each with its owner's place in the ledger. Those for orphans come last.
+    /// Each with its owner's place in the ledger. Those for orphans have the place after the last.
     pub steps: Vec<(usize, PlannedStep)>,
     /// In the ledger's order of owners, and of their frontends. A Service that is being released has one.
     pub outcomes: Vec<Vec<Outcome<'a>>>,
@@ -24,10 +23,10 @@ pub struct Actions<'a> {
 
 impl<'a> Actions<'a> {
     /// For the owner that is being planned, which has no outcomes yet.
-    pub(super) fn push(&mut self, facts: &Facts<'a>, service: ObjectRef, step: Step, event: Option<(Reason, String)>) {
-        self.bookings.book_step(facts, &step);
-        self.bookings.planned.insert(step.subject(), step.clone());
-        self.steps.push((self.outcomes.len(), PlannedStep { service, step, announce: event }));
+    pub(super) fn add(&mut self, facts: &Facts<'a>, planned: PlannedStep) {
+        self.bookings.book_step(facts, &planned.step);
+        self.bookings.planned.insert(planned.step.subject(), planned.step.clone());
+        self.steps.push((self.outcomes.len(), planned));
     }
 }
 
@@ -45,7 +44,7 @@ pub struct Outcome<'a> {
     pub headings: Vec<(Held<'a>, Uuid)>,
     /// Why no step may be planned.
     pub halt: Option<Problem>,
-    /// Why an address that should move, or be released, cannot.
+    /// Why an address that should move cannot.
     pub stuck: Option<Problem>,
     pub findings: Findings,
     /// What it does not get on a holder that serves it.
@@ -54,6 +53,8 @@ pub struct Outcome<'a> {
     pub no_failover: Option<String>,
     /// What has a step planned, or one in flight that is still worth waiting for.
     pub changing: Vec<Subject>,
+    /// Only for a Service that is being released: whether Oxide has nothing left of it.
+    pub release: Option<Result<(), Unresolved>>,
     /// What a step needs in the first member's claim before it can be taken.
     pub claim_first: Option<Claim>,
     /// A read or a status write is under way that the next step needs.
@@ -72,6 +73,8 @@ pub struct Pass<'a, 'p> {
     pub owner: &'a Owner<'a>,
     pub frontend: &'a Frontend<'a>,
     pub actions: &'p mut Actions<'a>,
+    /// They are booked when all are decided, or one would count against the frontend's next.
+    pub steps: Vec<PlannedStep>,
     pub outcome: Outcome<'a>,
 }
 
@@ -80,8 +83,7 @@ impl<'a> Pass<'a, '_> {
     pub fn push(&mut self, step: Step, announce: Option<(Reason, String)>) {
         let members = &self.frontend.members;
         let service = step.address().map_or(members.lead(), |address| members.signer(address));
-        self.actions.bookings.book_destination(self.frontend, &self.outcome.suited, &step);
-        self.actions.push(self.facts, service.record.reference(), step, announce);
+        self.steps.push(PlannedStep { service: service.record.reference(), step, announce });
     }
 
     /// For the members that the node is chosen for, with no address yet.
@@ -90,13 +92,14 @@ impl<'a> Pass<'a, '_> {
     }
 
     pub fn may_change(&self, subject: Subject) -> bool {
-        self.actions.bookings.may_change(self.facts, subject)
+        self.steps.iter().all(|it| it.step.subject() != subject)
+            && self.actions.bookings.may_change(self.facts, subject)
     }
 
     /// What has a step planned, or one in flight that is still worth waiting for.
     pub fn changing(&self) -> impl Iterator<Item = Subject> {
-        let planned = &self.actions.bookings.planned;
-        self.frontend.subjects().filter(|&it| self.facts.activity(it) == Activity::Busy || planned.contains_key(&it))
+        let busy = self.frontend.subjects().filter(|&subject| self.facts.activity(subject) == Activity::Busy);
+        self.steps.iter().map(|planned| planned.step.subject()).chain(busy)
     }
 
     /// Waits until the claim has what `add` adds, whichever write stands.

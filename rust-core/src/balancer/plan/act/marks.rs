@@ -29,7 +29,8 @@ impl Pass<'_, '_> {
 
     fn is_name_free(&self, kind: AddressKind, name: &str) -> bool {
         let is_booked = self.actions.bookings.names.contains(&(kind, name.to_owned()));
-        naming::is_legal(name) && self.facts.named(kind, name).is_none() && !is_booked
+        let is_planned = self.steps.iter().any(|planned| planned.step.new_name() == Some((kind, name)));
+        naming::is_legal(name) && self.facts.named(kind, name).is_none() && !is_booked && !is_planned
     }
 
     pub fn free_name(&self, service: &Service, family: Family) -> String {
@@ -67,13 +68,11 @@ impl Pass<'_, '_> {
         }
     }
 
-    /// Corrects an address's mark or name, after a last `change`. Succeeds once both are right.
-    pub fn update_mark(&mut self, held: Held, change: impl FnOnce(&mut Mark)) -> Result<(), Unresolved> {
+    /// What an existing address's mark should be.
+    pub fn right_mark(&self, held: Held) -> Mark {
         let (members, address) = (&self.frontend.members, held.address);
         let (service, mut known) = (members.signer(address), address.mark.clone().unwrap_or_default());
         match held.ownership {
-            _ if held.is_borrowed() => return Ok(()),
-            _ if !self.may_change(held.subject()) => return Err(Unresolved::Waiting),
             Ownership::Adopted => known.adopted = service.request.spec_digest.clone(),
             Ownership::Promised => known = Mark::default(),
             _ => {}
@@ -85,8 +84,12 @@ impl Pass<'_, '_> {
         mark.retain |= members.retains(address) || (was_retained && !held.is_asked_for && !is_deleted);
         mark.pool = self.frontend.pool_of(held).map_or(mark.pool, |pool| pool.to_string());
         let comes_into_service = if was_retained { held.needs_mark() } else { mark.retain };
-        mark.asked = if held.is_asked_for && comes_into_service { members.asked() } else { mark.asked };
-        change(&mut mark);
+        Mark { asked: if held.is_asked_for && comes_into_service { members.asked() } else { mark.asked }, ..mark }
+    }
+
+    /// Waits until the address has this mark and its right name. A borrowed one needs neither.
+    pub fn require_mark(&mut self, held: Held, mut mark: Mark) -> Result<(), Unresolved> {
+        let (address, service) = (held.address, self.frontend.members.signer(&held));
         let mut name = (held.ownership == Ownership::Promised).then(|| self.free_name(service, address.family()));
         if mark.successor {
             let plain = self.facts.plain_name(service);
@@ -94,7 +97,7 @@ impl Pass<'_, '_> {
             mark.successor = namesake.is_some_and(|other| self.frontend.has(other.ip) || service.has_signed(other));
             name = self.is_name_free(address.kind, &plain).then_some(plain);
         }
-        if name.is_none() && address.mark.as_ref() == Some(&mark) {
+        if held.is_borrowed() || (name.is_none() && address.mark.as_ref() == Some(&mark)) {
             return Ok(());
         }
         if let Some(failure) = self.facts.wait_after(Operation::UpdateMark(address.id)) {

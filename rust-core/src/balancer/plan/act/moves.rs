@@ -9,6 +9,7 @@ use crate::balancer::model::{Departure, NodeProblem, Operation, Step};
 use crate::balancer::plan::assign::Held;
 use crate::balancer::plan::findings::{Problem, Reason, Unresolved};
 use crate::balancer::plan::observe::{Activity, Node};
+use crate::balancer::plan::place::Target;
 use crate::inventory::Attachment;
 
 /// After this many nodes have refused within the window, the fault is hardly theirs.
@@ -21,9 +22,9 @@ impl<'a> Pass<'a, '_> {
         let (facts, frontend) = (self.facts, self.frontend);
         self.outcome.headings = frontend.all().filter_map(|held| Some((held, self.standing_heading(held)?))).collect();
         let serves = |held: Held| !frontend.is_wanted || (held.is_listed && frontend.holder(facts, held).is_some());
-        for (held, target, has_arrived) in self.outcome.targets.each.clone() {
-            if !has_arrived && target.is_up() && self.may_change(held.subject()) && !(is_draining && serves(held)) {
-                let obstacle = self.next_move(held, target).err().and_then(Unresolved::into_problem);
+        for Target { held, node, has_arrived } in self.outcome.targets.each.clone() {
+            if !has_arrived && node.is_up() && self.may_change(held.subject()) && !(is_draining && serves(held)) {
+                let obstacle = self.next_move(held, node).err().and_then(Unresolved::try_as_problem);
                 self.outcome.stuck = self.outcome.stuck.take().or(obstacle);
             }
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::actions::{Actions, Pass};
-use crate::balancer::model::{Failure, Operation, Retry, Step, Subject};
+use crate::balancer::model::{Failure, Operation, PlannedStep, Retry, Step, Subject};
 use crate::balancer::plan::assign::Ledger;
 use crate::balancer::plan::findings::{Problem, Reason, Unresolved};
 use crate::balancer::plan::observe::{Facts, Service};
@@ -63,7 +63,9 @@ impl Pass<'_, '_> {
     }
 
     fn require_sled(&self, instance: Uuid, address: &Address) -> Result<(), Problem> {
-        let is_silent = self.actions.bookings.wait_for_sled(self.facts, instance);
+        let is_tried = self.steps.iter().any(|planned| planned.step.instances().any(|id| id == instance));
+        let is_silent = self.actions.bookings.wait_for_sled(self.facts, instance)
+            || (is_tried && self.facts.silence(instance).is_some());
         if is_silent { Err(self.silent_sled(instance, address)) } else { Ok(()) }
     }
 
@@ -85,7 +87,7 @@ impl Pass<'_, '_> {
             ));
         }
         self.require_claim(|claim| claim.restart.extend(instance.auto_restart.then_some(id)))?;
-        if !may_recover(self.facts, &self.actions.bookings, id) {
+        if !may_recover(self.facts, &self.actions.bookings, id) || !self.may_change(Subject::Instance(id)) {
             return stuck("the controller is stopping it");
         }
         let announce = (Reason::HolderRecovery, format!("Stopped the failed instance {name} to free {ip}"));
@@ -128,7 +130,8 @@ pub fn add_restarts<'a>(facts: &Facts<'a>, ledger: &Ledger, service: &Service, a
         let must_wait = (is_holder && facts.wait_until(until)) || actions.bookings.busy.contains(&id);
         if !must_wait && may_recover(facts, &actions.bookings, id) {
             let announce = Some((Reason::HolderRecovery, format!("Started instance {name} again")));
-            actions.push(facts, service.record.reference(), Step::Start { instance: id }, announce);
+            let (service, step) = (service.record.reference(), Step::Start { instance: id });
+            actions.add(facts, PlannedStep { service, step, announce });
         }
     }
 }

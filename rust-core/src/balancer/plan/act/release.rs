@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::actions::{Actions, Pass};
 use super::recovery::owed_restarts;
-use crate::balancer::model::{Operation, Retry, Step, Subject};
+use crate::balancer::model::{Operation, PlannedStep, Retry, Step, Subject};
 use crate::balancer::plan::assign::{Held, Ledger, Stray};
 use crate::balancer::plan::findings::{Problem, Reason, Unresolved};
 use crate::balancer::plan::observe::Facts;
@@ -31,11 +31,10 @@ impl Pass<'_, '_> {
         let mut obstacle = None;
         for held in frontend.all() {
             facts.watch_attachment(&held);
-            obstacle = self.give_up(held).err().and_then(Unresolved::into_problem).or(obstacle);
+            obstacle = self.give_up(held).err().and_then(Unresolved::try_as_problem).or(obstacle);
         }
-        let is_busy = !frontend.all().all(|held| self.may_change(held.subject()))
-            || frontend.subjects().any(|subject| self.actions.bookings.planned.contains_key(&subject))
-            || self.outcome.claim_first.is_some();
+        let is_idle = self.steps.is_empty() && frontend.all().all(|held| self.may_change(held.subject()));
+        let is_busy = !is_idle || self.outcome.claim_first.is_some();
         if is_busy || obstacle.is_some() || owed_restarts(facts, service).next().is_some() {
             return Err(obstacle.filter(|_| !is_busy).map_or(Unresolved::Waiting, Unresolved::Problem));
         }
@@ -79,7 +78,7 @@ impl Pass<'_, '_> {
         // The mark decides, so it comes first. And detaching would erase the only evidence that an unmarked address is ours.
         let is_retained = protections.iter().any(|protection| matches!(protection, Protection::Retained(_)));
         if is_retained || members.retains(address) || held.needs_mark() {
-            self.update_mark(held, |_| ())?;
+            self.require_mark(held, self.right_mark(held))?;
         }
         if let Some(in_use) = protections.iter().find(|protection| matches!(protection, Protection::InUse(_))) {
             let message = format!("{address} is attached outside the cluster, and {in_use}, so it is left as it is");
@@ -90,8 +89,8 @@ impl Pass<'_, '_> {
         if !delete && address.instance.is_none() {
             let is_left =
                 members.lead().wants_addresses() && facts.clusters.is_retained_here(address) && guest.is_none();
-            let leave_behind = |it: &mut Mark| (it.uid, it.instead_of, it.successor) = (String::new(), None, false);
-            return if is_left { self.update_mark(held, leave_behind) } else { Ok(()) };
+            let left = || Mark { uid: String::new(), instead_of: None, successor: false, ..self.right_mark(held) };
+            return if is_left { self.require_mark(held, left()) } else { Ok(()) };
         }
         if let Some(guest) = guest {
             return Err(blocked(format!("{address} is kept until Service {} no longer lists it", guest.key)));
@@ -123,8 +122,9 @@ pub fn release_orphans<'a>(facts: &Facts<'a>, ledger: &Ledger, actions: &mut Act
             let (namespace, name) = mark.service.split_once('/').map(|(a, b)| (a.into(), b.into())).unwrap_or_default();
             let service = ObjectRef { kind: "Service", namespace, name, uid: mark.uid.clone() };
             let message = format!("Released the orphaned {address} of the deleted Service {}", mark.service);
-            let step = Step::ReleaseOrphan { address: address.clone() };
-            actions.push(facts, service, step, Some((Reason::FloatingIPReleased, message)));
+            let announce = Some((Reason::FloatingIPReleased, message));
+            actions
+                .add(facts, PlannedStep { service, step: Step::ReleaseOrphan { address: address.clone() }, announce });
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::inventory::Allocator;
 impl<'a> Pass<'a, '_> {
     pub fn serve(&mut self, earlier: &[Option<Outcome>]) {
         let frontend = self.frontend;
-        frontend.all().filter(Held::needs_mark).for_each(|held| _ = self.update_mark(held, |_| ()));
+        frontend.all().filter(Held::needs_mark).for_each(|held| self.update_mark(held));
         for missing in &frontend.missing {
             match self.allocate(missing) {
                 Ok(()) => {}
@@ -28,7 +28,13 @@ impl<'a> Pass<'a, '_> {
         frontend.all().for_each(|held| self.vacate(held));
         let is_waiting = self.outcome.targets.choice.is_waiting || self.outcome.claim_first.is_some();
         if frontend.is_wanted && !is_waiting && self.changing().next().is_none() {
-            frontend.keep.iter().filter(|held| !held.needs_mark()).for_each(|&held| _ = self.update_mark(held, |_| ()));
+            frontend.keep.iter().filter(|held| !held.needs_mark()).for_each(|&held| self.update_mark(held));
+        }
+    }
+
+    fn update_mark(&mut self, held: Held) {
+        if self.may_change(held.subject()) {
+            _ = self.require_mark(held, self.right_mark(held));
         }
     }
 
@@ -72,7 +78,7 @@ impl<'a> Pass<'a, '_> {
             let is_unwanted = !frontend.is_wanted && owner.frontends.iter().any(does_its_work);
             if is_spare || is_unwanted || frontend.is_replaced(held, |new| is_published(frontend, new)) {
                 let obstacle = self.give_up(held).err();
-                self.outcome.findings.warnings.extend(obstacle.and_then(Unresolved::into_problem));
+                self.outcome.findings.warnings.extend(obstacle.and_then(Unresolved::try_as_problem));
             }
         }
     }

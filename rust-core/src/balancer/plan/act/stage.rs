@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::actions::{Actions, Outcome, Pass};
 use super::{recovery, release};
 use crate::balancer::plan::assign::{Frontend, Ledger};
-use crate::balancer::plan::findings::{Problem, Reason, Unresolved};
+use crate::balancer::plan::findings::{Problem, Reason};
 use crate::balancer::plan::observe::{Activity, Facts, Phase};
 use crate::balancer::plan::place::{self, Bookings, Requirements, SAFE_MODES, Targets};
 use crate::cluster::Publication;
@@ -20,17 +20,14 @@ pub fn act<'a>(facts: &'a Facts<'a>, ledger: &'a Ledger<'a>) -> Actions<'a> {
         let is_listed = |own: &Publication| own.draining_since.is_none() && own.was_serving;
         let can_wait = |(_, it): &(_, &Frontend)| !it.is_wanted || it.published.iter().all(is_listed);
         for (at, frontend) in owner.frontends.iter().enumerate().sorted_by_key(can_wait) {
-            let mut pass = Pass { facts, ledger, owner, frontend, actions: &mut actions, outcome: Outcome::default() };
+            let (steps, outcome) = Default::default();
+            let mut pass = Pass { facts, ledger, owner, frontend, actions: &mut actions, steps, outcome };
             match owner.members.lead().phase {
                 Phase::Active | Phase::Arriving => pass.place_and_serve(&outcomes),
-                Phase::Releasing(since) => {
-                    let obstacle = pass.release_all(since).err();
-                    pass.outcome.is_waiting = obstacle.is_some();
-                    pass.outcome.stuck = obstacle.and_then(Unresolved::into_problem);
-                }
+                Phase::Releasing(since) => pass.outcome.release = Some(pass.release_all(since)),
                 Phase::Leaving | Phase::Unmanaged => {}
             }
-            outcomes[at] = Some(pass.outcome);
+            outcomes[at] = Some(pass.book());
         }
         // An instance that we stopped is started again, whatever has been asked since.
         owner.members.iter().for_each(|member| recovery::add_restarts(facts, ledger, member, &mut actions));
@@ -40,7 +37,7 @@ pub fn act<'a>(facts: &'a Facts<'a>, ledger: &'a Ledger<'a>) -> Actions<'a> {
     actions
 }
 
-impl Pass<'_, '_> {
+impl<'a> Pass<'a, '_> {
     /// `earlier` is for the owner's frontends that have been planned.
     fn place_and_serve(&mut self, earlier: &[Option<Outcome>]) {
         let Self { facts, owner, frontend, .. } = *self;
@@ -75,17 +72,24 @@ impl Pass<'_, '_> {
         }
         self.outcome.changing = self.changing().collect();
         self.outcome.is_waiting |= self.outcome.claim_first.is_some();
+    }
 
+    fn book(self) -> Outcome<'a> {
+        let Self { facts, frontend, actions, steps, outcome, .. } = self;
         // A newcomer's ports are kept on the node that its group stays on, or is going to.
-        let (outcome, bookings) = (&self.outcome, &mut self.actions.bookings);
         if frontend.members.len() > 1 && frontend.required().all(|held| outcome.targets.has_arrived(held)) {
-            bookings.book_holders(frontend, &outcome.suited);
+            actions.bookings.book_holders(frontend, &outcome.suited);
+        }
+        for planned in steps {
+            actions.bookings.book_destination(frontend, &outcome.suited, &planned.step);
+            actions.add(facts, planned);
         }
         for &(held, to) in &outcome.headings {
-            if facts.position(&held) != Some(to) && !bookings.planned.contains_key(&held.subject()) {
-                bookings.book_heading(frontend, &outcome.suited, held, to);
+            if facts.position(&held) != Some(to) && !actions.bookings.planned.contains_key(&held.subject()) {
+                actions.bookings.book_heading(frontend, &outcome.suited, held, to);
             }
         }
+        outcome
     }
 }
 

@@ -21,15 +21,15 @@ impl<'a> Applicant<'a, '_> {
         };
         let Some(address) = address else { return Ok(None) };
         let refuse = |why| Err(Unresolved::problem(Reason::FloatingIPUnavailable, format!("{address} {why}")));
-        let mode = format_args!("{MODE}: {}", address.kind.mode());
+        if address.kind != spec.kind {
+            let mode = format!("{MODE}: {}", address.kind.mode());
+            return refuse(format!("needs {mode}, since no address can change its mode; set that, or ask for another"));
+        } else if !address.is_single {
+            return refuse("has more than one address; ask for a /32 or a /128".to_owned());
+        } else if register.promised_to(address).is_some_and(|asker| members.has(asker)) {
+            return Ok(Some(members.hold(address, Ownership::Promised)));
+        }
         let ownership = match self.takeover(address) {
-            _ if address.kind != spec.kind => {
-                return refuse(format!(
-                    "needs {mode}, since no address can change its mode; set that, or ask for another"
-                ));
-            }
-            _ if !address.is_single => return refuse("has more than one address; ask for a /32 or a /128".to_owned()),
-            _ if register.promised_to(address).is_some_and(|asker| members.has(asker)) => Ownership::Promised,
             Takeover::Take if members.names(address) => Ownership::Borrowed,
             Takeover::Take => Ownership::Reclaimed,
             Takeover::Wait(cause) => return Err(cause),

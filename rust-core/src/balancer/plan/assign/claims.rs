@@ -164,6 +164,7 @@ fn doubts(service: &Service, (address, ownership): Evidence, is_displaced: bool)
     let is_unlisted = is_displaced || !service.may_list(address.ip);
     let is_groups = is_borrowed || address.mark.as_ref().is_none_or(|mark| mark.group == service.group());
     let is_ungrouped = is_displaced || !(is_groups && service.is_in_its_group());
+    // The mark names another Service or, for a borrowed address, the claim has another instance.
     let is_second_hand = match is_borrowed {
         true => address.instance.is_some_and(|id| !service.claim.instances.contains(&id)),
         false => !service.has_signed(address),

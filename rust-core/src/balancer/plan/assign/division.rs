@@ -1,6 +1,7 @@
 //! Divides an owner's addresses, and what it asks for, among its `address-count` frontends.
 
 use std::collections::BTreeSet;
+use std::iter::repeat;
 
 use itertools::Itertools;
 
@@ -34,11 +35,12 @@ pub fn divide<'a>(facts: &Facts, owner: &Owner<'a>) -> Vec<Frontend<'a>> {
     let first = wanted.first().copied().unwrap_or(0);
     placed.iter_mut().for_each(|(_, index)| *index = index.or(Some(first)));
     let index_of = |ip| placed.iter().find(|(address, _)| address.ip == ip).and_then(|&(_, index)| index);
+    let dealt = Family::ALL.map(|family| deal(&of_family(&owner.sources, family), &placed, &wanted, family));
     let part = |&index: &u8| Frontend {
         is_wanted: wanted.contains(&index),
         has_siblings: wanted.contains(&index) && wanted.len() > 1,
         is_first: index == first,
-        specs: specs(owner, |family| source(&of_family(&owner.sources, family), &placed, &wanted, index, family)),
+        specs: specs(owner, &dealt, index),
         held: owner.held.iter().copied().filter(|held| index_of(held.ip) == Some(index)).collect(),
         earlier: owner.earlier.iter().copied().filter(|address| index_of(address.ip) == Some(index)).collect(),
         published: published.clone().filter(|own| index_of(own.ip).unwrap_or(own.index) == index).collect(),
@@ -102,27 +104,28 @@ fn assign_named_addresses(owner: &Owner, wanted: &BTreeSet<u8>, placed: &mut [Pl
 }
 
 /// Required addresses come first.
-fn specs(owner: &Owner, source: impl Fn(Family) -> Option<Source>) -> Vec<AddressSpec> {
-    let (kind, main) = (owner.kind, owner.members.lead().families()[0]);
-    let spec =
-        |family| Some(AddressSpec { kind, family, source: source(family)?, optional: owner.is_optional(family) });
-    let mut specs =
-        Family::ALL.into_iter().filter_map(spec).sorted_by_key(|it| (it.optional, it.family != main)).collect_vec();
+fn specs(owner: &Owner, dealt: &[Vec<(u8, Source)>], index: u8) -> Vec<AddressSpec> {
+    let own = Family::ALL
+        .into_iter()
+        .zip(dealt)
+        .filter_map(|(family, all)| Some((family, all.iter().find(|it| it.0 == index)?.1)));
+    let spec = |(family, source)| AddressSpec { kind: owner.kind, family, source, optional: owner.is_optional(family) };
+    let main = owner.members.lead().families()[0];
+    let mut specs = own.map(spec).sorted_by_key(|spec| (spec.optional, spec.family != main)).collect_vec();
     specs.iter_mut().take(1).for_each(|first| first.optional = false);
     specs
 }
 
 /// Each frontend keeps the named address that it has. The rest go in order, first to those with no address at all.
-fn source(given: &[Source], placed: &[Placed], wanted: &BTreeSet<u8>, index: u8, family: Family) -> Option<Source> {
-    if wanted.len() == 1 || !given.first()?.is_specific() {
-        return given.first().copied();
+fn deal(given: &[Source], placed: &[Placed], wanted: &BTreeSet<u8>, family: Family) -> Vec<(u8, Source)> {
+    if wanted.len() == 1 || !given.iter().any(|source| source.is_specific()) {
+        return wanted.iter().copied().cartesian_product(given.first().copied()).collect();
     }
-    let named = |index| given.iter().cartesian_product(placed).find(|(by, it)| it.1 == Some(index) && by.admits(it.0));
-    let is_free =
-        |by: &&Source| !placed.iter().any(|(it, of)| by.admits(it) && of.is_some_and(|of| wanted.contains(&of)));
-    let waiting = wanted.iter().filter(|&&it| named(it).is_none()).sorted_by_key(|&&it| has_family(placed, it, family));
-    let next = waiting.zip(given.iter().filter(is_free)).find(|&(&it, _)| it == index).map(|(_, &source)| source);
+    let place = |by: Source| placed.iter().find(|(it, of)| by.admits(it) && of.is_some_and(|of| wanted.contains(&of)));
+    let kept = given.iter().filter_map(|&source| Some((place(source)?.1?, source))).collect_vec();
+    let waiting = wanted.iter().copied().filter(|&index| kept.iter().all(|&(other, _)| other != index));
     // The default pool could make a private Service public.
-    let beside = Source::Beside(wanted.iter().find_map(|&it| named(it)).map(|(_, it)| NamedPool::of(it.0)));
-    Some(named(index).map(|(&source, _)| source).or(next).unwrap_or(beside))
+    let pool = given.iter().filter_map(|&it| place(it)).min_by_key(|(_, of)| of).map(|(it, _)| NamedPool::of(it));
+    let free = given.iter().copied().filter(|&it| place(it).is_none()).chain(repeat(Source::Beside(pool)));
+    waiting.sorted_by_key(|&index| has_family(placed, index, family)).zip(free).chain(kept).collect()
 }

@@ -131,7 +131,7 @@ impl<'a> Frontend<'a> {
         self.published.iter().any(|own| own.was_serving)
     }
 
-    /// The node that an address is completely attached to. Until Oxide has reports, a status that is served there vouches for it.
+    /// The node that an address is completely attached to. Until Oxide has said, a status that is served there vouches for it.
     pub fn holder(&self, facts: &Facts<'a>, held: Held) -> Option<Node<'a>> {
         let vouches = |own: &Publication| own.was_serving && (own.ip, own.holder) == (held.ip, held.instance);
         match facts.whereabouts(held.address) {

@@ -1,7 +1,6 @@
 //! An address, and the right by which an owner has it.
 
-use std::ops::Deref;
-
+use derive_more::Deref;
 use uuid::Uuid;
 
 use crate::balancer::model::Subject;
@@ -25,8 +24,9 @@ pub enum Ownership {
     Unasked,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Deref)]
 pub struct Held<'a> {
+    #[deref(forward)]
     pub address: &'a Address,
     pub ownership: Ownership,
     /// A member's status has it.
@@ -37,14 +37,6 @@ pub struct Held<'a> {
     pub optional: bool,
     /// Until it is marked, only the node that it is on shows whose it is.
     pub needs_its_node: bool,
-}
-
-impl Deref for Held<'_> {
-    type Target = Address;
-
-    fn deref(&self) -> &Address {
-        self.address
-    }
 }
 
 impl Held<'_> {

@@ -35,7 +35,7 @@ pub enum Takeover {
     Take,
     /// It is the Service's, and not free yet.
     Wait(Unresolved),
-    /// Why not, and the way back. Nothing is reports of another live cluster's Service of the same name.
+    /// Why not, and the way back. Nothing is said of another live cluster's Service of the same name.
     Leave(Option<String>),
 }
 

@@ -1,7 +1,8 @@
 //! One Service, or those that share addresses, and what their requests say about an address.
 
 use std::net::IpAddr;
-use std::ops::Deref;
+
+use derive_more::Deref;
 
 use super::held::{Held, Ownership};
 use crate::balancer::plan::observe::{Facts, Service};
@@ -13,24 +14,17 @@ use crate::cluster::annotations::{Choice, RETAIN};
 use crate::inventory::Address;
 use crate::inventory::custody::Place;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Deref)]
 pub struct Members<'a> {
     /// Their `share-address` key. Empty for a Service that shares nothing, or is kept out of its group.
     pub group: &'a str,
     /// Never empty. Those that are served come first.
+    #[deref]
     pub all: Vec<&'a Service<'a>>,
     /// More than one Service has the key, members or not.
     pub is_shared: bool,
     /// The one whose annotation stops all changes to their addresses.
     pub paused_by: Option<&'a Service<'a>>,
-}
-
-impl<'a> Deref for Members<'a> {
-    type Target = [&'a Service<'a>];
-
-    fn deref(&self) -> &Self::Target {
-        &self.all
-    }
 }
 
 impl<'a> Members<'a> {

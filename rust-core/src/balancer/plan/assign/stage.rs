@@ -63,7 +63,8 @@ pub fn assign<'a>(facts: &'a Facts<'a>) -> Ledger<'a> {
         (owner.members.lead().listed.is_empty(), takes_any, owner.members.lead().rank)
     });
 
-    let (mut quotas, mut places) = (quotas(&register, &owners), vec![None; facts.services.len()]);
+    let mut quotas = if facts.settings.access.is_empty() { Quotas::new() } else { quotas(&register, &owners) };
+    let mut places = vec![None; facts.services.len()];
     for (at, owner) in owners.iter_mut().enumerate() {
         owner.members.iter().for_each(|member| places[member.rank] = Some(at));
         if owner.unread.is_some() || owner.members.lead().is_leaving() {
@@ -89,8 +90,7 @@ fn quotas<'a>(register: &Register<'a>, owners: &[Owner<'a>]) -> Quotas<'a> {
     let count = |owner| division::divide(facts, owner).iter().cartesian_product(Family::ALL).filter(has).count();
     let retained = facts.addresses().filter(|it| facts.clusters.is_retained_here(it) && register.user(it).is_none());
     let retained = retained.filter_map(|address| Some((address.mark.as_ref()?.namespace(), 1)));
-    let all = owners.iter().map(|owner| (owner.members.namespace(), count(owner))).chain(retained);
-    all.take_while(|_| !facts.settings.access.is_empty()).into_grouping_map().sum()
+    owners.iter().map(|owner| (owner.members.namespace(), count(owner))).chain(retained).into_grouping_map().sum()
 }
 
 fn frontends<'a>(register: &mut Register<'a>, quotas: &mut Quotas<'a>, owner: &Owner<'a>) -> Vec<Frontend<'a>> {

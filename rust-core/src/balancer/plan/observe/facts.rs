@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;
-use std::ops::Deref;
 use std::time::Duration;
 
+use derive_more::Deref;
 use ipnet::IpNet;
 use uuid::Uuid;
 
@@ -27,8 +27,10 @@ const START_UP: Duration = Duration::from_secs(5);
 /// How long anything waits for a node that has just appeared to be read from Oxide.
 const LOADING_PATIENCE: Duration = Duration::from_secs(15);
 
+#[derive(Deref)]
 pub struct Facts<'a> {
     pub(super) input: &'a Input<'a>,
+    #[deref(forward)]
     pub(super) wants: &'a Wants,
     pub settings: &'a Settings,
     pub clusters: &'a Clusters,
@@ -65,14 +67,6 @@ pub struct Facts<'a> {
     pub(super) by_name: HashMap<(AddressKind, &'a str), &'a Address>,
     /// By subnet pool: a borrowed address that a claim shows to be from it.
     pub(super) claimed_pools: HashMap<&'a str, &'a Address>,
-}
-
-impl Deref for Facts<'_> {
-    type Target = Wants;
-
-    fn deref(&self) -> &Wants {
-        self.wants
-    }
 }
 
 impl<'a> Facts<'a> {

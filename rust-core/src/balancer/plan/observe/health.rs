@@ -83,8 +83,9 @@ impl Facts<'_> {
     pub fn answer(&self, node: Node, service: &Service) -> Option<(Probe, Option<Results>)> {
         let is_leaving = || is_retiring(node) || pods(node, service) == Health::Terminating;
         let (probe, mut results) = self.probe_of(node, service).map(|probe| (probe, self.results(probe)))?;
-        let refused = results.as_mut().filter(|it| it.answer == Answer::Unhealthy && !service.has_unplaced_pods);
-        refused.filter(|_| is_leaving()).into_iter().for_each(|results| results.answer = Answer::Healthy);
+        if let Some(Results { answer: answer @ Answer::Unhealthy, .. }) = &mut results {
+            *answer = if is_leaving() && !service.has_unplaced_pods { Answer::Healthy } else { *answer };
+        }
         Some((probe, results))
     }
 

@@ -43,11 +43,12 @@ impl<'a> Facts<'a> {
 
     /// Fails unless addresses of this kind were listed after `moment`, and then asks for a list.
     pub fn require_addresses_after(&self, kind: AddressKind, moment: Moment) -> Result<(), Unresolved> {
-        if self.address_list(kind).listed_after(moment) {
-            return Ok(());
-        }
+        if self.address_list(kind).listed_after(moment) { Ok(()) } else { Err(self.list_addresses(kind)) }
+    }
+
+    pub fn list_addresses(&self, kind: AddressKind) -> Unresolved {
         self.read(Read::Addresses(kind));
-        Err(Unresolved::blocked_by(Reason::OxideUnavailable, self.outage(kind)))
+        Unresolved::blocked_by(Reason::OxideUnavailable, self.outage(kind))
     }
 
     /// Why addresses of this kind cannot be listed, if they cannot.

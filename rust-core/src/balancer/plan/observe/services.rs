@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
-use std::ops::Deref;
 
+use derive_more::Deref;
 use itertools::Itertools;
 use uuid::Uuid;
 
@@ -27,7 +27,9 @@ pub enum Phase {
     Unmanaged,
 }
 
+#[derive(Deref)]
 pub struct Service<'a> {
+    #[deref(forward)]
     pub known: &'a cluster::Service,
     pub phase: Phase,
     /// Its place by age, oldest first.
@@ -57,14 +59,6 @@ pub struct Service<'a> {
     /// An Oxide step for it is in flight.
     pub has_step: bool,
     pub last_written: Option<&'a WrittenStatus>,
-}
-
-impl Deref for Service<'_> {
-    type Target = cluster::Service;
-
-    fn deref(&self) -> &cluster::Service {
-        self.known
-    }
 }
 
 /// Every Service that matters, oldest first, and then the companions.

@@ -19,9 +19,9 @@ const UNFINISHED_PERIOD: Duration = Duration::from_secs(2);
 /// How far an address is on the instance that it shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Whereabouts {
-    /// Oxide has reports that the attach is finished.
+    /// Oxide has said that the attach is finished.
     Attached,
-    /// Oxide has not reports, so the status's word stands.
+    /// Oxide has not said, so the status's word stands.
     Recorded,
     /// An attach or a detach is under way.
     Unsettled,

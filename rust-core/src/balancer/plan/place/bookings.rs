@@ -12,12 +12,16 @@ use crate::balancer::model::{OwnerId, Step, Subject};
 use crate::balancer::plan::assign::{Frontend, Held, Ledger, Quotas};
 use crate::balancer::plan::findings::Problem;
 use crate::balancer::plan::observe::{Activity, Facts, Node, Phase, Service};
-use crate::base::net::{AddressKind, Port, is_private};
+use crate::base::net::{AddressKind, Family, Port, is_private};
+use crate::base::selector::Selector;
 use crate::config::Risk;
 use crate::inventory::Address;
 
 /// Oxide's limit on an instance's floating and ephemeral IPs, and apart from those on its external subnets.
 const MAX_ADDRESSES: usize = 32;
+
+/// All that a node's eligibility depends on, where that is the same for many new Services.
+pub type Need<'a> = ((&'a [Port], u16, &'a Selector, bool), AddressKind, Vec<Family>, &'a [Family]);
 
 /// A Service's address on a node.
 pub struct Tenant<'a> {
@@ -45,8 +49,8 @@ pub struct Bookings<'a> {
     pub(super) local_services: HashMap<Port, Vec<&'a Service<'a>>>,
     /// Who is to free an instance for a Service that is down, and whether even with nowhere to go.
     pub(super) yielding: HashMap<(OwnerId, Uuid), bool>,
-    /// By the hash of what a new Service needs: why no node has that, as far as this plan has searched.
-    pub(super) shortages: RefCell<HashMap<u64, Problem>>,
+    /// Why no node meets these, as far as this plan has searched.
+    pub(super) shortages: RefCell<HashMap<Need<'a>, Problem>>,
     /// A public address that may have served beside a private one has yet to fail over, and may need to follow it.
     pub(super) is_public_one_astray: bool,
     /// Instances with an attach or a detach.
@@ -102,8 +106,9 @@ impl<'a> Bookings<'a> {
     }
 
     fn book_status(&mut self, facts: &Facts, service: &'a Service<'a>, is_displaced: bool) {
+        let at = |ip| (facts.nodes.with_ip(ip).map_or(Listener::Ip(ip), |it| Listener::Node(it.id)), Family::of(ip));
         for ip in service.record.external_ips.iter().filter_map(|ip| ip.parse().ok()) {
-            self.ports.occupy(service, Listener::of(facts, ip), |_| PortPriority::Foreign);
+            self.ports.occupy(service, at(ip), |_| PortPriority::Foreign);
         }
         let is_foreign = service.phase == Phase::Unmanaged
             || (service.record.is_load_balancer() && !service.is_ours(facts.settings));
@@ -112,12 +117,12 @@ impl<'a> Bookings<'a> {
             true if !is_displaced => PortPriority::Established,
             _ => PortPriority::Published,
         };
-        service.stored().programmed_ips().for_each(|ip| self.ports.occupy(service, Listener::of(facts, ip), priority));
+        service.stored().programmed_ips().for_each(|ip| self.ports.occupy(service, at(ip), priority));
         let unnamed = service.publications.iter().filter(|own| !service.is_proxied(own.kind));
         let listeners = unnamed.filter_map(|own| Some((Listener::Node(own.holder?), own.family())));
         listeners.for_each(|listener| self.ports.occupy(service, listener, priority));
         for ip in service.sent.iter().flat_map(|status| status.programmed_ips()) {
-            self.ports.occupy(service, Listener::of(facts, ip), |_| PortPriority::Published);
+            self.ports.occupy(service, at(ip), |_| PortPriority::Published);
         }
     }
 

@@ -1,8 +1,8 @@
 //! Chooses the node for some of a frontend's addresses. Read [`search`] from top to bottom.
 
-use std::hash::BuildHasher;
 use std::time::Duration;
 
+use super::bookings::Need;
 use super::eligibility::Requirements;
 use super::search::Search;
 use super::{shortage, sleds};
@@ -29,7 +29,7 @@ pub struct Choice<'a> {
 pub fn choose<'a>(required: &Requirements<'a, '_>, beside: Option<Node<'a>>) -> Choice<'a> {
     // Hundreds of Services may wait for one port, and a search costs time for each node.
     let (need, shortages) = (need(required).filter(|_| beside.is_none()), &required.bookings.shortages);
-    if let Some(shortage) = need.and_then(|need| shortages.borrow().get(&need).cloned()) {
+    if let Some(shortage) = need.as_ref().and_then(|need| shortages.borrow().get(need).cloned()) {
         return nowhere(shortage);
     }
     let choice = search(required, beside).unwrap_or(Choice { is_waiting: true, ..Choice::default() });
@@ -37,11 +37,10 @@ pub fn choose<'a>(required: &Requirements<'a, '_>, beside: Option<Node<'a>>) -> 
     choice
 }
 
-/// The hash of all that a node's eligibility depends on, where that is the same for many new Services.
 /// `None` if more matters: addresses, pods, source ranges, siblings, a group, or ports that it has somewhere already.
-fn need(Requirements { bookings, frontend, unallocated, .. }: &Requirements) -> Option<u64> {
+fn need<'a>(Requirements { frontend, unallocated, .. }: &Requirements<'a, '_>) -> Option<Need<'a>> {
     let service = frontend.members.lead();
-    let (record, request) = (&service.record, &service.request);
+    let (record, request) = (&service.known.record, &service.known.request);
     let has_nothing = frontend.all().next().is_none()
         && frontend.awaited.is_empty()
         && service.possibly_listed().next().is_none()
@@ -49,9 +48,8 @@ fn need(Requirements { bookings, frontend, unallocated, .. }: &Requirements) -> 
         && unallocated.iter().all(|&family| service.clients.limit(family).is_none())
         && !record.node_ports.iter().any(|port| record.ports.contains(port));
     let is_alone = !frontend.has_siblings && service.group().is_empty() && service.endpoints.is_none();
-    let of_node = (&record.ports, record.health_check_node_port, &request.node_selector, request.publishes_node_ip);
-    let need = (of_node, frontend.kind, unallocated, service.families());
-    (has_nothing && is_alone).then(|| bookings.shortages.borrow().hasher().hash_one(need))
+    let of_node = (&*record.ports, record.health_check_node_port, &request.node_selector, request.publishes_node_ip);
+    (has_nothing && is_alone).then(|| (of_node, frontend.kind, unallocated.clone(), service.known.families()))
 }
 
 fn nowhere<'a>(shortage: Problem) -> Choice<'a> {
@@ -130,5 +128,5 @@ fn search<'a>(required: &Requirements<'a, '_>, beside: Option<Node<'a>>) -> Opti
     };
     let shortage = shortage.map(|problem| problem.after(holder.and_then(explain)));
     let node = node.filter(|&node| required.why_not_fit(node).is_none());
-    Some(Choice { node, is_way_back: holder.is_none(), is_waiting: false, shortage })
+    Some(Choice { node, is_way_back: node.is_some() && holder.is_none(), is_waiting: false, shortage })
 }

@@ -207,7 +207,7 @@ impl<'a, 'p> Requirements<'a, 'p> {
         let is_silent = || self.gains(node).next().is_some() && self.bookings.wait_for_sled(self.facts, node.id);
         (node.is_loading.then_some(NodeProblem::Loading))
             .or_else(|| families.any(|family| node.ip(family).is_none()).then_some(NodeProblem::NoAddressFamily))
-            .or_else(|| Some(self.exposure(node)?.kind().1))
+            .or_else(|| self.exposure(node).map(Exposure::kind).map(|(_, problem, _)| problem))
             .or_else(|| lacks_room(AddressKind::FloatingIp).then_some(NodeProblem::NoRoom))
             .or_else(|| lacks_room(AddressKind::ExternalSubnet).then_some(NodeProblem::NoSubnetRoom))
             .or_else(|| mixes().then_some(NodeProblem::OtherPool))

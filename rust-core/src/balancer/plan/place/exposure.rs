@@ -1,4 +1,4 @@
-//! The ways in which a Service can be wider than its spec asks, or harm a node, and what is reports of each.
+//! The ways in which a Service can be wider than its spec asks, or harm a node, and what is said of each.
 
 use std::net::IpAddr;
 

@@ -24,5 +24,5 @@ pub use ports::{newly_taken_port, reserved_ports, takeovers};
 pub use risks::Risks;
 pub use sleds::wait_for_groups;
 pub use suiting::suited_members;
-pub use targets::Targets;
+pub use targets::{Target, Targets};
 pub use yielding::settle_ports;

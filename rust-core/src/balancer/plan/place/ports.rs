@@ -24,12 +24,6 @@ pub enum Listener {
     Ip(IpAddr),
 }
 
-impl Listener {
-    pub fn of(facts: &Facts, ip: IpAddr) -> (Self, Family) {
-        (facts.nodes.with_ip(ip).map_or(Self::Ip(ip), |node| Self::Node(node.id)), Family::of(ip))
-    }
-}
-
 /// How a Service comes to have a port on a node. The earlier kind wins a clash, then the older Service.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum PortPriority {

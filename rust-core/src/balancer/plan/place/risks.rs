@@ -32,18 +32,16 @@ impl<'a> Risks<'a, '_> {
 
     /// Why no node may have a new address, whichever Oxide gives.
     pub fn refusal_everywhere(&self, kind: AddressKind, family: Family) -> Result<(), Unresolved> {
-        let nodes = self.facts.nodes.all.iter().copied();
-        let mut fitting = nodes.clone().filter(|node| node.ip(family).is_some());
-        let suffered = |node| self.suffered(Candidate::new(kind, family), node).first().copied();
-        match fitting.clone().next().and_then(|node| Some((suffered(node)?, node))) {
-            _ if self.wait_for_firewall() => Err(Unresolved::Waiting),
-            Some((exposure, node)) if fitting.all(|it| suffered(it).is_some()) => {
-                // A node that is still being read may do, or may be the one to name.
-                let is_early = nodes.clone().any(|it| self.facts.wait_for_loading(it));
-                Err(if is_early { Unresolved::Waiting } else { exposure.refusal(node.name()).into() })
-            }
-            _ => Ok(()),
+        if self.wait_for_firewall() {
+            return Err(Unresolved::Waiting);
         }
+        let nodes = self.facts.nodes.all.iter().copied();
+        let refusal = |node| Some((*self.suffered(Candidate::new(kind, family), node).first()?, node));
+        let all: Option<Vec<_>> = nodes.clone().filter(|node| node.ip(family).is_some()).map(refusal).collect();
+        let Some(&(exposure, node)) = all.iter().flatten().next() else { return Ok(()) };
+        // A node that is still being read may do, or may be the one to name.
+        let is_early = nodes.clone().any(|node| self.facts.wait_for_loading(node));
+        Err(if is_early { Unresolved::Waiting } else { exposure.refusal(node.name()).into() })
     }
 
     /// The risks to keep on record for an address, and the Warnings of those that it has on its `holder`.

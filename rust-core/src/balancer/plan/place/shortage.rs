@@ -15,8 +15,8 @@ const MAX_COUNTED: usize = 10;
 const MAX_NAMED: usize = 5;
 const REMEDY: &str = "add a node or lift one of these";
 
-/// The nodes that have each problem. Those that are not Oxide's are only counted.
-type Groups<'a> = BTreeMap<NodeProblem, Vec<Node<'a>>>;
+/// How many nodes have each problem, and the first few.
+type Groups<'a> = BTreeMap<NodeProblem, (usize, Vec<Node<'a>>)>;
 
 /// How near a node comes to being eligible.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -42,7 +42,7 @@ fn nearness(problem: NodeProblem) -> Nearness {
 /// A node that would do but for a risk says most about the remedy.
 pub fn problem(search: &Search) -> Problem {
     let groups = group(search, |_| true);
-    let refused = groups.iter().find(|(problem, _)| problem.is_risk()).map(|(_, group)| group[0]);
+    let refused = groups.iter().find(|(problem, _)| problem.is_risk()).map(|(_, (_, nodes))| nodes[0]);
     let refusal = |node: Node| Some(search.required.exposure(node)?.refusal(node.name()));
     // The first node with that risk is named, whatever else it lacks just now, so that the message stays the same.
     let mut all = search.required.facts.nodes.all.iter().copied().filter_map(refusal);
@@ -60,7 +60,7 @@ fn explain(search: &Search, groups: &Groups) -> String {
         _ => {
             let nearest = groups.keys().copied().map(nearness).max();
             let groups = groups.iter().filter(|&(&problem, _)| Some(nearness(problem)) == nearest);
-            let causes = groups.map(|(&problem, group)| describe(search, problem, group, group.len() <= MAX_NAMED));
+            let causes = groups.map(|(&it, (count, nodes))| describe(search, it, nodes, *count <= MAX_NAMED));
             let causes = text::join(causes, "; ");
             format!("no node can take the address: {causes}; {REMEDY}; the plan subcommand counts every node by reason")
         }
@@ -82,15 +82,20 @@ pub fn explain_others(required: &Requirements, holder: Node) -> String {
 
 fn group<'a>(search: &Search<'a, '_>, includes: impl Fn(Node) -> bool) -> Groups<'a> {
     let nodes = &search.required.facts.nodes;
-    let mut groups = Groups::from_iter((nodes.foreign > 0).then_some((NodeProblem::NotOxide, Vec::new())));
-    let refused = nodes.all.iter().filter(|&&node| includes(node)).filter_map(|&it| Some((search.why_not(it)?, it)));
-    refused.for_each(|(problem, node)| groups.entry(problem).or_default().push(node));
+    let mut groups =
+        Groups::from_iter((nodes.foreign > 0).then_some((NodeProblem::NotOxide, (nodes.foreign, Vec::new()))));
+    for (problem, node) in
+        nodes.all.iter().filter(|&&it| includes(it)).filter_map(|&it| Some((search.why_not(it)?, it)))
+    {
+        let (count, first_few) = groups.entry(problem).or_default();
+        first_few.extend((*count < MAX_NAMED).then_some(node));
+        *count += 1;
+    }
     groups
 }
 
 fn counted(search: &Search, groups: &Groups) -> String {
-    let count = |group: &[Node]| if group.is_empty() { search.required.facts.nodes.foreign } else { group.len() };
-    let causes = groups.iter().map(|(&it, group)| format!("{} {}", count(group), describe(search, it, group, true)));
+    let causes = groups.iter().map(|(&it, (count, nodes))| format!("{count} {}", describe(search, it, nodes, true)));
     format!("{}; {REMEDY}", text::join(causes, "; "))
 }
 
@@ -103,6 +108,6 @@ fn describe(search: &Search, problem: NodeProblem, group: &[Node], names_users: 
         NodeProblem::AttachRefused => required.wait_after_refusal(node).map(|failure| failure.error.message.clone()),
         _ => None,
     };
-    let details = text::join(BTreeSet::from_iter(group.iter().take(MAX_NAMED).filter_map(detail)), ", ");
+    let details = text::join(BTreeSet::from_iter(group.iter().filter_map(detail)), ", ");
     if details.is_empty() { problem.phrase().to_owned() } else { format!("{} ({details})", problem.phrase()) }
 }

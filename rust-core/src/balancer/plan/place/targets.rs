@@ -3,16 +3,18 @@
 //! One rule: published addresses are placed first and by themselves. They follow an address
 //! that is not yet serving only once it is attached to a node that may take them.
 
-use itertools::Itertools;
-
 use super::choice::{self, Choice};
 use super::eligibility::Requirements;
 use crate::balancer::model::NodeProblem;
 use crate::balancer::plan::assign::Held;
 use crate::balancer::plan::observe::{Health, Node};
 
-/// An address, where it should be, and whether it is there.
-type Target<'a> = (Held<'a>, Node<'a>, bool);
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub held: Held<'a>,
+    pub node: Node<'a>,
+    pub has_arrived: bool,
+}
 
 #[derive(Default)]
 pub struct Targets<'a> {
@@ -45,18 +47,20 @@ impl<'a> Targets<'a> {
         let with_it = |held| required.for_addresses(leading.iter().copied().chain([held]));
         let fits = |&held: &Held<'a>| choice.node.is_some_and(|node| with_it(held).why_not_fit(node).is_none());
         let following = optional.chain(detached).chain(losing_their_node(required)).filter(fits);
-        let led = leading.iter().copied().chain(following).map(|held| target(required, held, choice));
-        let each = others.iter().filter(|_| !is_led).map(|&held| target(required, held, &together)).chain(led);
-        let each = each.flatten().unique_by(|(held, ..)| held.id).collect();
+        let led = leading.iter().copied().chain(following).map(|held| (held, choice));
+        let mut each: Vec<Target> = Vec::new();
+        for (held, choice) in others.iter().filter(|_| !is_led).map(|&held| (held, &together)).chain(led) {
+            each.extend(each.iter().all(|it| it.held.id != held.id).then(|| target(required, held, choice)).flatten());
+        }
         Self { each, choice: Choice { shortage: alone.shortage.or(together.shortage), ..together } }
     }
 
     pub fn get(&self, held: Held) -> Option<Node<'a>> {
-        self.each.iter().find(|(other, ..)| other.id == held.id).map(|&(_, node, _)| node)
+        self.each.iter().find(|target| target.held.id == held.id).map(|target| target.node)
     }
 
     pub fn has_arrived(&self, held: Held) -> bool {
-        self.each.iter().any(|&(other, _, is_there)| other.id == held.id && is_there)
+        self.each.iter().any(|target| target.held.id == held.id && target.has_arrived)
     }
 }
 
@@ -86,5 +90,5 @@ fn target<'a>(required: &Requirements<'a, '_>, held: Held<'a>, choice: &Choice<'
     };
     let holder = required.frontend.holder(required.facts, held);
     let kept = holder.filter(|holder| holder.id == chosen.id || (held.is_listed && is_safer(holder)));
-    Some((held, kept.unwrap_or(chosen), kept.is_some()))
+    Some(Target { held, node: kept.unwrap_or(chosen), has_arrived: kept.is_some() })
 }

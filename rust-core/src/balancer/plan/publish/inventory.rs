@@ -1,12 +1,12 @@
-//! What is reports of the cluster's addresses as a whole.
+//! What is said of the cluster's addresses as a whole.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use itertools::Itertools;
 
 use crate::balancer::model::{AddressReport, AddressRow, AddressState, Reports};
 use crate::balancer::plan::assign::{Held, Ledger, Owner, Stray};
-use crate::balancer::plan::findings::{Problem, Reason};
+use crate::balancer::plan::findings::Reason;
 use crate::balancer::plan::observe::{Facts, Phase};
 use crate::base::net::is_private;
 use crate::cluster::events::{Event, ObjectRef};
@@ -29,7 +29,7 @@ pub fn report(facts: &Facts, ledger: &Ledger) -> Reports {
         AddressRow { address: address.id, state, service: mark.service.clone(), is_borrowed: false, is_releasable }
     };
     let held = ledger.owners.iter().flat_map(|owner| owner.all().map(move |held| in_use(owner, held)));
-    let cause = facts.blindness.clone().map(|it| it.into_problem().map(|problem| problem.message));
+    let cause = facts.blindness.clone().map(|it| it.try_as_problem().map(|problem| problem.message));
     let active = facts.services.iter().filter(|service| service.phase == Phase::Active);
     Reports {
         addresses: AddressReport(held.chain(ledger.strays.iter().map(stray)).collect()),
@@ -77,24 +77,27 @@ pub fn mixed_pools(facts: &Facts, ledger: &Ledger) -> Vec<Event> {
     let floating = facts.addresses().filter(|it| it.kind.takes_node_ports() && !facts.accepts(Risk::MixedPools));
     let by_node =
         floating.filter_map(|it| Some(((facts.nodes.holder_of(it)?.name(), it.family()), it))).into_group_map();
-    let mixed = by_node.into_iter().filter(|(_, all)| !all.iter().map(|it| it.pool).all_equal());
-    let pairs = mixed.sorted_by_key(|&(place, _)| place).flat_map(|((node, _), all)| {
+    let (mut warnings, mut told) = (Vec::new(), HashSet::new());
+    let mixed = by_node.into_iter().filter(|(_, all)| !all.iter().map(|address| address.pool).all_equal());
+    for ((node, _), all) in mixed.sorted_by_key(|&(place, _)| place) {
         // The oldest address of each pool stands for it, so that the Warning stays the same.
         let in_use = all.into_iter().filter(|it| user(it).is_none_or(|service| service.lists(it.ip)));
         let oldest = in_use.sorted_by_key(|it| age(it)).unique_by(|it| it.pool);
-        let oldest = oldest.sorted_by_key(|it| user(it).is_some()).collect_vec();
-        oldest.iter().skip(1).map(|&address| (node, address, oldest[0])).collect_vec()
-    });
-    // A private address beside a public one is a risk, which has a Warning of its own.
-    let alike = pairs.filter(|(_, address, first)| is_private(address.ip) == is_private(first.ip));
-    let warnings = alike.filter_map(|(node, address, first)| {
-        let (own, theirs) = facts.pool_name(address).zip(facts.pool_name(first))?;
-        let service = user(address).filter(|it| user(first).is_none_or(|other| other.rank != it.rank))?;
+        let mut oldest = oldest.sorted_by_key(|it| user(it).is_some());
+        let Some(first) = oldest.next() else { continue };
         let other = user(first).map_or(first.to_string(), |other| format!("Service {}", other.key));
-        let message = format!(
-            "node {node} has this Service's address from pool {own} and that of {other} from pool {theirs}, and each reaches the other's ports; add nodes, or set loadBalancers.separatePools"
-        );
-        Some(((node, service.rank, other), Problem::new(Reason::PoolsShareNode, message).about(&service.record)))
-    });
-    warnings.unique_by(|(pair, _)| pair.clone()).map(|(_, warning)| warning).collect()
+        // A private address beside a public one is a risk, which has a Warning of its own.
+        for address in oldest.filter(|address| is_private(address.ip) == is_private(first.ip)) {
+            if let Some((own, theirs)) = facts.pool_name(address).zip(facts.pool_name(first))
+                && let Some(service) = user(address).filter(|it| user(first).is_none_or(|other| other.rank != it.rank))
+                && told.insert((node, service.rank, other.clone()))
+            {
+                let message = format!(
+                    "node {node} has this Service's address from pool {own} and that of {other} from pool {theirs}, and each reaches the other's ports; add nodes, or set loadBalancers.separatePools"
+                );
+                warnings.push(Event::new(service.record.reference(), Reason::PoolsShareNode, message));
+            }
+        }
+    }
+    warnings
 }

@@ -69,8 +69,7 @@ impl<'a, 'p> Sheet<'a, 'p> {
 
     /// A move that has begun may have got anywhere.
     fn stored_row(&self, spot: Published, own: &Publication) -> Row {
-        let at = if own.moving_to.is_some() { Whereabouts::Unsettled } else { Whereabouts::Recorded };
-        let row = self.row(spot, at, None);
+        let row = self.row(spot, own.moving_to.map_or(Whereabouts::Recorded, |_| Whereabouts::Unsettled), None);
         let heading = own.moving_to.map(|to| self.heading(&row, to, None));
         Row { heading, draining: own.draining_since.filter(|_| !row.is_down), ..row }
     }

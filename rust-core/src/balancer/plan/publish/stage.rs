@@ -4,19 +4,20 @@ use itertools::Itertools;
 
 use super::rows::Sheet;
 use super::timing::{overwriter, write};
+use super::troubles::Troubles;
 use super::warnings::{self, Review};
 use super::{companions, firewall, inventory};
 use crate::balancer::model::{PlannedStep, Reports, Verdict};
 use crate::balancer::plan::act::Actions;
 use crate::balancer::plan::assign::Ledger;
-use crate::balancer::plan::findings::Reason;
+use crate::balancer::plan::findings::{Problem, Reason, Unresolved};
 use crate::balancer::plan::observe::{Facts, Phase};
 use crate::cluster::{CLEANUP_FINALIZER, Claim, OWN_FINALIZER, Status};
 
 /// For one Service at one time.
 const MAX_WARNINGS: usize = 10;
 
-/// Each with its owner's place in the ledger. Those for companions come last.
+/// Each with its owner's place in the ledger. Those for companions have the place after the last.
 pub type Writes = Vec<(usize, PlannedStep)>;
 
 pub fn publish<'a>(facts: &'a Facts<'a>, ledger: &'a Ledger<'a>, actions: &Actions<'a>) -> (Reports, Writes) {
@@ -51,7 +52,12 @@ fn serving(sheet: Sheet, review: &mut Review, reports: &mut Reports) -> (Option<
     let claim_first = sheet.claim_first();
     let additions = Claim { tolerated: review.tolerated.clone(), ..claim_first.clone().unwrap_or_default() };
     let (mut claim, (served, verdict)) = (sheet.claim(&rows, additions), sheet.served(&rows, review));
-    let (healthy, lesser) = sheet.troubles(&rows, review, reports);
+    let Troubles { due, lasting, condition: healthy, lesser } = sheet.troubles(&rows, review.is_unsettled);
+    reports.troubled.extend((!due.is_empty()).then(|| (service.record.uid.clone(), due)));
+    reports.troubles.extend(lasting.iter().map(|problem| problem.reason));
+    // The others have been told where they were found.
+    let is_news = |it: &Problem| !matches!(it.reason, Reason::OxideUnavailable | Reason::InvalidAnnotation);
+    review.warnings.extend(lasting.into_iter().filter(is_news));
     claim.also = if served.is_some() { lesser } else { Default::default() };
     let conditions = served.map_or(Vec::new(), |served| healthy.into_iter().chain([served]).collect());
     let status = claim.stored_in(Status { ingress: rows.ingress(), conditions });
@@ -79,18 +85,20 @@ fn serving(sheet: Sheet, review: &mut Review, reports: &mut Reports) -> (Option<
 }
 
 fn releasing(sheet: Sheet, review: &mut Review) -> (Option<PlannedStep>, Verdict) {
-    let (facts, service, record, outcome) = (sheet.facts, sheet.service, &sheet.service.record, &sheet.outcomes[0]);
+    let (facts, service, record, outcome) = (sheet.facts, sheet.service, &sheet.service.record, sheet.outcomes.first());
     // The conditions would outlive a change of type.
     let mut status = Status { ingress: service.stored().ingress.clone(), conditions: Vec::new() };
-    if let Some(problem) = &outcome.stuck {
-        review.warnings.push(problem.clone());
-        return (None, Verdict::Blocked(problem.message.clone()));
+    match outcome.and_then(|outcome| Some((outcome.release.as_ref()?, outcome))) {
+        Some((Ok(()), outcome)) => review.warnings.extend(outcome.findings.warnings.iter().cloned()),
+        Some((Err(Unresolved::Problem(problem)), _)) => {
+            review.warnings.push(problem.clone());
+            return (None, Verdict::Blocked(problem.message.clone()));
+        }
+        _ => {
+            let status = sheet.claim_first().map(|additions| service.claim.clone().with(&additions).stored_in(status));
+            return (status.and_then(|status| write(facts, service, status, Vec::new())), Verdict::Working);
+        }
     }
-    if outcome.is_waiting {
-        let status = outcome.claim_first.as_ref().map(|it| service.claim.clone().with(it).stored_in(status));
-        return (status.and_then(|status| write(facts, service, status, Vec::new())), Verdict::Working);
-    }
-    review.warnings.extend(outcome.findings.warnings.iter().cloned());
     // The ingress may be another controller's by now.
     status.ingress.retain(|_| record.is_load_balancer() && !service.is_ours(facts.settings));
     let mut finalizers = Vec::from_iter(record.has_own_finalizer().then_some(OWN_FINALIZER));

@@ -6,25 +6,28 @@ use std::time::Duration;
 use super::rows::Sheet;
 use super::served::condition;
 use super::status::{Row, Rows};
-use super::warnings::Review;
-use crate::balancer::model::Reports;
 use crate::balancer::plan::findings::{Problem, Reason};
+use crate::base::clock::Moment;
 use crate::base::text;
 use crate::cluster::{Condition, HEALTHY};
 use crate::firewall;
+
+pub struct Troubles {
+    /// Each that it has, and from when it is told.
+    pub due: Vec<(Reason, Moment)>,
+    /// Those that are to be told.
+    pub lasting: Vec<Problem>,
+    pub condition: Option<Condition>,
+    /// The condition's reasons after the first.
+    pub lesser: BTreeSet<String>,
+}
 
 /// The VPC's rules are being read.
 struct Unread;
 
 impl Sheet<'_, '_> {
     /// Pods start and rules are added a little after their Service, so a fault counts once it has lasted for `settleTime`.
-    /// Gives the condition, and its reasons after the first.
-    pub fn troubles(
-        &self,
-        rows: &Rows,
-        review: &mut Review,
-        reports: &mut Reports,
-    ) -> (Option<Condition>, BTreeSet<String>) {
+    pub fn troubles(&self, rows: &Rows, is_unsettled: bool) -> Troubles {
         let (facts, stored) = (self.facts, self.service.stored().condition(HEALTHY));
         let known = facts.history.troubled.get(&self.service.record.uid).map_or(&[][..], Vec::as_slice);
         // A new leader does not take back what its predecessor has told.
@@ -33,21 +36,16 @@ impl Sheet<'_, '_> {
         let wait = |reason| if was_told(reason) { Duration::ZERO } else { facts.settings.settle_time };
         let due_at = |reason| known.iter().find(|it| it.0 == reason).map_or(facts.now.plus(wait(reason)), |it| it.1);
         let found = self.find_troubles(rows).ok().filter(|_| !facts.is_dry_run);
-        // While something is about to change, the condition stays, and no fault begins to count.
-        let is_settled = found.is_some() && !review.is_unsettled;
-        let mut found = found.unwrap_or_default();
-        let due = is_settled.then(|| found.iter().map(|it| (it.reason, due_at(it.reason))).collect());
-        let due = Some(due.unwrap_or_else(|| known.to_vec())).filter(|due: &Vec<_>| !due.is_empty());
-        reports.troubled.extend(due.map(|due| (self.service.record.uid.clone(), due)));
-        found.retain(|it| (is_settled || stored.is_some()) && !facts.wait_until(due_at(it.reason)));
-        reports.troubles.extend(found.iter().map(|it| it.reason));
-        // The others have been told where they were found.
-        let is_news = |it: &&Problem| !matches!(it.reason, Reason::OxideUnavailable | Reason::InvalidAnnotation);
-        review.warnings.extend(found.iter().filter(is_news).cloned());
-        let message = || text::join(found.iter().map(|it| &it.message), ". Also, ");
-        let healthy = found.first().map(|worst| condition(HEALTHY, "False", worst.reason.into(), message()));
-        let lesser = found.iter().skip(1).map(|it| it.reason.to_string()).collect();
-        if is_settled { (healthy, lesser) } else { (stored.cloned(), self.service.claim.also.clone()) }
+        if is_unsettled || found.is_none() {
+            let lasting = found.into_iter().flatten().filter(|it| stored.is_some() && due_at(it.reason) <= facts.now);
+            let (condition, lesser) = (stored.cloned(), self.service.claim.also.clone());
+            return Troubles { due: known.to_vec(), lasting: lasting.collect(), condition, lesser };
+        }
+        let due = found.iter().flatten().map(|it| (it.reason, due_at(it.reason))).collect();
+        let lasting: Vec<_> = found.into_iter().flatten().filter(|it| !facts.wait_until(due_at(it.reason))).collect();
+        let message = || text::join(lasting.iter().map(|it| &it.message), ". Also, ");
+        let condition = lasting.first().map(|worst| condition(HEALTHY, "False", worst.reason.into(), message()));
+        Troubles { due, condition, lesser: lasting.iter().skip(1).map(|it| it.reason.to_string()).collect(), lasting }
     }
 
     fn find_troubles(&self, rows: &Rows) -> Result<Vec<Problem>, Unread> {
