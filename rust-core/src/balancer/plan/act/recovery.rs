@@ -23,7 +23,7 @@ impl Pass<'_, '_> {
     pub fn prepare_detach(&mut self, address: &Address, operation: Operation) -> Result<(), Unresolved> {
         let (facts, failure) = (self.facts, self.facts.failure(operation));
         let Some(holder) = address.instance else {
-            return wait_after(facts, failure.filter(|_| !matches!(operation, Operation::Detach(_))), None);
+            return require_rested(facts, failure.filter(|_| !matches!(operation, Operation::Detach(_))), None);
         };
         // A failure says nothing about the instance's next state.
         let instance = facts.instances.get(holder);
@@ -49,14 +49,14 @@ impl Pass<'_, '_> {
         if is_refused && address.attachment.0 == Attachment::Unfinished && self.finish_attach(address, holder).is_ok() {
             return Err(Unresolved::Waiting);
         }
-        wait_after(facts, failure, None)
+        require_rested(facts, failure, None)
     }
 
     /// Attaches an address again to the instance that it shows, which finishes an unfinished attach.
     pub fn finish_attach(&mut self, address: &Address, to: Uuid) -> Result<(), Unresolved> {
         let (facts, attach) = (self.facts, Operation::Attach { address: address.id, instance: to });
         self.require_sled(to, address)?;
-        wait_after(facts, facts.failure(attach), Some(Retry::AttachUnattached))?;
+        require_rested(facts, facts.failure(attach), Some(Retry::AttachUnattached))?;
         let (address, node, told) = (address.clone(), facts.name_of(to), Vec::new());
         self.push(Step::Move { address, to, node, departure: None, is_trial: false, told }, None);
         Ok(())
@@ -97,7 +97,7 @@ impl Pass<'_, '_> {
 }
 
 /// Fails while the last try is resting: for `retry`, or else as a detach does.
-fn wait_after(facts: &Facts, failure: Option<&Failure>, retry: Option<Retry>) -> Result<(), Unresolved> {
+fn require_rested(facts: &Facts, failure: Option<&Failure>, retry: Option<Retry>) -> Result<(), Unresolved> {
     let Some(Failure { error, .. }) = failure else { return Ok(()) };
     let needs_a_person = matches!(error.fault, Fault::Unauthorized | Fault::Forbidden);
     let retry = retry.unwrap_or(if needs_a_person { Retry::Routine } else { Retry::Detach });

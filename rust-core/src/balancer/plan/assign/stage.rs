@@ -128,22 +128,18 @@ fn hand_over<'a>(register: &Register<'a>, owners: &mut [Owner<'a>]) {
             mistaken.insert((owner.members.namespace(), lead.known.request.share_key.as_str()), &lead.known.key);
         }
     }
+    let blocked = |&Held { address, .. }: &Held<'a>| {
+        let mark = address.mark.as_ref().filter(|mark| !mark.group.is_empty() && !mark.retain)?;
+        let heir = mistaken.get(&(mark.namespace(), &mark.group))?;
+        let message =
+            format!("{address} is kept for Service {heir}, which has its {SHARE}; correct that one, or remove its key");
+        Some(Unresolved::problem(Reason::ReleaseBlocked, message))
+    };
     for owner in owners.iter_mut().filter(|owner| owner.members.lead().is_leaving()) {
-        owner.frontends = vec![owner.frontend(0)];
-        if owner.unread.is_some() {
-            continue;
-        }
-        let blocked = |&Held { address, .. }: &Held<'a>| {
-            let mark = address.mark.as_ref().filter(|mark| !mark.group.is_empty() && !mark.retain)?;
-            let heir = mistaken.get(&(mark.namespace(), &mark.group))?;
-            let message = format!(
-                "{address} is kept for Service {heir}, which has its {SHARE}; correct that one, or remove its key"
-            );
-            Some(Unresolved::problem(Reason::ReleaseBlocked, message))
-        };
         let waiting = owner.held.iter().any(|held| awaited.contains(&held.id)).then_some(Unresolved::Waiting);
-        owner.unread = waiting.or_else(|| owner.held.iter().find_map(blocked));
-        owner.held.retain(|held| register.user(held.address).is_some_and(|user| owner.members.has(user)));
-        owner.frontends[0].surplus.extend(owner.held.iter().filter(|_| owner.unread.is_none()));
+        owner.unread = owner.unread.take().or(waiting).or_else(|| owner.held.iter().find_map(blocked));
+        owner.held.retain(|held| register.user(held).is_some_and(|user| owner.members.has(user)));
+        let surplus = if owner.unread.is_none() { owner.held.clone() } else { Vec::new() };
+        owner.frontends = vec![Frontend { surplus, ..owner.frontend(0) }];
     }
 }

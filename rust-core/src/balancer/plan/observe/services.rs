@@ -117,11 +117,9 @@ fn phase(input: &Input, service: &cluster::Service) -> Phase {
     let is_wanted = service.is_ours(settings) && !record.deleting;
     let has_traces = !record.status.conditions.is_empty() || record.has_own_finalizer();
     // Other controllers use the framework's finalizer too.
-    let has_our_finalizer = record.has_finalizer()
-        && (has_traces
-            || service.has_our_status()
-            || (record.load_balancer_class.is_none() && settings.serve_unclassed));
-    let needs_cleanup = has_our_finalizer && (record.deleting || !record.is_load_balancer());
+    let is_our_finalizer =
+        has_traces || service.has_our_status() || (record.load_balancer_class.is_none() && settings.serve_unclassed);
+    let needs_cleanup = record.has_finalizer() && is_our_finalizer && (record.deleting || !record.is_load_balancer());
     match is_wanted {
         true if !is_frameworks(input, service) => Phase::Active,
         _ if input.memory.released.contains(&record.uid) => Phase::Unmanaged,

@@ -104,17 +104,14 @@ impl<'a> Risks<'a, '_> {
 
     /// Whether one of the two is public, and reaches the other's ports past any source ranges, unless that is accepted.
     fn mixes(&self, address: Candidate, other: &Tenant<'a>, node: Node) -> bool {
+        let theirs = Self { service: other.service, ..*self };
         let is_open = |of: Risks, private: Candidate, public: Candidate| {
             private.is_nat_and(is_private)
                 && public.is_nat_and(|ip| public.family == private.family && !is_private(ip))
                 && (of.service.clients.limit(private.family).is_none() || of.unenforced_ranges(private, node).is_some())
         };
         !self.facts.accepts(Risk::MixedPools)
-            && (is_open(*self, address, other.address) || is_open(self.of(other), other.address, address))
-    }
-
-    fn of(&self, other: &Tenant<'a>) -> Self {
-        Self { service: other.service, ..*self }
+            && (is_open(*self, address, other.address) || is_open(theirs, other.address, address))
     }
 
     /// What serving there does to the Service itself, or to the node.
@@ -148,7 +145,7 @@ impl<'a> Risks<'a, '_> {
         self.neighbours(node).find_map(|other| {
             let (facts, theirs) = (self.facts, other.address);
             let is_welcome = || {
-                self.of(other).tolerates(theirs, Risk::MixedPools)
+                Self { service: other.service, ..*self }.tolerates(theirs, Risk::MixedPools)
                     && (!is_arriving || self.tolerates(address, Risk::MixedPools))
             };
             if theirs.is_nat_and(is_private) && self.mixes(address, other, node) && !is_welcome() {

@@ -15,8 +15,7 @@ use crate::cluster::{Ingress, SERVED, Status};
 /// Each follows its Service's stored status, so it needs nothing from Oxide and never says more than that does.
 pub fn writes(facts: &Facts, warnings: &mut Vec<Event>) -> Vec<PlannedStep> {
     let ours = facts.services.iter().filter(|service| service.wants_addresses());
-    let named = ours.flat_map(|service| service.companions.iter().map(move |it| (&it.record.uid, service)));
-    let named: HashMap<_, _> = named.collect();
+    let named: HashMap<_, _> = ours.flat_map(|of| of.companions.iter().map(move |it| (&it.record.uid, of))).collect();
     let step = |companion: &Service| {
         let (status, problem) = status(companion, named.get(&companion.record.uid).copied());
         let overwritten = overwriter(facts, companion, &status).filter(|_| status != *companion.stored());
