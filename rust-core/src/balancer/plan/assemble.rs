@@ -33,7 +33,7 @@ pub fn assemble(facts: &Facts, ledger: &Ledger, actions: Actions, reports: Repor
     let holders = ledger.owners.iter().flat_map(Owner::all).filter_map(|held| held.instance);
     let holders = holders.chain(members.flat_map(|member| &member.claim.restart).copied()).collect();
     let (reads, mut probes, includes_all, wake_at) = facts.take();
-    // Only now are all the others known. Anything that it asked of `facts` would be lost.
+    // It needs the frontends' probes, so it comes after `take`, and must ask nothing of `facts`.
     probe_others(facts, ledger, &mut probes);
     Plan {
         steps,

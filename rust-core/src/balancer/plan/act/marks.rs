@@ -87,7 +87,7 @@ impl Pass<'_, '_> {
         Mark { asked: if held.is_asked_for && comes_into_service { members.asked() } else { mark.asked }, ..mark }
     }
 
-    /// Waits until the address has this mark and its right name. A borrowed one needs neither.
+    /// Waits until the address has this mark and its right name. A borrowed one needs neither. It must have no step.
     pub fn require_mark(&mut self, held: Held, mut mark: Mark) -> Result<(), Unresolved> {
         let (address, service) = (held.address, self.frontend.members.signer(&held));
         let mut name = (held.ownership == Ownership::Promised).then(|| self.free_name(service, address.family()));

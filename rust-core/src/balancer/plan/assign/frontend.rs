@@ -34,8 +34,9 @@ pub struct Frontend<'a> {
     pub kind: AddressKind,
     /// What its members' statuses say of it.
     pub published: Vec<Publication>,
-    /// Its share of what its owner asks for, the required first, and of what that has.
+    /// The required ones come first.
     pub(super) specs: Vec<AddressSpec>,
+    /// Its share of its owner's.
     pub(super) held: Vec<Held<'a>>,
     pub(super) earlier: Vec<&'a Address>,
     /// At most one of each family, the main one first: what it asks for or, until that exists, what it had.

@@ -80,7 +80,7 @@ fn wait_for_subnets(facts: &Facts, owner: &Owner, kind: AddressKind) -> Option<U
                 && facts.wait_until(facts.started.plus(FIRST_LIST_PATIENCE))
         }
     };
-    must_wait.then(|| facts.list_addresses(ExternalSubnet))
+    must_wait.then(|| facts.wait_for_addresses(ExternalSubnet))
 }
 
 fn require_lists(register: &Register, owner: &Owner) -> Result<(), Unresolved> {

@@ -43,10 +43,11 @@ impl<'a> Facts<'a> {
 
     /// Fails unless addresses of this kind were listed after `moment`, and then asks for a list.
     pub fn require_addresses_after(&self, kind: AddressKind, moment: Moment) -> Result<(), Unresolved> {
-        if self.address_list(kind).listed_after(moment) { Ok(()) } else { Err(self.list_addresses(kind)) }
+        if self.address_list(kind).listed_after(moment) { Ok(()) } else { Err(self.wait_for_addresses(kind)) }
     }
 
-    pub fn list_addresses(&self, kind: AddressKind) -> Unresolved {
+    /// Asks for a list, and says why it is not here.
+    pub fn wait_for_addresses(&self, kind: AddressKind) -> Unresolved {
         self.read(Read::Addresses(kind));
         Unresolved::blocked_by(Reason::OxideUnavailable, self.outage(kind))
     }

@@ -35,7 +35,7 @@ pub struct Tenant<'a> {
 pub struct Bookings<'a> {
     pub ports: PortTable<'a>,
     pub quotas: Quotas<'a>,
-    /// The steps of this plan.
+    /// The steps of this plan, apart from those of the frontend that is being planned.
     pub planned: HashMap<Subject, Step>,
     /// By instance: the addresses that it has or is about to get, as far as they exist.
     addresses: HashMap<Uuid, Vec<(AddressKind, Option<&'a Address>)>>,
@@ -198,7 +198,7 @@ impl<'a> Bookings<'a> {
         facts.silence(instance).is_some_and(|it| facts.wait_until(it.rest_until) || self.busy.contains(&instance))
     }
 
-    /// Whether nothing is planned or under way for it.
+    /// Whether nothing is booked or under way for it.
     pub fn may_change(&self, facts: &Facts, subject: Subject) -> bool {
         facts.activity(subject) == Activity::Idle && !self.planned.contains_key(&subject)
     }
