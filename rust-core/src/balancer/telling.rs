@@ -18,9 +18,11 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const PROGRAMMING: Duration = Duration::from_millis(500);
 
 pub async fn wait_until_told(shared: &Shared, balancer: &Balancer, uids: &[String], ip: IpAddr, holder: Uuid) {
-    let (mut changes, mut left, mut ready) = (shared.service_changes.subscribe(), uids, None::<Moment>);
+    let (mut left, mut ready) = (uids, None::<Moment>);
     let told = async {
         while let Some((uid, rest)) = left.split_first() {
+            // In this order, no change can pass unseen between the two.
+            let change = shared.service_changes.notified();
             let is_told = shared.view.lock().service(uid).is_none_or(|service| {
                 let has_udp = service.record.ports.iter().any(|port| port.protocol == Protocol::Udp);
                 ready = ready.max(has_udp.then(|| service.programmed.plus(PROGRAMMING)));
@@ -36,9 +38,7 @@ pub async fn wait_until_told(shared: &Shared, balancer: &Balancer, uids: &[Strin
             if !is_being_written(shared, balancer, uid) {
                 shared.note_change();
             }
-            if changes.changed().await.is_err() {
-                return;
-            }
+            change.await;
         }
         if let Some(ready) = ready.filter(|&ready| ready > Moment::now()) {
             ready.arrive().await;

@@ -46,7 +46,8 @@ pub struct Shared {
     pub holding: watch::Sender<Option<Holding>>,
     /// These tell of each change in the view, once that is unlocked.
     pub(crate) node_changes: watch::Sender<()>,
-    pub(crate) service_changes: watch::Sender<()>,
+    /// It wakes its waiters in order, where a `watch` would pick at random and a history could not be repeated.
+    pub(crate) service_changes: Notify,
     /// Access that was refused before the view was complete, for one log line to name it all.
     lacking: Mutex<Vec<Purpose>>,
     synced: watch::Sender<bool>,
@@ -70,7 +71,7 @@ impl Shared {
             session: watch::Sender::new(Err(Error::blocked("there are no Oxide credentials yet"))),
             holding: watch::Sender::new(None),
             node_changes: watch::Sender::new(()),
-            service_changes: watch::Sender::new(()),
+            service_changes: Notify::new(),
             lacking: Mutex::default(),
             synced: watch::Sender::new(false),
             serving: AtomicBool::new(false),
@@ -108,7 +109,7 @@ impl Shared {
         let is_news = view.apply(change);
         drop(view);
         if is_news && is_of_service {
-            self.service_changes.send_replace(());
+            self.service_changes.notify_waiters();
         }
         if is_news && is_of_node {
             self.node_changes.send_replace(());

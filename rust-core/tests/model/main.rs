@@ -66,7 +66,8 @@ fn histories_keep_the_invariants_and_converge() {
 
 #[test]
 fn histories_repeat_for_the_same_seed() {
-    for script in (0..20).map(Script::new) {
+    // In the last ones, several attaches wait for one status write.
+    for script in (0..20).chain([3379, 4055, 4540, 6797, 6856]).map(Script::new) {
         let [first, second] = [(); 2].map(|()| play(&script).trace);
         assert_eq!(first.iter().zip(&second).find(|(a, b)| a != b), None, "{script}");
         assert_eq!(first.len(), second.len(), "{script}");
