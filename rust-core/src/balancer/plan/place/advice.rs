@@ -22,7 +22,7 @@ pub fn about_holder(required: &Requirements, targets: &Targets, holder: Node) ->
         );
         exposure.map_or(Problem::new(Reason::IPFamilyUnavailable, message), |exposure| exposure.refusal(name))
     };
-    let second_family = unplaced.map(|kept| Candidate::of(kept.kind, kept.ip)).chain(unallocated).map(why_not);
+    let second_family = unplaced.map(|kept| Candidate::of(kept)).chain(unallocated).map(why_not);
     not_preferred(required, holder).into_iter().chain(second_family).collect()
 }
 

@@ -90,7 +90,7 @@ impl<'a> Bookings<'a> {
         for service in facts.services.iter().filter(|it| is_mixed && it.wants_addresses()) {
             let may_follow = service.claim.published.is_empty() || service.claim.tolerated.contains(&Risk::MixedPools);
             for own in &service.publications {
-                let address = Candidate::of(own.kind, own.ip);
+                let address = Candidate::at(own.kind, own.ip);
                 own.holder.into_iter().for_each(|id| bookings.add_tenants(&[service], id, address, false));
                 let is_down = || {
                     own.holder.and_then(|id| facts.nodes.get(id)).is_none_or(|it| !facts.health(it, service).works())
@@ -99,7 +99,7 @@ impl<'a> Bookings<'a> {
             }
         }
         for owner in ledger.owners.iter().filter(|it| is_mixed && it.unread.is_some()) {
-            let attached = owner.addresses().filter_map(|it| Some((it.instance?, Candidate::of(it.kind, it.ip))));
+            let attached = owner.addresses().filter_map(|it| Some((it.instance?, Candidate::of(it))));
             attached.for_each(|(holder, address)| bookings.add_tenants(&owner.members, holder, address, false));
         }
         bookings
@@ -129,10 +129,10 @@ impl<'a> Bookings<'a> {
     /// Keeps the ports of `services` on the nodes that have a frontend's addresses.
     pub fn book_holders(&mut self, frontend: &'a Frontend<'a>, services: &[&'a Service<'a>]) {
         for (id, held) in frontend.all().filter_map(|held| Some((held.instance?, held))) {
-            self.occupy(frontend, services, id, Candidate::of(held.kind, held.ip));
+            self.occupy(frontend, services, id, Candidate::of(&held));
         }
         let awaited = frontend.awaited.iter().filter(|it| it.kind.takes_node_ports());
-        for (id, address) in awaited.filter_map(|it| Some((it.instance?, Candidate::of(it.kind, it.ip)))) {
+        for (id, address) in awaited.filter_map(|it| Some((it.instance?, Candidate::of(it)))) {
             self.ports.keep(services, id, PortPriority::Attached);
             self.add_tenants(services, id, address, false);
         }
@@ -146,7 +146,7 @@ impl<'a> Bookings<'a> {
     /// The same, and room, for a move that has no step yet.
     pub fn book_heading(&mut self, frontend: &'a Frontend<'a>, services: &[&'a Service<'a>], it: Held<'a>, to: Uuid) {
         self.addresses.entry(to).or_default().push((it.kind, Some(it.address)));
-        self.occupy(frontend, services, to, Candidate::of(it.kind, it.ip));
+        self.occupy(frontend, services, to, Candidate::of(&it));
     }
 
     /// Keeps what any step needs, whoever it is for.
@@ -215,7 +215,7 @@ impl<'a> Bookings<'a> {
 /// A trial ends before its attach. Keeping its target would only disturb the Services that want that node.
 fn destination(step: &Step) -> Option<(Uuid, Candidate)> {
     match step {
-        Step::Move { address, to, is_trial: false, .. } => Some((*to, Candidate::of(address.kind, address.ip))),
+        Step::Move { address, to, is_trial: false, .. } => Some((*to, Candidate::of(address))),
         Step::Allocate { kind, allocator, intended_for, .. } => {
             intended_for.zip(Some(Candidate::new(*kind, allocator.family())))
         }

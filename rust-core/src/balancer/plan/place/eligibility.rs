@@ -222,7 +222,7 @@ impl<'a, 'p> Requirements<'a, 'p> {
     /// What serving from this node would newly expose.
     pub fn exposure(&self, node: Node) -> Option<Exposure<'a>> {
         let is_arriving = |held: &Held| self.arriving(node).any(|other| other.id == held.id);
-        let existing = self.addresses.iter().map(|held| (Candidate::of(held.kind, held.ip), is_arriving(held)));
+        let existing = self.addresses.iter().map(|held| (Candidate::of(held), is_arriving(held)));
         let new = self.unallocated.iter().map(|&family| (Candidate::new(self.frontend.kind, family), true));
         existing.chain(new).find_map(|(address, is_arriving)| {
             let mut carried = self.services.iter().filter(|it| self.frontend.members.carries(it, address.family));

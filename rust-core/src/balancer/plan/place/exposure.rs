@@ -8,6 +8,7 @@ use crate::base::net::{AddressKind, Family, Port};
 use crate::cluster::annotations::{MODE, NODE_SELECTOR};
 use crate::cluster::data_plane::DirectReturn;
 use crate::config::Risk;
+use crate::inventory::Address;
 use crate::rack::RackError;
 
 pub const SAFE_MODES: &str =
@@ -27,8 +28,12 @@ impl Candidate {
         Self { kind, family, ip: None }
     }
 
-    pub fn of(kind: AddressKind, ip: IpAddr) -> Self {
+    pub fn at(kind: AddressKind, ip: IpAddr) -> Self {
         Self { kind, family: Family::of(ip), ip: Some(ip) }
+    }
+
+    pub fn of(address: &Address) -> Self {
+        Self::at(address.kind, address.ip)
     }
 
     /// Only a floating IP reaches all the ports of its holder's own address.

@@ -243,8 +243,7 @@ impl<'a, 'p> Search<'a, 'p> {
             |it: &Held| node.known.first_seen > it.attachment.1.max(facts.started) || record.created > it.modified;
         let public = || record.ips("ExternalIP").filter(|&ip| !is_private(ip)).map(Family::of);
         let is_open = |it: &Held| it.kind.takes_node_ports() && is_private(it.ip) && public().contains(&it.family());
-        let is_risky =
-            |it| addresses.iter().any(|own| self.required.risks(it).is_risky(Candidate::of(own.kind, own.ip), node));
+        let is_risky = |it| addresses.iter().any(|own| self.required.risks(it).is_risky(Candidate::of(own), node));
         Drawbacks {
             is_not_preferred: self.preferred.is_some_and(|id| id != node.id),
             is_failing: self.required.answers(node).flatten().any(is_failing),

@@ -219,7 +219,7 @@ impl<'a, 'p> Sheet<'a, 'p> {
     fn is_barred(&self, (kind, ip): (AddressKind, IpAddr), node: Node, frontend: Option<&'a Frontend<'a>>) -> bool {
         let (facts, service) = (self.facts, self.service);
         let is_cut_off = facts.is_cut_off(node, [service]);
-        let is_refused = |frontend| self.risks(frontend).refusal(Candidate::of(kind, ip), node, false).is_some();
+        let is_refused = |frontend| self.risks(frontend).refusal(Candidate::at(kind, ip), node, false).is_some();
         (kind.takes_node_ports() && (is_cut_off || self.bookings.ports.conflict(facts, service, node).is_some()))
             || frontend.is_some_and(is_refused)
     }

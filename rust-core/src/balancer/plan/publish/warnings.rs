@@ -84,7 +84,7 @@ impl<'a> Sheet<'a, '_> {
         let node_of = |row: &Row| facts.nodes.get(row.holder?);
         for row in own.clone() {
             let is_at_rest = row.serves() && !row.is_unread && !is_unsettled;
-            let (tolerated, warnings) = risks.review(Candidate::of(row.kind, row.ip), node_of(row), is_at_rest);
+            let (tolerated, warnings) = risks.review(Candidate::at(row.kind, row.ip), node_of(row), is_at_rest);
             review.tolerated.extend(tolerated);
             review.warnings.extend(warnings.into_iter().filter(|_| !is_unsettled));
         }
