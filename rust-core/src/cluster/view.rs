@@ -61,6 +61,12 @@ pub struct Node {
 impl Node {
     pub const DEFAULT_KUBELET_PORT: u16 = 10250;
 
+    /// Only the first heartbeat is news.
+    pub fn is_repeated_by(&self, record: &NodeRecord) -> bool {
+        let heartbeat = if self.has_reported { record.heartbeat } else { self.record.heartbeat };
+        NodeRecord { heartbeat, ..self.record.clone() } == *record
+    }
+
     /// Its system UUID, unless that is its instance's ID.
     pub fn other_machine(&self) -> Option<Uuid> {
         self.record.system_uuid.parse().ok().filter(|&id| self.instance.is_some_and(|own| own != id))
@@ -224,11 +230,7 @@ impl View {
     fn set_node(&mut self, record: NodeRecord) -> bool {
         let now = Moment::now();
         let known = self.nodes.get(&record.name).filter(|known| known.record.uid == record.uid);
-        // Only the first heartbeat is news.
-        if known.is_some_and(|known| {
-            let heartbeat = if known.has_reported { record.heartbeat } else { known.record.heartbeat };
-            NodeRecord { heartbeat, ..known.record.clone() } == record
-        }) {
+        if known.is_some_and(|known| known.is_repeated_by(&record)) {
             return false;
         }
         let is_report = |known: &Node| {

@@ -22,7 +22,7 @@ use crate::cluster::access::{self, Purpose};
 use crate::cluster::data_plane::{self, Reading};
 use crate::cluster::events::{Event, Reported};
 use crate::cluster::outbox::Outbox;
-use crate::cluster::{Change, Host, LeaderLease, View};
+use crate::cluster::{Change, Host, LeaderLease, NodeRecord, View};
 use crate::config::Config;
 use crate::inventory::{Pace, Session};
 use crate::rack::{Fault, Rack, RackError, RackResult};
@@ -100,6 +100,10 @@ impl Shared {
             Change::Service(record) => view
                 .service(&record.uid)
                 .is_none_or(|known| known.listed.is_empty() || known.record.status != record.status),
+            // So is this condition, which a burst of Services sets on one node after another.
+            Change::Node(record) => view.node(&record.name).is_some_and(|known| {
+                known.is_repeated_by(&NodeRecord { holds_addresses: known.record.holds_addresses, ..*record.clone() })
+            }),
             // Only a `Local` Service's address follows its pods.
             Change::Slice(slice) | Change::SliceGone(slice) => !view.is_of_local_service(slice),
             other => matches!(other, Change::ServiceGone(_)),
@@ -288,5 +292,26 @@ impl Shared {
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn the_echo_of_a_nodes_condition_does_not_cut_a_rest_short() {
+        let shared = Shared::new(Config::default());
+        let is_urgent = |node: Value| {
+            shared.forget_urgency();
+            shared.observe(from_value(json!({ "node": node })).unwrap());
+            shared.changed_urgently().now_or_never().is_some()
+        };
+        assert!(is_urgent(json!({"name": "w1"})));
+        assert!(!is_urgent(json!({"name": "w1", "holdsAddresses": true})));
+        assert_eq!(shared.view.lock().node("w1").unwrap().record.holds_addresses, Some(true));
+        assert!(is_urgent(json!({"name": "w1", "holdsAddresses": false, "unschedulable": true})));
     }
 }
