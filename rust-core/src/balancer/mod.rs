@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod scenarios;
 mod runner;
+mod rest;
 mod standby;
 mod reads;
 mod probes;

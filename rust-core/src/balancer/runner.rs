@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use super::apply::Executor;
 use super::model::{Plan, PlannedStep, Step, Verdict};
 use super::plan::{self, Input};
+use super::rest::Rest;
 use super::state::{Balancer, Verdicts};
 use super::{probes, reads};
 use crate::base::clock::Moment;
@@ -21,18 +22,11 @@ use crate::inventory::{Inventory, Session};
 use crate::shared::Shared;
 use crate::telemetry::metrics;
 
-/// After a plan, rest this many times as long as it took. Changes that come meanwhile share the next.
-const REST_FACTOR: u32 = 19;
-const LONGEST_REST: Duration = Duration::from_secs(1);
-/// When a change may call for a failover.
-const URGENT_REST: Duration = Duration::from_millis(25);
-/// With no more Services and addresses than this, plans are cheap, and a longer rest would only slow a burst down.
-const FEW: usize = 500;
 const LEASE_RECHECK: Duration = Duration::from_secs(1);
 
 pub async fn run(shared: Arc<Shared>, balancer: Arc<Balancer>, firewall: Arc<Firewall>) {
     shared.synced().await;
-    let mut reported = Reported::default();
+    let (mut reported, mut rest) = (Reported::default(), Rest::new());
     loop {
         let began = Moment::now();
         shared.forget_urgency();
@@ -40,31 +34,14 @@ pub async fn run(shared: Arc<Shared>, balancer: Arc<Balancer>, firewall: Arc<Fir
             true => run_once(&shared, &balancer, &firewall, &mut reported),
             false => (began.plus(LEASE_RECHECK), false),
         };
-        let addresses = shared.session().map_or(0, |session| session.inventory.lock().addresses.values().count());
-        let is_small = balancer.verdicts.borrow().services.len().max(addresses) <= FEW;
-        let rest = if is_moving && began.elapsed() < Duration::from_millis(1) {
-            Duration::ZERO
-        } else {
-            began.elapsed() * REST_FACTOR
-        };
-        // A timer takes a millisecond at least, which a small cluster need not wait.
-        match rest >= Duration::from_millis(1) {
-            true => {
-                let least = tokio::time::sleep(if is_moving { began.elapsed() } else { URGENT_REST });
-                let news = async {
-                    tokio::select! {
-                        biased;
-                        () = shared.changed_urgently() => {}
-                        () = alarm.arrive(), if is_moving => {}
-                    }
-                };
-                let urgent = async { tokio::join!(least, news) };
-                // A plan holds the locks that steps need, so they get as much time as it took.
-                let longest = if is_small { URGENT_REST.max(began.elapsed()) } else { LONGEST_REST };
-                let _ = tokio::time::timeout(rest.min(longest), urgent).await;
+        let urgent_news = async {
+            tokio::select! {
+                biased;
+                () = shared.changed_urgently() => {}
+                () = alarm.arrive(), if is_moving => {}
             }
-            false => tokio::task::yield_now().await,
-        }
+        };
+        rest.after_plan(began.elapsed(), is_moving, urgent_news).await;
         tokio::select! {
             biased;
             () = shared.changed() => {}
