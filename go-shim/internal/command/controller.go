@@ -135,8 +135,8 @@ func changeDefaults(flags *options.CloudControllerManagerOptions) {
 	// The framework does one thing at a time at 20 requests a second. The core bounds what reaches the rack.
 	flags.NodeController.ConcurrentNodeSyncs = 32
 	flags.NodeLifecycleController.ConcurrentNodeLifecycleSyncs = 32
-	// A worker adds a finalizer and then only waits. The more do, the more new Services share each plan.
-	flags.ServiceController.ConcurrentServiceSyncs = 256
+	// A worker adds a finalizer and then only waits, in a long burst for four plans that are half a second apart.
+	flags.ServiceController.ConcurrentServiceSyncs = 512
 	flags.Generic.ClientConnection.QPS = 500
 	flags.Generic.ClientConnection.Burst = 5000
 	// A standby looks at the lease every 1 to 2.2 of these.

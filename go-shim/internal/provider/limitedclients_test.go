@@ -21,7 +21,7 @@ func (s *unansweredServer) RoundTrip(request *http.Request) (*http.Response, err
 	return nil, request.Context().Err()
 }
 
-func TestTheRouteControllersRequestsWaitForASlot(t *testing.T) {
+func TestAStockControllersRequestsWaitForASlot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var server unansweredServer
 		settings := &rest.Config{Host: "http://127.0.0.1", Transport: &server, QPS: -1}
@@ -37,12 +37,12 @@ func TestTheRouteControllersRequestsWaitForASlot(t *testing.T) {
 		first, giveUp := context.WithCancel(t.Context())
 		go get(first)
 		expectSent(1)
-		for range 3 * maxRouteRequests {
+		for range 3 * maxRequests {
 			go get(t.Context())
 		}
-		expectSent(maxRouteRequests)
+		expectSent(maxRequests)
 
 		giveUp()
-		expectSent(maxRouteRequests + 1)
+		expectSent(maxRequests + 1)
 	})
 }

@@ -25,7 +25,7 @@ func ServiceController(init app.ControllerInitContext, framework *config.Complet
 			// It would put its finalizer and Events on another load balancer's Services.
 			return nil, true, c.core.StartLoadBalancers(ctx)
 		}
-		client := c.events.Load().holding(framework.ClientBuilder.ClientOrDie(init.ClientName))
+		client := c.events.Load().holding(limitedClients{framework.ClientBuilder}.ClientOrDie(init.ClientName))
 		stock, err := service.New(c, client, informers.Services(), unchangingNodes{informers.Nodes().Informer()},
 			framework.ComponentConfig.KubeCloudShared.ClusterName, utilfeature.DefaultFeatureGate)
 		if err != nil {
