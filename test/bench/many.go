@@ -14,7 +14,7 @@ func (b *bench) serveManyOnce(ctx context.Context, who subject, count int) (s sa
 			return err
 		}
 		s, err = w.burstCost(ctx, fmt.Sprintf("%d Services, %s", count, who), func() (time.Duration, error) { return w.serve(ctx, count) })
-		if err == nil && count == b.manyServices && b.wants("many-at-rest") && b.manyRests == nil {
+		if err == nil && who == controllerSubject && count == b.manyServices && b.wants("many-at-rest") && b.manyRests == nil {
 			b.manyRests, err = w.restRuns(ctx)
 		}
 		return err
@@ -23,12 +23,16 @@ func (b *bench) serveManyOnce(ctx context.Context, who subject, count int) (s sa
 }
 
 func (b *bench) manyServicesGrowth(ctx context.Context) error {
-	var large []sample
-	took, cpu, err := b.growthOf(ctx, fmt.Sprintf("Services on %d nodes", b.manyNodes), &large, b.serveManyOnce, b.manyServices)
+	items := fmt.Sprintf("Services on %d nodes", b.manyNodes)
+	large, err := b.againstFloor(ctx, b.serveManyOnce, b.manyServices, fmt.Sprint(b.manyServices, " ", items), "Service", 3)
 	if err != nil {
 		return err
 	}
-	// The time has no target, since at this size it is mostly the API server's.
+	took, cpu, err := b.growthOf(ctx, items, &large, b.serveManyOnce, b.manyServices)
+	if err != nil {
+		return err
+	}
+	// The time is held against the floor alone, since the API server's own share grows faster than the work.
 	took.Target, took.Verdict = "", ""
 	b.report.add(took, cpu)
 	return nil
