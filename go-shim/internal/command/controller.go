@@ -135,7 +135,7 @@ func changeDefaults(flags *options.CloudControllerManagerOptions) {
 	// The framework does one thing at a time at 20 requests a second. The core bounds what reaches the rack.
 	flags.NodeController.ConcurrentNodeSyncs = 32
 	flags.NodeLifecycleController.ConcurrentNodeLifecycleSyncs = 32
-	// A worker adds a finalizer and then only waits, in a long burst for four plans that are half a second apart.
+	// A worker adds a finalizer and then only waits. In a long burst that wait is about 2 s.
 	flags.ServiceController.ConcurrentServiceSyncs = 512
 	flags.Generic.ClientConnection.QPS = 500
 	flags.Generic.ClientConnection.Burst = 5000

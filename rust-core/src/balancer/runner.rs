@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::apply::Executor;
 use super::model::{Plan, PlannedStep, Step, Verdict};
 use super::plan::{self, Input};
-use super::rest::Rest;
+use super::rest::{Haste, Rest};
 use super::state::{Balancer, Verdicts};
 use super::{probes, reads};
 use crate::base::clock::Moment;
@@ -30,18 +30,18 @@ pub async fn run(shared: Arc<Shared>, balancer: Arc<Balancer>, firewall: Arc<Fir
     loop {
         let began = Moment::now();
         shared.forget_urgency();
-        let (alarm, is_moving) = match shared.lease.is_held() {
+        let (alarm, haste) = match shared.lease.is_held() {
             true => run_once(&shared, &balancer, &firewall, &mut reported),
-            false => (began.plus(LEASE_RECHECK), false),
+            false => (began.plus(LEASE_RECHECK), Haste::None),
         };
         let urgent_news = async {
             tokio::select! {
                 biased;
                 () = shared.changed_urgently() => {}
-                () = alarm.arrive(), if is_moving => {}
+                () = alarm.arrive(), if haste == Haste::Moving => {}
             }
         };
-        rest.after_plan(began.elapsed(), is_moving, urgent_news).await;
+        rest.after_plan(began.elapsed(), haste, urgent_news).await;
         tokio::select! {
             biased;
             () = shared.changed() => {}
@@ -50,13 +50,13 @@ pub async fn run(shared: Arc<Shared>, balancer: Arc<Balancer>, firewall: Arc<Fir
     }
 }
 
-/// Returns when to plan again if nothing happens before, and whether an address is between two nodes.
+/// Returns when to plan again if nothing happens before.
 fn run_once(
     shared: &Arc<Shared>,
     balancer: &Arc<Balancer>,
     firewall: &Arc<Firewall>,
     reported: &mut Reported,
-) -> (Moment, bool) {
+) -> (Moment, Haste) {
     let session = shared.session();
     let (now, plan) =
         plan_and_reserve(shared, balancer, firewall, session.as_deref().map_err(|error| error.message.as_str()));
@@ -107,7 +107,8 @@ fn run_once(
     metrics::set(&shared.metrics.draining, plan.reports.draining);
     metrics::set(&shared.metrics.unserved, plan.reports.unserved);
     balancer.verdicts.send_replace(Verdicts { planned: Some(now), services: plan.reports.verdicts });
-    (plan.wake_at, balancer.memory.lock().is_moving())
+    let haste = if plan.reports.has_outage { Haste::Outage } else { Haste::None };
+    (plan.wake_at, if balancer.memory.lock().is_moving() { Haste::Moving } else { haste })
 }
 
 /// Plans and reserves under one lock, so no two steps can want the same port or slot.

@@ -53,6 +53,8 @@ pub struct Reports {
     /// Those of all Services, as far as they have lasted.
     pub troubles: Vec<Reason>,
     pub unserved: usize,
+    /// A published address does not serve, or soon may not. Then any change or wait may be part of a failover.
+    pub has_outage: bool,
 }
 
 /// How one more failure would take down a Service that works now.

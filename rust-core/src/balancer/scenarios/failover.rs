@@ -368,3 +368,19 @@ fn a_second_family_waits_on_one_node_while_the_main_address_is_stuck() {
     app: publish [203.0.113.1, 2001:db8::1, b/v6] not served: HolderFailed
     ");
 }
+
+#[test]
+fn the_loop_is_told_to_hurry_only_while_a_published_address_is_down_or_suspect() {
+    let has_outage = |s: &mut Scenario| s.plan_once().reports.has_outage;
+    assert!(has_outage(Scenario::served().ready("a", Readiness::False)));
+    assert!(has_outage(Scenario::served().ready("a", Readiness::Unknown)));
+    assert!(!has_outage(Scenario::served().ready("b", Readiness::False)));
+    assert!(!has_outage(Scenario::served().cordon("a")));
+    assert!(!has_outage(Scenario::served().add_service("new", port(81))));
+
+    let mut s = Scenario::served();
+    s.ready("a", Readiness::False).plan();
+    assert!(!has_outage(&mut s), "the failover is over");
+    s.add_service("podless", local).plan();
+    assert!(!s.published("podless").is_empty() && !has_outage(&mut s));
+}

@@ -86,3 +86,11 @@ fn a_move_that_the_controller_died_in_is_not_called_served_without_oxide() {
     s.end_troubles().wait(1).plan();
     assert_eq!(s.says("app"), "Served by node b");
 }
+
+#[test]
+fn nor_is_a_routed_failover_whose_holder_has_recovered_since() {
+    let mut s = served(routed);
+    s.hang("attach").ready("a", Readiness::False).plan();
+    s.restart().end_troubles().fail("read", Fault::Unavailable).ready("a", Readiness::True).plan();
+    assert_eq!(s.record("app").status.condition(SERVED).unwrap().status, "False");
+}

@@ -49,6 +49,7 @@ pub fn publish<'a>(facts: &'a Facts<'a>, ledger: &'a Ledger<'a>, actions: &Actio
 fn serving(sheet: Sheet, review: &mut Review, reports: &mut Reports) -> (Option<PlannedStep>, Verdict) {
     let (facts, service, rows, stored) = (sheet.facts, sheet.service, sheet.rows(), sheet.service.stored());
     sheet.review(&rows, review);
+    reports.has_outage |= rows.all.iter().any(|row| sheet.is_in_trouble(row));
     let claim_first = sheet.claim_first();
     let additions = Claim { tolerated: review.tolerated.clone(), ..claim_first.clone().unwrap_or_default() };
     let (mut claim, (served, verdict)) = (sheet.claim(&rows, additions), sheet.served(&rows, review));

@@ -51,6 +51,12 @@ impl Sheet<'_, '_> {
         is_overdue || (row.is_down && !is_changing)
     }
 
+    pub fn is_in_trouble(&self, row: &Row) -> bool {
+        let is_suspect = |holder| !self.facts.health(holder, self.service).works();
+        let holder = row.holder.and_then(|id| self.facts.nodes.get(id));
+        self.service.lists(row.ip) && !self.service.has_no_pod && (!row.serves() || holder.is_some_and(is_suspect))
+    }
+
     /// Whether a write of the claim alone would repeat something that no longer holds.
     pub fn is_outdated(&self, rows: &Rows) -> bool {
         let has_moved = |own: &Publication| rows.all.iter().any(|row| row.ip == own.ip && row.holder != own.holder);
