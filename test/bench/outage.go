@@ -54,7 +54,7 @@ func (b *bench) inLab(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	obstacle := netlab.Check("ss")
+	obstacle := netlab.Check("ss", "chrt")
 	if !b.ours {
 		obstacle = errors.New("they run the binary with this project's chart, and the binary is not this project's")
 	}

@@ -91,6 +91,7 @@ func notReadyFault() fault {
 	return fault{
 		name: "not-ready", title: fmt.Sprintf("Holder of %d goes NotReady", addressesPerInstance),
 		note: "the node goes on forwarding until the move begins. Had it stopped, the gap would be the time until moved. " +
+			"In routed mode etcd and the API server run at idle priority, or status writes would slow the lab's switch; the floor makes none. " +
 			"In nat mode both include kube-proxy's minSyncPeriod, for the floor too; and " + floorReads,
 		fullHolder: true, hasFloor: true, floorReads: true,
 		strike: reportReadiness(corev1.ConditionFalse), mend: reportReadiness(corev1.ConditionTrue),

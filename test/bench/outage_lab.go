@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"testing"
 
 	"oxide-ccm/test/netlab"
@@ -94,6 +95,14 @@ func (l *outageLab) serve() {
 	}
 	l.leader = l.startReplica()
 	l.awaitFrontends()
+}
+
+// scheduleControlPlane gives etcd and the API server one of chrt(1)'s policies.
+func (l *outageLab) scheduleControlPlane(policy string) {
+	for _, process := range []*testbed.Process{l.Cluster.Etcd, l.Cluster.APIServer} {
+		chrt := testbed.Command{Argv: []string{"chrt", "--all-tasks", policy, "--pid", "0", strconv.Itoa(process.PID())}}
+		fixture.Must(chrt.Run(context.Background(), ""))(l.T)
+	}
 }
 
 func outagePort(service int) int32 { return int32(firstPort + service) }

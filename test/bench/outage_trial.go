@@ -27,6 +27,11 @@ const (
 // measure strikes whichever node is the holder, again and again, and then does the same with the floor.
 func (l *outageLab) measure(result *outageResult) {
 	l.serve()
+	// No routed traffic waits for a status write. A rack's switch loses no cores to 64 of them, and the lab's would.
+	if l.fault.fullHolder && l.fault.hasFloor && l.mode.name == "routed" {
+		l.scheduleControlPlane("--idle")
+		defer l.scheduleControlPlane("--other")
+	}
 	for range l.config.runs {
 		if result.unable = l.controllerTrial(result); result.unable != nil {
 			return
