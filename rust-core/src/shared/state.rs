@@ -102,7 +102,9 @@ impl Shared {
                 .is_none_or(|known| known.listed.is_empty() || known.record.status != record.status),
             // So is this condition, which a burst of Services sets on one node after another.
             Change::Node(record) => view.node(&record.name).is_some_and(|known| {
-                known.is_repeated_by(&NodeRecord { holds_addresses: known.record.holds_addresses, ..*record.clone() })
+                let holds_addresses = known.record.holds_addresses;
+                holds_addresses != record.holds_addresses
+                    && known.is_repeated_by(&NodeRecord { holds_addresses, ..*record.clone() })
             }),
             // Only a `Local` Service's address follows its pods.
             Change::Slice(slice) | Change::SliceGone(slice) => !view.is_of_local_service(slice),
