@@ -88,7 +88,7 @@ fn a_move_that_the_controller_died_in_is_not_called_served_without_oxide() {
 }
 
 #[test]
-fn nor_is_a_routed_failover_whose_holder_has_recovered_since() {
+fn a_routed_failover_that_the_controller_died_in_is_not_called_served_when_its_holder_recovers() {
     let mut s = served(routed);
     s.hang("attach").ready("a", Readiness::False).plan();
     s.restart().end_troubles().fail("read", Fault::Unavailable).ready("a", Readiness::True).plan();
