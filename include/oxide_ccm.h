@@ -10,7 +10,7 @@
 /**
  * The version of these functions and of the JSON that they carry.
  */
-#define OXIDE_CCM_ABI_VERSION 1
+#define OXIDE_CCM_ABI_VERSION 2
 
 /**
  * A JSON reply, `{"ok": ...}` or `{"error": {"kind": ..., "message": ...}}`.
@@ -20,6 +20,14 @@ typedef struct OxideCcmBuffer {
   uint8_t *data;
   size_t len;
 } OxideCcmBuffer;
+
+/**
+ * The reply to a call that had to wait.
+ */
+typedef struct OxideCcmLateReply {
+  uint64_t call;
+  struct OxideCcmBuffer reply;
+} OxideCcmLateReply;
 
 /**
  * The ABI version that the library was built with.
@@ -40,8 +48,9 @@ struct OxideCcmBuffer oxide_ccm_open(const uint8_t *options, size_t len);
 void oxide_ccm_close(uint64_t handle);
 
 /**
- * Makes one JSON request, and blocks until its reply, its cancellation or its timeout.
- * Any thread may call it. `call` is the caller's own number, unique among its calls in flight.
+ * Makes one JSON request. If the reply's `data` is null, the real one comes from `oxide_ccm_next_reply`,
+ * at the latest on its cancellation or its timeout. Any thread may call it.
+ * `call` is the caller's own number, unique among the calls in flight on all handles.
  *
  * # Safety
  * `request` is null, or readable for `len` bytes until the call returns.
@@ -53,10 +62,15 @@ struct OxideCcmBuffer oxide_ccm_call(uint64_t handle,
                                      size_t len);
 
 /**
- * Cancels a call. Returns false if it is not in flight: finished, or not yet begun.
+ * Blocks until a call that had to wait has ended, whatever its handle. Each reply is given once.
+ */
+struct OxideCcmLateReply oxide_ccm_next_reply(void);
+
+/**
+ * Ends a call's wait, if it has not ended. It still gets a reply.
  * A request that Oxide has already received may still take effect.
  */
-bool oxide_ccm_cancel(uint64_t handle, uint64_t call);
+void oxide_ccm_cancel(uint64_t handle, uint64_t call);
 
 /**
  * Frees a reply.

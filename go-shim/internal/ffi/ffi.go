@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -37,7 +38,22 @@ func (e *Error) Is(target error) bool {
 // Handle is an open core. It is safe for concurrent use, also with Close.
 type Handle uint64
 
-var lastCall atomic.Uint64
+var (
+	lastCall atomic.Uint64
+	// callers has, for each call in flight, the channel for its late reply.
+	callers sync.Map
+)
+
+// deliverLateReplies starts the only goroutine that waits inside the core, and so holds a thread.
+var deliverLateReplies = sync.OnceFunc(func() {
+	go func() {
+		for {
+			next := C.oxide_ccm_next_reply()
+			caller, _ := callers.Load(next.call)
+			caller.(chan C.OxideCcmBuffer) <- next.reply
+		}
+	}()
+})
 
 // Open opens a core with JSON options, and decodes the reply into result.
 func Open(options []byte, result any) error {
@@ -62,16 +78,20 @@ func (h Handle) Call(ctx context.Context, request []byte, result any) error {
 		timeout = max(time.Until(deadline), 0) + time.Millisecond
 	}
 	call := C.uint64_t(lastCall.Add(1))
-	var finished atomic.Bool
-	stop := context.AfterFunc(ctx, func() {
-		// The cancellation can reach the core before the call does.
-		for !bool(C.oxide_ccm_cancel(C.uint64_t(h), call)) && !finished.Load() {
-			time.Sleep(time.Millisecond)
-		}
-	})
+	// The late reply may be there before the core has said to expect one.
+	late := make(chan C.OxideCcmBuffer, 1)
+	callers.Store(call, late)
+	defer callers.Delete(call)
 	reply := C.oxide_ccm_call(C.uint64_t(h), call, C.uint64_t(timeout.Milliseconds()), pointer(request), C.size_t(len(request)))
-	finished.Store(true)
-	stop()
+	if reply.data == nil {
+		deliverLateReplies()
+		select {
+		case reply = <-late:
+		case <-ctx.Done():
+			C.oxide_ccm_cancel(C.uint64_t(h), call)
+			reply = <-late
+		}
+	}
 
 	err := decode(reply, result)
 	if errors.Is(err, context.Canceled) {

@@ -113,7 +113,7 @@ func (c withDeadline) Deadline() (time.Time, bool) { return c.deadline() }
 
 func TestACancellationThatRacesWithTheStartIsNotLost(t *testing.T) {
 	core := open(t)
-	// The core parses a request before it can be cancelled, so padding lets the cancellation win.
+	// Padding lets the cancellation come while the core is still parsing the request.
 	for _, padding := range []int{0, 1 << 10, 1 << 18} {
 		request := append([]byte(strings.Repeat(" ", padding)), endless...)
 		for range 100 {

@@ -4,24 +4,54 @@
 package ffi
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"runtime/debug"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 )
+
+func processStatus(t *testing.T, field string) (value int) {
+	t.Helper()
+	status, err := os.ReadFile("/proc/self/status")
+	must(t, err)
+	_, rest, _ := strings.Cut(string(status), field)
+	_, err = fmt.Sscan(rest, &value)
+	must(t, err)
+	return value
+}
 
 // residentBytes covers Rust's heap and threads' stacks, which Go's own statistics cannot see.
 func residentBytes(t *testing.T) int {
 	t.Helper()
 	debug.FreeOSMemory()
-	status, err := os.ReadFile("/proc/self/status")
-	must(t, err)
-	_, rest, _ := strings.Cut(string(status), "RssAnon:")
-	var kibibytes int
-	_, err = fmt.Sscan(rest, &kibibytes)
-	must(t, err)
-	return kibibytes << 10
+	return processStatus(t, "RssAnon:") << 10
+}
+
+func TestAWaitingCallHoldsNoThread(t *testing.T) {
+	const calls = 500
+	core := open(t)
+	wantUsable(t, core)
+	before := processStatus(t, "Threads:")
+	var callers sync.WaitGroup
+	for range calls {
+		callers.Go(func() {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			if err := core.Call(ctx, endless, nil); !errors.Is(err, context.DeadlineExceeded) {
+				t.Errorf("got %#v, want the call to wait until its deadline", err)
+			}
+		})
+	}
+	callers.Wait()
+	// Go keeps every thread that it has needed.
+	if gained := processStatus(t, "Threads:") - before; gained > calls/4 {
+		t.Errorf("%d waiting calls took %d more threads", calls, gained)
+	}
 }
 
 func TestTheProcessDoesNotGrow(t *testing.T) {

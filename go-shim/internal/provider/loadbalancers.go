@@ -16,7 +16,7 @@ import (
 const blockedRetry = 5 * time.Minute
 
 const (
-	// maxWaitingCalls bounds the threads, since each call that waits in the core holds one.
+	// maxWaitingCalls keeps the rest of a burst here, since a call that waits long in the core ends in a Warning.
 	maxWaitingCalls = 32
 	// endOfBurst is how long after the last call the memory that a burst took is given back.
 	endOfBurst = 2 * time.Second

@@ -12,7 +12,7 @@ use super::requests::Reply;
 use crate::base::error::{Error, Result};
 
 /// The version of these functions and of the JSON that they carry.
-pub const OXIDE_CCM_ABI_VERSION: u32 = 1;
+pub const OXIDE_CCM_ABI_VERSION: u32 = 2;
 
 /// A JSON reply, `{"ok": ...}` or `{"error": {"kind": ..., "message": ...}}`.
 /// It belongs to the caller, who passes it to `oxide_ccm_free` once.
@@ -20,6 +20,13 @@ pub const OXIDE_CCM_ABI_VERSION: u32 = 1;
 pub struct OxideCcmBuffer {
     pub data: *mut u8,
     pub len: usize,
+}
+
+/// The reply to a call that had to wait.
+#[repr(C)]
+pub struct OxideCcmLateReply {
+    pub call: u64,
+    pub reply: OxideCcmBuffer,
 }
 
 /// The ABI version that the library was built with.
@@ -35,7 +42,7 @@ pub extern "C" fn oxide_ccm_abi_version() -> u32 {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn oxide_ccm_open(options: *const u8, len: usize) -> OxideCcmBuffer {
     // SAFETY: the caller's promise is the one that `borrow` needs.
-    reply(|| handles::open(return_free_memory, unsafe { borrow(options, len) }))
+    reply(caught(|| handles::open(return_free_memory, unsafe { borrow(options, len) })))
 }
 
 /// Ends a core's work. Its calls in flight, and later ones, fail with the kind `closed`.
@@ -44,8 +51,9 @@ pub extern "C" fn oxide_ccm_close(handle: u64) {
     let _ = catch_unwind(|| handles::close(handle));
 }
 
-/// Makes one JSON request, and blocks until its reply, its cancellation or its timeout.
-/// Any thread may call it. `call` is the caller's own number, unique among its calls in flight.
+/// Makes one JSON request. If the reply's `data` is null, the real one comes from `oxide_ccm_next_reply`,
+/// at the latest on its cancellation or its timeout. Any thread may call it.
+/// `call` is the caller's own number, unique among the calls in flight on all handles.
 ///
 /// # Safety
 /// `request` is null, or readable for `len` bytes until the call returns.
@@ -58,14 +66,23 @@ pub unsafe extern "C" fn oxide_ccm_call(
     len: usize,
 ) -> OxideCcmBuffer {
     // SAFETY: the caller's promise is the one that `borrow` needs.
-    reply(|| handles::call(handle, call, Duration::from_millis(timeout_ms), unsafe { borrow(request, len) }))
+    let result =
+        caught(|| handles::call(handle, call, Duration::from_millis(timeout_ms), unsafe { borrow(request, len) }));
+    result.transpose().map_or(OxideCcmBuffer { data: std::ptr::null_mut(), len: 0 }, reply)
 }
 
-/// Cancels a call. Returns false if it is not in flight: finished, or not yet begun.
+/// Blocks until a call that had to wait has ended, whatever its handle. Each reply is given once.
+#[unsafe(no_mangle)]
+pub extern "C" fn oxide_ccm_next_reply() -> OxideCcmLateReply {
+    let (call, result) = handles::next_reply();
+    OxideCcmLateReply { call, reply: reply(result) }
+}
+
+/// Ends a call's wait, if it has not ended. It still gets a reply.
 /// A request that Oxide has already received may still take effect.
 #[unsafe(no_mangle)]
-pub extern "C" fn oxide_ccm_cancel(handle: u64, call: u64) -> bool {
-    catch_unwind(|| handles::cancel(handle, call)).unwrap_or(false)
+pub extern "C" fn oxide_ccm_cancel(handle: u64, call: u64) {
+    let _ = catch_unwind(|| handles::cancel(handle, call));
 }
 
 /// Frees a reply.
@@ -121,8 +138,11 @@ unsafe fn borrow<'a>(data: *const u8, len: usize) -> &'a [u8] {
     unsafe { std::slice::from_raw_parts(data, len) }
 }
 
-fn reply(work: impl FnOnce() -> Result<Value>) -> OxideCcmBuffer {
-    let result = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| Err(Error::from_panic(payload)));
+fn caught<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| Err(Error::from_panic(payload)))
+}
+
+fn reply(result: Result<Value>) -> OxideCcmBuffer {
     let bytes = serde_json::to_vec(&Reply::from(result)).unwrap_or_default().into_boxed_slice();
     OxideCcmBuffer { len: bytes.len(), data: Box::into_raw(bytes).cast() }
 }

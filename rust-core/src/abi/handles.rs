@@ -1,12 +1,14 @@
 //! The safe half of the C ABI: the runtime, handles, deadlines and cancellation.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use futures::FutureExt;
 use once_cell::sync::OnceCell;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Condvar, Mutex, RwLock};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::runtime::{self, Runtime};
@@ -21,6 +23,10 @@ use crate::telemetry::logs;
 
 /// A handle is a number, not a pointer, so using one after `close` is merely an error.
 static OPEN: RwLock<BTreeMap<u64, Arc<Opened>>> = RwLock::new(BTreeMap::new());
+
+/// Of all handles, by call. One thread waits here for every caller, since Go never ends a thread that it has made.
+static REPLIES: Mutex<VecDeque<(u64, Result<Value>)>> = Mutex::new(VecDeque::new());
+static NEW_REPLY: Condvar = Condvar::new();
 
 struct Opened {
     app: Arc<App>,
@@ -75,18 +81,18 @@ pub fn close(handle: u64) {
     }
 }
 
-pub fn call(handle: u64, call: u64, timeout: Duration, input: &[u8]) -> Result<Value> {
+/// `None` if the answer must be waited for. `next_reply` then gives it, exactly once.
+pub fn call(handle: u64, call: u64, timeout: Duration, input: &[u8]) -> Result<Option<Value>> {
     let opened = OPEN.read().get(&handle).cloned().ok_or_else(closed)?;
     let request = match requests::answer_now(&opened.app, parse(input)?) {
-        Ok(value) => return Ok(value),
+        Ok(value) => return Ok(Some(value)),
         Err(request) => request,
     };
     let runtime = runtime()?;
     let cancelled = CancellationToken::new();
     opened.calls.lock().insert(call, cancelled.clone());
     let app = opened.app.clone();
-    // The work runs on the runtime's stacks. The caller's thread only waits.
-    let task = runtime.spawn(async move {
+    let work = AssertUnwindSafe(async move {
         tokio::select! {
             biased;
             () = app.shared.closed() => Err(closed()),
@@ -95,12 +101,28 @@ pub fn call(handle: u64, call: u64, timeout: Duration, input: &[u8]) -> Result<V
             () = tokio::time::sleep(timeout) => Err(Error::new(ErrorKind::Deadline, format!("the core gave no answer within {timeout:?}"))),
         }
     });
-    let result = futures::executor::block_on(task);
-    opened.calls.lock().remove(&call);
-    result.unwrap_or_else(|error| Err(error.try_into_panic().map_or_else(|_| closed(), Error::from_panic)))
+    runtime.spawn(work.catch_unwind().map(move |result| {
+        opened.calls.lock().remove(&call);
+        let result = result.unwrap_or_else(|payload| Err(Error::from_panic(payload)));
+        REPLIES.lock().push_back((call, result));
+        NEW_REPLY.notify_one();
+    }));
+    Ok(None)
 }
 
-pub fn cancel(handle: u64, call: u64) -> bool {
-    let token = OPEN.read().get(&handle).and_then(|opened| opened.calls.lock().get(&call).cloned());
-    token.map(|token| token.cancel()).is_some()
+/// Blocks until some call has ended, and gives its number.
+pub fn next_reply() -> (u64, Result<Value>) {
+    let mut replies = REPLIES.lock();
+    loop {
+        match replies.pop_front() {
+            Some(reply) => return reply,
+            None => NEW_REPLY.wait(&mut replies),
+        }
+    }
+}
+
+pub fn cancel(handle: u64, call: u64) {
+    if let Some(token) = OPEN.read().get(&handle).and_then(|opened| opened.calls.lock().get(&call).cloned()) {
+        token.cancel();
+    }
 }
