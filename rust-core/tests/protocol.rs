@@ -2,6 +2,7 @@
 
 use oxide_ccm::abi::requests::{Reply, Request};
 use oxide_ccm::base::error::{Error, ErrorKind};
+use oxide_ccm::base::labels::Labels;
 use oxide_ccm::base::net::{Family, Port, Protocol};
 use oxide_ccm::cluster::access::{Purpose, permissions};
 use oxide_ccm::cluster::events::{Event, Reason};
@@ -102,12 +103,12 @@ fn nodes_parse() {
         sled_unhealthy: true,
         holds_addresses: Some(false),
         unschedulable: true,
-        labels: [("role".into(), "edge".into())].into(),
+        labels: Labels::from_iter([("role", "edge")]),
         addresses: vec![NodeAddress { kind: "InternalIP".into(), address: "172.30.0.5".into() }],
         node_ip: "172.30.0.6".into(),
         kubelet_port: 10250,
         pod_cidrs: vec!["10.244.1.0/24".into()],
-        annotations: [("alpha.kubernetes.io/provided-node-ip".into(), "172.30.0.6".into())].into(),
+        annotations: Labels::from_iter([("alpha.kubernetes.io/provided-node-ip", "172.30.0.6")]),
         system_uuid: "7d4c1c0e-52a6-4f0b-9d57-3f6e1b1a9c20".into(),
         boot_id: "boot-1".into(),
         os_image: "Talos (v1.11.0)".into(),

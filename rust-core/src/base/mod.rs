@@ -1,5 +1,6 @@
 //! Small things that every other folder uses.
 
+pub mod labels;
 pub mod lease;
 pub mod mark;
 pub mod naming;

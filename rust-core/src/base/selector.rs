@@ -1,7 +1,8 @@
 //! Kubernetes label selectors, in the syntax of `kubectl get -l`.
 
-use std::collections::BTreeMap;
 use std::str::FromStr;
+
+use super::labels::Labels;
 
 /// The default selector matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -24,15 +25,16 @@ enum Test {
 }
 
 impl Selector {
-    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+    pub fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|requirement| {
             let value = labels.get(&requirement.key);
             let number = || value.and_then(|value| value.parse::<i64>().ok());
+            let is_in = |values: &[String]| values.iter().any(|listed| Some(listed.as_str()) == value);
             match &requirement.test {
                 Test::Present => value.is_some(),
                 Test::Absent => value.is_none(),
-                Test::In(values) => value.is_some_and(|value| values.contains(value)),
-                Test::NotIn(values) => !value.is_some_and(|value| values.contains(value)),
+                Test::In(values) => is_in(values),
+                Test::NotIn(values) => !is_in(values),
                 Test::Above(bound) => number().is_some_and(|number| number > *bound),
                 Test::Below(bound) => number().is_some_and(|number| number < *bound),
             }
@@ -114,9 +116,7 @@ mod tests {
 
     #[test]
     fn matches_as_kubernetes_does() {
-        let labels = [("role", "edge"), ("example.com/rank", "3"), ("blank", "")]
-            .map(|(key, value)| (key.to_owned(), value.to_owned()))
-            .into();
+        let labels = Labels::from_iter([("role", "edge"), ("example.com/rank", "3"), ("blank", "")]);
         for (selector, expected) in [
             ("", true),
             ("role", true),

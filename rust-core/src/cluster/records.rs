@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::events::ObjectRef;
+use crate::base::labels::Labels;
 use crate::base::net::{AddressKind, Family, Port};
 use crate::config::settings::COMPANION_CLASS;
 
@@ -50,7 +51,7 @@ pub struct NodeRecord {
     /// Our condition HoldsAddresses, if it has that.
     pub holds_addresses: Option<bool>,
     pub unschedulable: bool,
-    pub labels: BTreeMap<String, String>,
+    pub labels: Labels,
     /// Keys only.
     pub taints: Vec<String>,
     pub addresses: Vec<NodeAddress>,
@@ -60,7 +61,7 @@ pub struct NodeRecord {
     pub kubelet_port: u16,
     #[serde(rename = "podCIDRs")]
     pub pod_cidrs: Vec<String>,
-    pub annotations: BTreeMap<String, String>,
+    pub annotations: Labels,
     /// On Oxide, the ID of the instance that runs the kubelet.
     #[serde(rename = "systemUUID")]
     pub system_uuid: String,

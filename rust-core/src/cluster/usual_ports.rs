@@ -23,7 +23,7 @@ type Need = fn(&NodeRecord) -> bool;
 
 /// Calico gives every Node an address annotation, and needs no BGP where it has a VXLAN tunnel.
 fn speaks_bgp(node: &NodeRecord) -> bool {
-    let has = |test: fn(&str) -> bool| node.annotations.keys().any(|key| test(key));
+    let has = |test: fn(&str) -> bool| node.annotations.keys().any(test);
     let is_calico = has(|key| matches!(key, "projectcalico.org/IPv4Address" | "projectcalico.org/IPv6Address"));
     (is_calico && !has(|key| key.ends_with("VXLANTunnelAddr"))) || has(|key| key.starts_with("kube-router.io/"))
 }

@@ -271,7 +271,7 @@ impl Scenario {
     }
 
     pub fn label(&mut self, name: &str, key: &str, value: &str) -> &mut Self {
-        self.node(name, |node| drop(node.labels.insert(key.into(), value.into())))
+        self.node(name, |node| node.labels.insert(key, value))
     }
 
     /// Attaches floating IPs that belong to no Service.

@@ -257,7 +257,7 @@ fn nor_are_those_that_the_service_proxy_never_sees_or_ignores() {
     };
     assert!(!Scenario::new().open_to_all().serves(host_ports));
     let mut s = Scenario::new();
-    s.node("a", |node| _ = node.annotations.insert("k8s.ovn.org/l3-gateway-config".into(), "{}".into()));
+    s.node("a", |node| node.annotations.insert("k8s.ovn.org/l3-gateway-config", "{}"));
     assert!(!s.open_to_all().serves(ranges("192.0.2.0/24")));
 }
 
@@ -413,7 +413,7 @@ fn one_that_people_serve_too_is_refused_only_where_the_node_shows_the_need() {
         s.node("a", |node| {
             node.os_image = "Talos (v1.11.0)".into();
             let keys = ["projectcalico.org/IPv4Address", "networking.talos.dev/kubespan-ip"];
-            node.annotations = keys.map(|key| (key.into(), "x".into())).into();
+            node.annotations = keys.map(|key| (key, "x")).into_iter().collect();
         });
         let steps = s.add_service("app", on(port)).plan();
         assert!(steps.contains(&format!("Served by node {holder}")), "{port}: {steps}");
@@ -465,7 +465,7 @@ fn what_upstream_served_with_any_risk_stays_and_fails_over_even_after_an_outage(
 fn workers_come_first_and_our_own_node_last_and_nothing_moves_for_that() {
     let mut s = Scenario::served();
     s.view.host = Host { boot_id: "boot".into(), is_in_cluster: true };
-    s.node("a", |node| _ = node.labels.insert("node-role.kubernetes.io/control-plane".into(), "true".into()));
+    s.node("a", |node| node.labels.insert("node-role.kubernetes.io/control-plane", "true"));
     assert_eq!(s.node("b", |node| node.boot_id = "boot".into()).plan(), "nothing");
     for (name, holder) in [("one", "c"), ("two", "b"), ("three", "a")] {
         assert!(s.add_service(name, port(80)).plan().contains(&format!("Served by node {holder}")), "{name}");

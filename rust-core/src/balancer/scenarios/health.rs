@@ -145,7 +145,7 @@ fn nothing_moves_while_every_proxy_fails() {
 fn a_holder_is_judged_also_if_it_is_preferred_or_the_only_choice() {
     assert!(checked(with("preferred-node=a")).answer("a", Silent).run_for(3).contains("to b (NodeNotAnswering)"));
     let mut s = checked(plain);
-    s.node("a", |node| node.labels = [("edge".into(), "yes".into())].into());
+    s.label("a", "edge", "yes");
     s.service("app", annotated("node-selector", "edge")).run_for(10);
     assert!(s.answer("a", Silent).run_for(3).contains("not served"));
 }
@@ -228,9 +228,7 @@ fn a_failure_that_never_counts_delays_a_planned_move_only_for_the_settle_time() 
 fn an_excluded_holder_waits_for_a_failing_node() {
     let mut s = checked(plain);
     s.answer("b", Unhealthy).answer("c", Unhealthy).run_for(1);
-    s.node("a", |node| {
-        _ = node.labels.insert("node.kubernetes.io/exclude-from-external-load-balancers".into(), "".into())
-    });
+    s.node("a", |node| node.labels.insert("node.kubernetes.io/exclude-from-external-load-balancers", ""));
     assert_waits_and_says_why(&s.run_for(2));
     assert!(s.answer("b", Healthy).run_for(2).contains("to b (NodeExcluded)"));
 }

@@ -30,7 +30,7 @@ fn everywhere(s: &mut Scenario, answer: Answer) -> &mut Scenario {
 
 fn retire(node: &mut NodeRecord) {
     node.taints.push("karpenter.sh/disrupted".into());
-    node.labels.insert("node.kubernetes.io/exclude-from-external-load-balancers".into(), "karpenter".into());
+    node.labels.insert("node.kubernetes.io/exclude-from-external-load-balancers", "karpenter");
     node.deleting = true;
 }
 

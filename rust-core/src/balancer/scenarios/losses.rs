@@ -234,7 +234,7 @@ fn the_last_good_value_of_an_annotation_outlasts_a_restart() {
         ("paused=true", "paused=ture"),
     ] {
         let mut s = Scenario::new();
-        s.node("c", |node| _ = node.labels.insert("edge".into(), String::new()));
+        s.label("c", "edge", "");
         s.add_service("app", with("node-selector=edge")).plan();
         s.service("app", with("node-selector=")).service("app", with(good)).plan();
         s.service("app", with(bad)).start_unproven();

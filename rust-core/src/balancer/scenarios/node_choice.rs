@@ -28,7 +28,7 @@ fn a_warning_counts_the_nodes_by_what_rules_them_out() {
     app: Warning NoEligibleNode: 0 of 5 nodes can take the address: 1 no Oxide provider ID; 1 instance stopped; 1 NotReady; 2 labelled node.kubernetes.io/exclude-from-external-load-balancers; add a node or lift one of these
     app: publish [] not served: NoEligibleNode
     ");
-    assert_snapshot!(s.node("b", |node| node.labels.clear()).plan(), @r"
+    assert_snapshot!(s.node("b", |node| node.labels = Default::default()).plan(), @r"
     app: allocate 203.0.113.1 as k8s-web-app
     app: attach 203.0.113.1 to b
     app: publish [203.0.113.1, b] Served by node b
@@ -48,7 +48,7 @@ fn the_annotation_narrows_the_setting_and_cannot_widen_it() {
     ");
 
     // A holder that no longer matches goes on serving until another node does.
-    assert_snapshot!(s.lose_service("outside").node("c", |node| drop(node.labels.remove("team"))).plan(), @"app: Warning NoEligibleNode: holder c: not matched by the node selector; 0 of 4 nodes can take the address: 4 not matched by the node selector; add a node or lift one of these");
+    assert_snapshot!(s.lose_service("outside").node("c", |node| node.labels = [("role", "edge")].into_iter().collect()).plan(), @"app: Warning NoEligibleNode: holder c: not matched by the node selector; 0 of 4 nodes can take the address: 4 not matched by the node selector; add a node or lift one of these");
     assert_snapshot!(s.label("d", "role", "edge").label("d", "team", "blue").plan(), @r"
     app: detach 203.0.113.2 from c
     app: attach 203.0.113.2 to d (NodeNotSelected)

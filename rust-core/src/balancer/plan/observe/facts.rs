@@ -122,7 +122,7 @@ impl<'a> Facts<'a> {
     }
 
     /// What its Node's label says of its sled.
-    pub fn sled_of(&self, instance: Uuid) -> Option<&'a String> {
+    pub fn sled_of(&self, instance: Uuid) -> Option<&'a str> {
         let labels = &self.nodes.get(instance)?.known.record.labels;
         labels.get(&self.settings.failure_domain_label).filter(|it| !it.is_empty())
     }

@@ -50,7 +50,7 @@ impl<'a> Node<'a> {
 
     /// By the stock controller's label.
     pub fn is_excluded(&self) -> bool {
-        let is_false = |value: &String| matches!(value.as_str(), "0" | "f" | "F" | "false" | "False" | "FALSE");
+        let is_false = |value: &str| matches!(value, "0" | "f" | "F" | "false" | "False" | "FALSE");
         self.known.record.labels.get(EXCLUDE_LABEL).is_some_and(|value| !is_false(value))
     }
 

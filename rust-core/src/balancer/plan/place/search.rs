@@ -40,7 +40,7 @@ pub struct Search<'a, 'p> {
     /// That of the holder, if it works.
     holder_health: Option<Health>,
     /// The sled of a holder that is down.
-    failed_sled: Option<&'a String>,
+    failed_sled: Option<&'a str>,
     /// What a node's health check must show before the addresses go there, if anything.
     demand: Option<Demand>,
     /// Other `Local` Services that need one of these ports where they have pods.
