@@ -62,7 +62,7 @@ func (c *Cloud) start(factory informers.SharedInformerFactory) {
 	w := &writer{core: c.core, client: c.clients.ClientOrDie(identity), services: factory.Core().V1().Services().Lister()}
 	// And this one the status of Nodes and pods.
 	w.nodes.client = c.clients.ClientOrDie("node-controller")
-	c.events.Store(newEventQueue(ctx, c.clients.ClientOrDie(identity)))
+	c.events.Store(newEventQueue(ctx, c.clients.ClientOrDie(identity).CoreV1().Events("")))
 	go w.run(ctx, c.events.Load())
 
 	f := &feed{core: c.core, client: c.reader, podClient: w.nodes.client}

@@ -1,71 +1,94 @@
 package provider
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/kubernetes/scheme"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
+	recordutil "k8s.io/client-go/tools/record/util"
+	"k8s.io/client-go/util/retry"
+	"k8s.io/klog/v2"
 
 	"oxide-ccm/go-shim/internal/core"
 )
 
 const (
-	// An Event waits for this long a lull in status writes, and never longer than longestHold.
+	// Events wait for this long a lull in status writes and new Events, and never longer than longestHold.
 	lull         = 200 * time.Millisecond
-	longestHold  = 5 * time.Second
+	longestHold  = 30 * time.Second
 	longestFlush = 2 * time.Second
-	// maxHeldEvents is what client-go's own queue takes at once. The core logs each Event too.
-	maxHeldEvents = 1000
+	// Nothing is held back once half of maxHeldEvents wait. A burst of 2,000 Services makes about 8,000.
+	maxHeldEvents = 1 << 14
 	// maxRememberedEvents is a quarter of client-go's default. The core already drops most repeats.
 	maxRememberedEvents = 1024
 )
 
+// eventRetries lasts about two minutes, as client-go's own do.
+var eventRetries = wait.Backoff{Steps: 24, Duration: 5 * time.Second}
+
 // eventQueue lets status writes, which traffic waits for, reach the API server before the Events about them.
+// It stands in for client-go's queue, which would drop all but 1,000 Events while they wait.
 type eventQueue struct {
-	held        chan heldEvent
-	recorder    record.EventRecorder
-	lastPublish atomic.Pointer[time.Time]
-	lastRecord  atomic.Pointer[time.Time]
+	held chan heldEvent
+	// unsent includes the one being sent.
+	unsent       atomic.Int64
+	lastActivity atomic.Pointer[time.Time]
+	isFlushing   atomic.Bool
+
+	// These are for the core's Events.
+	client     typedcorev1.EventInterface
+	correlator *record.EventCorrelator
 }
 
 type heldEvent struct {
-	*core.Event
 	since time.Time
+	send  func(context.Context)
 }
 
-func newEventQueue(ctx context.Context, client kubernetes.Interface) *eventQueue {
+func newEventQueue(ctx context.Context, client typedcorev1.EventInterface) *eventQueue {
 	// By default an object's Events share one budget, so a noisy reason would silence a failover.
 	byReason := func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.InvolvedObject.Name + e.Reason }
-	correlation := record.CorrelatorOptions{SpamKeyFunc: byReason, LRUCacheSize: maxRememberedEvents}
-	broadcaster := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(correlation))
-	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: client.CoreV1().Events("")})
-	q := &eventQueue{
-		held:     make(chan heldEvent, maxHeldEvents),
-		recorder: broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: core.FieldManager}),
-	}
-	q.lastPublish.Store(&time.Time{})
-	q.lastRecord.Store(&time.Time{})
+	correlator := record.NewEventCorrelatorWithOptions(record.CorrelatorOptions{SpamKeyFunc: byReason, LRUCacheSize: maxRememberedEvents})
+	q := &eventQueue{held: make(chan heldEvent, maxHeldEvents), client: client, correlator: correlator}
+	q.yield()
 	go q.run(ctx)
 	return q
 }
 
-// yield says that a status write has begun.
-func (q *eventQueue) yield() { q.lastPublish.Store(new(time.Now())) }
+// yield starts the wait for a lull anew.
+func (q *eventQueue) yield() { q.lastActivity.Store(new(time.Now())) }
 
-// noteActivity says that an Event is on its way, which flush waits for.
-func (q *eventQueue) noteActivity() { q.lastRecord.Store(new(time.Now())) }
+func (q *eventQueue) isLull() bool { return time.Since(*q.lastActivity.Load()) >= lull }
 
-func (q *eventQueue) add(event *core.Event) {
-	q.noteActivity()
+// add queues one of the core's Events.
+func (q *eventQueue) add(asked *core.Event) {
+	now := metav1.Now()
+	q.hold(asked.Reason, func(ctx context.Context) {
+		// A repeat is worth sending even without its patch, which is all that can fail here.
+		if result, _ := q.correlator.EventCorrelate(newEvent(asked, now)); !result.Skip {
+			sendEvent(ctx, q.client, result.Event, result.Patch)
+		}
+	})
+}
+
+// hold never blocks, since the status writes come through the same loop.
+func (q *eventQueue) hold(reason string, send func(context.Context)) {
+	// An Event is often the first sign of a status write.
+	q.yield()
+	q.unsent.Add(1)
 	select {
-	case q.held <- heldEvent{event, time.Now()}:
+	case q.held <- heldEvent{time.Now(), send}:
 	default:
-		q.record(event)
+		q.unsent.Add(-1)
+		klog.ErrorS(nil, "Dropping an Event, because too many are waiting", "reason", reason)
 	}
 }
 
@@ -75,29 +98,57 @@ func (q *eventQueue) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case event := <-q.held:
-			q.awaitLull(event.since)
-			q.record(event.Event)
+			for !q.isLull() && time.Since(event.since) < longestHold && len(q.held) < maxHeldEvents/2 && !q.isFlushing.Load() {
+				time.Sleep(lull / 4)
+			}
+			event.send(ctx)
+			q.unsent.Add(-1)
 		}
 	}
 }
 
-// awaitLull holds an Event made at the given time. That counts as a status write, since one often follows.
-func (q *eventQueue) awaitLull(made time.Time) {
-	for min(time.Since(made), time.Since(*q.lastPublish.Load())) < lull && time.Since(made) < longestHold {
-		time.Sleep(lull / 4)
-	}
-}
-
-// flush gives recent Events time to be sent. client-go does not say when they have been.
+// flush gives the Events time to be sent before the process exits, with those that are just being made.
 func (q *eventQueue) flush() {
+	q.isFlushing.Store(true)
 	giveUp := time.Now().Add(longestFlush)
-	for (len(q.held) > 0 || time.Since(*q.lastRecord.Load()) < 3*lull) && time.Now().Before(giveUp) {
+	for (q.unsent.Load() > 0 || !q.isLull()) && time.Now().Before(giveUp) {
 		time.Sleep(lull / 4)
 	}
 }
 
-func (q *eventQueue) record(event *core.Event) {
-	q.noteActivity()
-	event.Object.APIVersion = "v1"
-	q.recorder.Event(&event.Object, event.Type, event.Reason, event.Message)
+func newEvent(asked *core.Event, made metav1.Time) *corev1.Event {
+	object := asked.Object
+	object.APIVersion = "v1"
+	return &corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:      recordutil.GenerateEventName(object.Name, made.UnixNano()),
+			Namespace: cmp.Or(object.Namespace, metav1.NamespaceDefault),
+		},
+		InvolvedObject: object, Type: asked.Type, Reason: asked.Reason, Message: asked.Message,
+		Source: corev1.EventSource{Component: core.FieldManager}, ReportingController: core.FieldManager,
+		FirstTimestamp: made, LastTimestamp: made, Count: 1,
+	}
+}
+
+// sendEvent patches a repeat, unless the earlier Event has expired. It tries again only if the API server gave no answer.
+func sendEvent(ctx context.Context, client typedcorev1.EventInterface, event *corev1.Event, patch []byte) {
+	isUnanswered := func(err error) bool {
+		_, isAnswer := errors.AsType[*apierrors.StatusError](err)
+		return !isAnswer && ctx.Err() == nil
+	}
+	err := retry.OnError(eventRetries, isUnanswered, func() error {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		if patch != nil {
+			if _, err := client.PatchWithEventNamespaceWithContext(ctx, event, patch); !apierrors.IsNotFound(err) {
+				return err
+			}
+		}
+		_, err := client.CreateWithEventNamespaceWithContext(ctx, event)
+		return err
+	})
+	isMoot := apierrors.IsAlreadyExists(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) || ctx.Err() != nil
+	if err != nil && !isMoot {
+		klog.ErrorS(err, "Cannot record an Event", "object", klog.KRef(event.InvolvedObject.Namespace, event.InvolvedObject.Name), "reason", event.Reason)
+	}
 }

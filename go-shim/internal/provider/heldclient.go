@@ -2,12 +2,10 @@ package provider
 
 import (
 	"context"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/tools/record"
 )
 
 // holding makes the Events that a stock controller sends through client wait for a lull, like our own.
@@ -33,27 +31,17 @@ func (g holdingGroup) Events(namespace string) typedcorev1.EventInterface {
 	return holdingEvents{g.CoreV1Interface.Events(namespace), g.queue}
 }
 
-// holdingEvents has the two methods that client-go's broadcaster sends with.
+// holdingEvents has the two methods that client-go's broadcaster sends with. They return at once, so its own queue stays empty.
 type holdingEvents struct {
 	typedcorev1.EventInterface
 	queue *eventQueue
 }
 
 func (e holdingEvents) CreateWithEventNamespace(event *corev1.Event) (*corev1.Event, error) {
-	e.hold(event)
-	return e.CreateWithEventNamespaceWithContext(context.Background(), event)
+	return e.PatchWithEventNamespace(event, nil)
 }
 
 func (e holdingEvents) PatchWithEventNamespace(event *corev1.Event, patch []byte) (*corev1.Event, error) {
-	e.hold(event)
-	return e.PatchWithEventNamespaceWithContext(context.Background(), event, patch)
-}
-
-func (e holdingEvents) hold(event *corev1.Event) {
-	e.queue.noteActivity()
-	defer e.queue.noteActivity()
-	// client-go dates a combined Event as it leaves the queue, so each would wait anew and hold up the rest.
-	if !strings.HasPrefix(event.Message, record.EventAggregatorByReasonMessageFunc(&corev1.Event{})) {
-		e.queue.awaitLull(event.LastTimestamp.Time)
-	}
+	e.queue.hold(event.Reason, func(ctx context.Context) { sendEvent(ctx, e.EventInterface, event, patch) })
+	return event, nil
 }

@@ -45,7 +45,10 @@ func (w *writer) run(ctx context.Context, events *eventQueue) {
 					events.add(work.Event)
 				case work.Publish != nil:
 					events.yield()
-					go w.finish(ctx, work.Publish.ID, func(ctx context.Context) core.Outcome { return w.publish(ctx, work.Publish) })
+					go w.finish(ctx, work.Publish.ID, func(ctx context.Context) core.Outcome {
+						defer events.yield()
+						return w.publish(ctx, work.Publish)
+					})
 				case work.Find != nil:
 					go w.finish(ctx, work.Find.ID, func(ctx context.Context) core.Outcome { return w.find(ctx, work.Find.Service) })
 				case work.MarkPods != nil:
