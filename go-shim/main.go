@@ -19,9 +19,9 @@ import (
 func main() {
 	// A write to a closed socket on one of the core's threads would otherwise end the process.
 	signal.Ignore(syscall.SIGPIPE)
-	// The live heap is small, so collecting twice as often costs little.
+	// The live heap is small, so collecting three times as often costs little.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
+		debug.SetGCPercent(33)
 	}
 
 	root, err := command.New()

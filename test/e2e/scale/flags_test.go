@@ -69,7 +69,7 @@ func TestAnExplicitFlagWinsOverTheRaisedDefaults(t *testing.T) {
 func TestGOGCWinsOverTheLoweredDefault(t *testing.T) {
 	t.Parallel()
 	env := fixture.New(t)
-	for variable, percent := range map[string]float64{"": 50, "100": 100} {
+	for variable, percent := range map[string]float64{"": 33, "100": 100} {
 		controller := env.StartController(fixture.SecurePort(), fixture.Setenv("GOGC", variable))
 		env.AwaitMetric("go_gc_gogc_percent", func(got float64) bool { return got == percent })
 		controller.Kill()
