@@ -76,6 +76,7 @@ func (c *Cloud) Drain(ctx context.Context) error {
 	if events == nil {
 		return nil
 	}
+	events.hurry()
 	defer events.flush()
 	return c.core.Drain(ctx)
 }

@@ -21,31 +21,32 @@ import (
 )
 
 const (
-	// Events wait for this long a lull in status writes and new Events, and never longer than longestHold.
-	lull         = 200 * time.Millisecond
-	longestHold  = 30 * time.Second
-	longestFlush = 2 * time.Second
-	// Nothing is held back once half of maxHeldEvents wait. A burst of 2,000 Services makes about 8,000.
-	maxHeldEvents = 1 << 14
+	// Events are held for this long a lull in status writes and new Events, or until they have waited as below.
+	lull               = 200 * time.Millisecond
+	longestHold        = 30 * time.Second
+	longestWarningHold = 5 * time.Second
+	longestFlush       = 2 * time.Second
+	// A lane holds nothing back once it is half full. A burst of 2,000 Services makes about 8,000 Events.
+	laneSize = 1 << 14
 	// maxRememberedEvents is a quarter of client-go's default. The core already drops most repeats.
 	maxRememberedEvents = 1024
 )
 
-// eventRetries lasts about two minutes, as client-go's own do.
+// eventRetries pauses for two minutes in all, as client-go does.
 var eventRetries = wait.Backoff{Steps: 24, Duration: 5 * time.Second}
 
 // eventQueue lets status writes, which traffic waits for, reach the API server before the Events about them.
 // It stands in for client-go's queue, which would drop all but 1,000 Events while they wait.
 type eventQueue struct {
-	held chan heldEvent
-	// unsent includes the one being sent.
+	client typedcorev1.EventInterface
+	// correlator is for the core's Events. A stock controller has its own.
+	correlator *record.EventCorrelator
+	// Warnings have their own lane, so that no backlog of the others delays them or takes their room.
+	warnings, others chan *heldEvent
+	// unsent includes those being sent.
 	unsent       atomic.Int64
 	lastActivity atomic.Pointer[time.Time]
-	isFlushing   atomic.Bool
-
-	// These are for the core's Events.
-	client     typedcorev1.EventInterface
-	correlator *record.EventCorrelator
+	isHurried    atomic.Bool
 }
 
 type heldEvent struct {
@@ -56,10 +57,15 @@ type heldEvent struct {
 func newEventQueue(ctx context.Context, client typedcorev1.EventInterface) *eventQueue {
 	// By default an object's Events share one budget, so a noisy reason would silence a failover.
 	byReason := func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.InvolvedObject.Name + e.Reason }
-	correlator := record.NewEventCorrelatorWithOptions(record.CorrelatorOptions{SpamKeyFunc: byReason, LRUCacheSize: maxRememberedEvents})
-	q := &eventQueue{held: make(chan heldEvent, maxHeldEvents), client: client, correlator: correlator}
+	q := &eventQueue{
+		client:     client,
+		correlator: record.NewEventCorrelatorWithOptions(record.CorrelatorOptions{SpamKeyFunc: byReason, LRUCacheSize: maxRememberedEvents}),
+		warnings:   make(chan *heldEvent, laneSize),
+		others:     make(chan *heldEvent, laneSize),
+	}
 	q.yield()
-	go q.run(ctx)
+	go q.run(ctx, q.warnings, longestWarningHold)
+	go q.run(ctx, q.others, longestHold)
 	return q
 }
 
@@ -71,34 +77,38 @@ func (q *eventQueue) isLull() bool { return time.Since(*q.lastActivity.Load()) >
 // add queues one of the core's Events.
 func (q *eventQueue) add(asked *core.Event) {
 	now := metav1.Now()
-	q.hold(asked.Reason, func(ctx context.Context) {
+	q.hold(asked.Type, asked.Reason, func(ctx context.Context) {
 		// A repeat is worth sending even without its patch, which is all that can fail here.
 		if result, _ := q.correlator.EventCorrelate(newEvent(asked, now)); !result.Skip {
-			sendEvent(ctx, q.client, result.Event, result.Patch)
+			q.send(ctx, result.Event, result.Patch)
 		}
 	})
 }
 
 // hold never blocks, since the status writes come through the same loop.
-func (q *eventQueue) hold(reason string, send func(context.Context)) {
+func (q *eventQueue) hold(eventType, reason string, send func(context.Context)) {
+	lane := q.others
+	if eventType == corev1.EventTypeWarning {
+		lane = q.warnings
+	}
 	// An Event is often the first sign of a status write.
 	q.yield()
 	q.unsent.Add(1)
 	select {
-	case q.held <- heldEvent{time.Now(), send}:
+	case lane <- &heldEvent{time.Now(), send}:
 	default:
 		q.unsent.Add(-1)
 		klog.ErrorS(nil, "Dropping an Event, because too many are waiting", "reason", reason)
 	}
 }
 
-func (q *eventQueue) run(ctx context.Context) {
+func (q *eventQueue) run(ctx context.Context, lane <-chan *heldEvent, longest time.Duration) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case event := <-q.held:
-			for !q.isLull() && time.Since(event.since) < longestHold && len(q.held) < maxHeldEvents/2 && !q.isFlushing.Load() {
+		case event := <-lane:
+			for !q.isLull() && time.Since(event.since) < longest && len(lane) < laneSize/2 && !q.isHurried.Load() {
 				time.Sleep(lull / 4)
 			}
 			event.send(ctx)
@@ -107,12 +117,17 @@ func (q *eventQueue) run(ctx context.Context) {
 	}
 }
 
-// flush gives the Events time to be sent before the process exits, with those that are just being made.
+// hurry ends the holding, since the process is about to exit.
+func (q *eventQueue) hurry() { q.isHurried.Store(true) }
+
+// flush gives the Events time to be sent, with those that are just being made.
 func (q *eventQueue) flush() {
-	q.isFlushing.Store(true)
 	giveUp := time.Now().Add(longestFlush)
 	for (q.unsent.Load() > 0 || !q.isLull()) && time.Now().Before(giveUp) {
 		time.Sleep(lull / 4)
+	}
+	if unsent := q.unsent.Load(); unsent > 0 {
+		klog.InfoS("Exiting with Events unsent", "count", unsent)
 	}
 }
 
@@ -130,8 +145,8 @@ func newEvent(asked *core.Event, made metav1.Time) *corev1.Event {
 	}
 }
 
-// sendEvent patches a repeat, unless the earlier Event has expired. It tries again only if the API server gave no answer.
-func sendEvent(ctx context.Context, client typedcorev1.EventInterface, event *corev1.Event, patch []byte) {
+// send patches a repeat, unless the earlier Event has expired. It tries again only if the API server gave no answer.
+func (q *eventQueue) send(ctx context.Context, event *corev1.Event, patch []byte) {
 	isUnanswered := func(err error) bool {
 		_, isAnswer := errors.AsType[*apierrors.StatusError](err)
 		return !isAnswer && ctx.Err() == nil
@@ -140,11 +155,11 @@ func sendEvent(ctx context.Context, client typedcorev1.EventInterface, event *co
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
 		if patch != nil {
-			if _, err := client.PatchWithEventNamespaceWithContext(ctx, event, patch); !apierrors.IsNotFound(err) {
+			if _, err := q.client.PatchWithEventNamespaceWithContext(ctx, event, patch); !apierrors.IsNotFound(err) {
 				return err
 			}
 		}
-		_, err := client.CreateWithEventNamespaceWithContext(ctx, event)
+		_, err := q.client.CreateWithEventNamespaceWithContext(ctx, event)
 		return err
 	})
 	isMoot := apierrors.IsAlreadyExists(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) || ctx.Err() != nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strconv"
 	"testing"
@@ -50,21 +51,14 @@ func (s eventServer) PatchWithEventNamespaceWithContext(_ context.Context, event
 	return s.take("patch", event)
 }
 
-type eventsOnlyClient struct {
-	kubernetes.Interface
-	server eventServer
-}
+// eventsOnlyClient is a stock controller's, through which no Event may go.
+type eventsOnlyClient struct{ kubernetes.Interface }
 
-func (c eventsOnlyClient) CoreV1() typedcorev1.CoreV1Interface {
-	return eventsOnlyGroup{server: c.server}
-}
+func (eventsOnlyClient) CoreV1() typedcorev1.CoreV1Interface { return eventsOnlyGroup{} }
 
-type eventsOnlyGroup struct {
-	typedcorev1.CoreV1Interface
-	server eventServer
-}
+type eventsOnlyGroup struct{ typedcorev1.CoreV1Interface }
 
-func (g eventsOnlyGroup) Events(string) typedcorev1.EventInterface { return g.server }
+func (eventsOnlyGroup) Events(string) typedcorev1.EventInterface { return nil }
 
 type eventRig struct {
 	eventServer
@@ -77,11 +71,11 @@ func fromEitherSource(t *testing.T, test func(*testing.T, eventRig)) {
 	for _, source := range []string{"core", "stock"} {
 		t.Run(source, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				server := eventServer{arrived: make(chan arrival, 2*maxHeldEvents), failures: make(chan error, 10)}
+				server := eventServer{arrived: make(chan arrival, 2*laneSize), failures: make(chan error, 10)}
 				queue := newEventQueue(t.Context(), server)
 				broadcaster := record.NewBroadcaster()
 				t.Cleanup(broadcaster.Shutdown)
-				broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: queue.holding(eventsOnlyClient{server: server}).CoreV1().Events("")})
+				broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: queue.holding(eventsOnlyClient{}).CoreV1().Events("")})
 				recorder := broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{})
 				test(t, eventRig{server, queue, func(service, message string) {
 					if source == "core" {
@@ -122,11 +116,11 @@ func TestEventsWaitForALullButNotForEver(t *testing.T) {
 
 func TestABurstLosesNoEventAndKeepsTheirOrder(t *testing.T) {
 	fromEitherSource(t, func(t *testing.T, rig eventRig) {
-		const events = maxHeldEvents + 1000
+		const events = laneSize + 1000
 		for i := range events {
 			rig.send(strconv.Itoa(i), "ensured")
 			time.Sleep(time.Millisecond)
-			if i == maxHeldEvents/2-1 && len(rig.arrived) > 0 {
+			if i == laneSize/2-1 && len(rig.arrived) > 0 {
 				t.Errorf("%d Events were sent during the burst, though there was room for them", len(rig.arrived))
 			}
 		}
@@ -137,6 +131,43 @@ func TestABurstLosesNoEventAndKeepsTheirOrder(t *testing.T) {
 		for i := range events {
 			if got := (<-rig.arrived).event.InvolvedObject.Name; got != strconv.Itoa(i) {
 				t.Fatalf("Event %s came in place %d", got, i)
+			}
+		}
+	})
+}
+
+func TestAWarningPassesAFullLaneOfOtherEvents(t *testing.T) {
+	fromEitherSource(t, func(t *testing.T, rig eventRig) {
+		// The lane stands still until this one is tried again.
+		rig.failures <- errors.New("refused")
+		rig.send("first", "ensured")
+		<-rig.arrived
+		for i := range laneSize + 10 {
+			rig.send(strconv.Itoa(i), "ensured")
+		}
+		rig.queue.add(&core.Event{Object: corev1.ObjectReference{Kind: "Node", Name: "w1"}, Type: "Warning", Reason: "Down"})
+		if got := (<-rig.arrived).event; got.Reason != "Down" {
+			t.Errorf("%s came before the Warning", got.Name)
+		}
+		time.Sleep(time.Minute)
+		if unsent := rig.queue.unsent.Load(); len(rig.arrived) != 1+laneSize || unsent != 0 {
+			t.Errorf("%d other Events were sent and %d wait, want %d and none", len(rig.arrived), unsent, 1+laneSize)
+		}
+	})
+}
+
+func TestTheCoresEventIsWhatClientGoWouldMake(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		broadcaster, made := record.NewBroadcaster(), make(chan *corev1.Event)
+		defer broadcaster.Shutdown()
+		broadcaster.StartEventWatcher(func(event *corev1.Event) { made <- event })
+		recorder := broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: core.FieldManager})
+		for _, object := range []corev1.ObjectReference{{Kind: "Node", Name: "w1", UID: "n"}, {Kind: "Service", Namespace: "shop", Name: "app", UID: "s"}} {
+			got := newEvent(&core.Event{Object: object, Type: "Warning", Reason: "Down", Message: "100% down"}, metav1.Now())
+			object.APIVersion = "v1"
+			recorder.Event(&object, "Warning", "Down", "100% down")
+			if want := <-made; !reflect.DeepEqual(got, want) {
+				t.Errorf("got %v, want %v", got, want)
 			}
 		}
 	})
@@ -189,6 +220,7 @@ func TestFlushSendsHeldEventsThoughWritesGoOn(t *testing.T) {
 				time.Sleep(lull / 2)
 			}
 		}()
+		rig.queue.hurry()
 		rig.queue.flush()
 		if sent := len(rig.arrived); sent != events {
 			t.Errorf("%d of %d Events had been sent", sent, events)

@@ -8,7 +8,7 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 )
 
-// holding makes the Events that a stock controller sends through client wait for a lull, like our own.
+// holding diverts the Events that a stock controller sends through client to the queue, which has its own rate limit.
 func (q *eventQueue) holding(client kubernetes.Interface) kubernetes.Interface {
 	return holdingClient{client, q}
 }
@@ -42,6 +42,6 @@ func (e holdingEvents) CreateWithEventNamespace(event *corev1.Event) (*corev1.Ev
 }
 
 func (e holdingEvents) PatchWithEventNamespace(event *corev1.Event, patch []byte) (*corev1.Event, error) {
-	e.queue.hold(event.Reason, func(ctx context.Context) { sendEvent(ctx, e.EventInterface, event, patch) })
+	e.queue.hold(event.Type, event.Reason, func(ctx context.Context) { e.queue.send(ctx, event, patch) })
 	return event, nil
 }

@@ -114,7 +114,7 @@ func TestNodesThatComeAndGoCostServicesNothing(t *testing.T) {
 // awaitLastWrite waits for Events too, which trail the work that they describe.
 func awaitLastWrite(env *fixture.Env) {
 	env.T.Helper()
-	// Longer than an Event is held back.
+	// Much longer than the lull that Events wait for.
 	const quiet = 6 * time.Second
 	writes, changed := -1, time.Now()
 	fixture.Await(env, "the writes to end", func() (time.Duration, error) {
