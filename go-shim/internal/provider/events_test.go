@@ -62,9 +62,11 @@ func (eventsOnlyGroup) Events(string) typedcorev1.EventInterface { return nil }
 
 type eventRig struct {
 	eventServer
-	queue *eventQueue
-	send  func(service, message string)
+	queue  *eventQueue
+	record func(eventType, service, message string)
 }
+
+func (r eventRig) send(service, message string) { r.record("Normal", service, message) }
 
 // fromEitherSource runs a test for the core's Events and for a stock controller's, on synctest's exact clock.
 func fromEitherSource(t *testing.T, test func(*testing.T, eventRig)) {
@@ -77,11 +79,11 @@ func fromEitherSource(t *testing.T, test func(*testing.T, eventRig)) {
 				t.Cleanup(broadcaster.Shutdown)
 				broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: queue.holding(eventsOnlyClient{}).CoreV1().Events("")})
 				recorder := broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{})
-				test(t, eventRig{server, queue, func(service, message string) {
+				test(t, eventRig{server, queue, func(eventType, service, message string) {
 					if source == "core" {
-						queue.add(&core.Event{Object: corev1.ObjectReference{Kind: "Service", Name: service}, Type: "Normal", Reason: "Ensured", Message: message})
+						queue.add(&core.Event{Object: corev1.ObjectReference{Kind: "Service", Name: service}, Type: eventType, Reason: "Ensured", Message: message})
 					} else {
-						recorder.Event(&corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: service}}, "Normal", "Ensured", message)
+						recorder.Event(&corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: service}}, eventType, "Ensured", message)
 					}
 					synctest.Wait()
 				}})
@@ -91,16 +93,20 @@ func fromEitherSource(t *testing.T, test func(*testing.T, eventRig)) {
 }
 
 func TestEventsWaitForALullButNotForEver(t *testing.T) {
-	for name, c := range map[string]struct{ writingFor, held time.Duration }{
-		"no status writes": {0, lull},
-		"a short burst":    {time.Second, time.Second + lull},
-		"no lull at all":   {time.Minute, longestHold},
+	for name, c := range map[string]struct {
+		eventType        string
+		writingFor, held time.Duration
+	}{
+		"no status writes": {"Normal", 0, lull},
+		"a short burst":    {"Normal", time.Second, time.Second + lull},
+		"no lull at all":   {"Normal", time.Minute, longestHold},
+		"a Warning":        {"Warning", time.Minute, longestWarningHold},
 	} {
 		t.Run(name, func(t *testing.T) {
 			fromEitherSource(t, func(t *testing.T, rig eventRig) {
 				for _, verb := range []string{"create", "patch"} {
 					began := time.Now()
-					rig.send("app", "ensured")
+					rig.record(c.eventType, "app", "ensured")
 					for time.Since(began) < c.writingFor {
 						time.Sleep(lull / 2)
 						rig.queue.yield()
@@ -145,8 +151,8 @@ func TestAWarningPassesAFullLaneOfOtherEvents(t *testing.T) {
 		for i := range laneSize + 10 {
 			rig.send(strconv.Itoa(i), "ensured")
 		}
-		rig.queue.add(&core.Event{Object: corev1.ObjectReference{Kind: "Node", Name: "w1"}, Type: "Warning", Reason: "Down"})
-		if got := (<-rig.arrived).event; got.Reason != "Down" {
+		rig.record("Warning", "down", "no holder")
+		if got := (<-rig.arrived).event; got.Type != "Warning" {
 			t.Errorf("%s came before the Warning", got.Name)
 		}
 		time.Sleep(time.Minute)

@@ -1,10 +1,10 @@
 //! Small things that every other folder uses.
 
-pub mod labels;
 pub mod lease;
 pub mod mark;
 pub mod naming;
 pub mod selector;
+pub mod labels;
 pub mod net;
 pub mod text;
 pub mod recent;
