@@ -82,3 +82,27 @@ func TestTheProcessDoesNotGrow(t *testing.T) {
 		})
 	}
 }
+
+func TestFreedMemoryGoesBackToTheSystem(t *testing.T) {
+	const nodes, label = 4000, 16 << 10
+	core := open(t)
+	before, value := residentBytes(t), strings.Repeat("x", label)
+	for i := range nodes {
+		must(t, core.Call(t.Context(), fmt.Appendf(nil, `{"observe":{"node":{"name":"w%d","uid":"u","labels":{"a":%q}}}}`, i, value), nil))
+	}
+	grown := residentBytes(t) - before
+	if grown < nodes*label/2 {
+		t.Fatalf("the Nodes took only %d bytes", grown)
+	}
+	// Those that stay lie all over the heap, so it cannot just shrink from its end.
+	for i := range nodes {
+		if i%100 != 99 {
+			must(t, core.Call(t.Context(), fmt.Appendf(nil, `{"observe":{"nodeGone":"w%d"}}`, i), nil))
+		}
+	}
+	for deadline := time.Now().Add(time.Minute); residentBytes(t)-before > grown/4; time.Sleep(100 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("%d of %d bytes are still resident", residentBytes(t)-before, grown)
+		}
+	}
+}

@@ -42,7 +42,7 @@ pub extern "C" fn oxide_ccm_abi_version() -> u32 {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn oxide_ccm_open(options: *const u8, len: usize) -> OxideCcmBuffer {
     // SAFETY: the caller's promise is the one that `borrow` needs.
-    reply(caught(|| handles::open(return_free_memory, unsafe { borrow(options, len) })))
+    reply(caught(|| handles::open(unsafe { borrow(options, len) })))
 }
 
 /// Ends a core's work. Its calls in flight, and later ones, fail with the kind `closed`.
@@ -94,36 +94,6 @@ pub unsafe extern "C" fn oxide_ccm_free(buffer: OxideCcmBuffer) {
     if !buffer.data.is_null() {
         // SAFETY: `reply` made this pointer and length from a boxed slice.
         drop(unsafe { Box::from_raw(std::ptr::slice_from_raw_parts_mut(buffer.data, buffer.len)) });
-    }
-}
-
-/// By default glibc gives each of Go's many threads an arena, and each arena keeps the memory of the
-/// largest list that it has held. This runs at load, because the limit is fixed once a few threads exist.
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-#[used]
-#[unsafe(link_section = ".init_array")]
-static KEEP_MALLOC_SMALL: extern "C" fn() = {
-    extern "C" fn tune() {
-        let tunables = std::env::var("GLIBC_TUNABLES").unwrap_or_default();
-        for (parameter, value, variable, tunable) in [
-            (libc::M_ARENA_MAX, 2, "MALLOC_ARENA_MAX", "glibc.malloc.arena_max="),
-            (libc::M_MMAP_THRESHOLD, 128 << 10, "MALLOC_MMAP_THRESHOLD_", "glibc.malloc.mmap_threshold="),
-        ] {
-            if std::env::var_os(variable).is_none() && !tunables.contains(tunable) {
-                // SAFETY: it takes no pointer, and only changes where later allocations go.
-                unsafe { libc::mallopt(parameter, value) };
-            }
-        }
-    }
-    tune
-};
-
-/// glibc keeps what a plan or a list has freed, wherever that lies below memory that is still in use.
-fn return_free_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: it takes no pointer, and gives up only pages that are free.
-    unsafe {
-        libc::malloc_trim(0);
     }
 }
 

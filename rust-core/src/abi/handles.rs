@@ -55,7 +55,7 @@ fn closed() -> Error {
     Error::new(ErrorKind::Closed, "the core is closed")
 }
 
-pub fn open(return_free_memory: fn(), input: &[u8]) -> Result<Value> {
+pub fn open(input: &[u8]) -> Result<Value> {
     static LAST_HANDLE: AtomicU64 = AtomicU64::new(0);
     let _runtime = runtime()?.enter();
     let options: Options = parse(input)?;
@@ -67,8 +67,6 @@ pub fn open(return_free_memory: fn(), input: &[u8]) -> Result<Value> {
     let connection = Connection::open(&app.shared, sources);
     if !read_only {
         connection.follow(&app.shared);
-        let balancer = app.balancer.clone();
-        app.shared.spawn(async move { balancer.whenever_plans_pause(return_free_memory).await });
     }
     let handle = LAST_HANDLE.fetch_add(1, Ordering::Relaxed) + 1;
     OPEN.write().insert(handle, Arc::new(Opened { app, calls: Mutex::default() }));

@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::AtomicU64;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -36,15 +35,5 @@ impl Balancer {
     pub fn new(prober: Box<dyn Prober>) -> Self {
         let (memory, verdicts, watch, planned_revision, loading, probing) = Default::default();
         Self { memory, verdicts, watch, planned_revision, loading, probing, prober, started: Moment::now() }
-    }
-
-    /// Calls `tidy_up` each time that a plan is followed by no other for a moment.
-    pub async fn whenever_plans_pause(&self, tidy_up: impl Fn()) {
-        const PAUSE: Duration = Duration::from_secs(1);
-        let mut plans = self.verdicts.subscribe();
-        while plans.changed().await.is_ok() {
-            while tokio::time::timeout(PAUSE, plans.changed()).await.is_ok() {}
-            tidy_up();
-        }
     }
 }
