@@ -40,17 +40,22 @@ type Handle uint64
 
 var (
 	lastCall atomic.Uint64
-	// callers has, for each call in flight, the channel for its late reply.
-	callers sync.Map
+	// lateReplies has a channel for each call that waits.
+	lateReplies sync.Map
 )
+
+// lateReply makes the channel for whichever side comes first, since the reply may be there before its caller expects one.
+func lateReply(call C.uint64_t) chan C.OxideCcmBuffer {
+	late, _ := lateReplies.LoadOrStore(call, make(chan C.OxideCcmBuffer, 1))
+	return late.(chan C.OxideCcmBuffer)
+}
 
 // deliverLateReplies starts the only goroutine that waits inside the core, and so holds a thread.
 var deliverLateReplies = sync.OnceFunc(func() {
 	go func() {
 		for {
 			next := C.oxide_ccm_next_reply()
-			caller, _ := callers.Load(next.call)
-			caller.(chan C.OxideCcmBuffer) <- next.reply
+			lateReply(next.call) <- next.reply
 		}
 	}()
 })
@@ -78,13 +83,11 @@ func (h Handle) Call(ctx context.Context, request []byte, result any) error {
 		timeout = max(time.Until(deadline), 0) + time.Millisecond
 	}
 	call := C.uint64_t(lastCall.Add(1))
-	// The late reply may be there before the core has said to expect one.
-	late := make(chan C.OxideCcmBuffer, 1)
-	callers.Store(call, late)
-	defer callers.Delete(call)
 	reply := C.oxide_ccm_call(C.uint64_t(h), call, C.uint64_t(timeout.Milliseconds()), pointer(request), C.size_t(len(request)))
 	if reply.data == nil {
 		deliverLateReplies()
+		late := lateReply(call)
+		defer lateReplies.Delete(call)
 		select {
 		case reply = <-late:
 		case <-ctx.Done():

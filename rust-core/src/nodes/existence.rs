@@ -23,10 +23,11 @@ pub fn is_down(state: InstanceState) -> bool {
 }
 
 /// The state of the Node's instance, if the inventory can say at once.
+/// It does not wait for a plan's lock, since each of the framework's workers would hold a thread meanwhile.
 pub fn known_state(shared: &Shared, node: &NodeRecord) -> Option<InstanceState> {
     let Identity::Instance(id) = node.identity() else { return None };
     let session = shared.session().ok()?;
-    let instances = &session.inventory.lock().instances;
+    let instances = &session.inventory.try_lock()?.instances;
     instances.get(id).filter(|_| instances.listed_after(Moment::ago(FRESHNESS))).map(|instance| instance.state)
 }
 
