@@ -28,8 +28,8 @@ const (
 	longestFlush       = 2 * time.Second
 	// A lane holds nothing back once it is half full. A burst of 2,000 Services makes about 8,000 Events.
 	laneSize = 1 << 14
-	// maxRememberedEvents is a quarter of client-go's default. The core already drops most repeats.
-	maxRememberedEvents = 1024
+	// maxRememberedEvents is far below client-go's 4,096, at about 2 kB each. The core already drops most repeats.
+	maxRememberedEvents = 256
 )
 
 // eventRetries pauses for two minutes in all, as client-go does.

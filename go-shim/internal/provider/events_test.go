@@ -234,3 +234,20 @@ func TestFlushSendsHeldEventsThoughWritesGoOn(t *testing.T) {
 		time.Sleep(longestFlush)
 	})
 }
+
+func TestDrainEndsTheHolding(t *testing.T) {
+	server, cloud := eventServer{arrived: make(chan arrival, 1)}, &Cloud{core: openCore(t)}
+	defer cloud.core.Close()
+	queue := newEventQueue(t.Context(), server)
+	cloud.events.Store(queue)
+	// As if status writes never paused.
+	queue.lastActivity.Store(new(time.Now().Add(time.Hour)))
+	queue.others <- &heldEvent{time.Now().Add(time.Hour), func(ctx context.Context) { queue.send(ctx, &corev1.Event{}, nil) }}
+
+	must(t, cloud.Drain(t.Context()))
+	select {
+	case <-server.arrived:
+	case <-time.After(time.Minute):
+		t.Error("the Event is still held")
+	}
+}

@@ -32,6 +32,13 @@ type writer struct {
 }
 
 func (w *writer) run(ctx context.Context, events *eventQueue) {
+	beforeEvents := func(id uint64, write func(context.Context) core.Outcome) {
+		events.yield()
+		go w.finish(ctx, id, func(ctx context.Context) core.Outcome {
+			defer events.yield()
+			return write(ctx)
+		})
+	}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		for {
 			batch, err := w.core.PullWork(ctx)
@@ -44,16 +51,11 @@ func (w *writer) run(ctx context.Context, events *eventQueue) {
 				case work.Event != nil:
 					events.add(work.Event)
 				case work.Publish != nil:
-					events.yield()
-					go w.finish(ctx, work.Publish.ID, func(ctx context.Context) core.Outcome {
-						defer events.yield()
-						return w.publish(ctx, work.Publish)
-					})
+					beforeEvents(work.Publish.ID, func(ctx context.Context) core.Outcome { return w.publish(ctx, work.Publish) })
 				case work.Find != nil:
 					go w.finish(ctx, work.Find.ID, func(ctx context.Context) core.Outcome { return w.find(ctx, work.Find.Service) })
 				case work.MarkPods != nil:
-					events.yield()
-					go w.finish(ctx, work.MarkPods.ID, func(ctx context.Context) core.Outcome { return w.nodes.markPods(ctx, work.MarkPods) })
+					beforeEvents(work.MarkPods.ID, func(ctx context.Context) core.Outcome { return w.nodes.markPods(ctx, work.MarkPods) })
 				case work.SetHoldsAddresses != nil:
 					go w.finish(ctx, work.SetHoldsAddresses.ID, func(ctx context.Context) core.Outcome { return w.nodes.setHoldsAddresses(ctx, work.SetHoldsAddresses) })
 				}
