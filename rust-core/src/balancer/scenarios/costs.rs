@@ -28,7 +28,7 @@ fn a_waiting_service_is_written_only_when_its_cause_changes() {
     waiting: Warning NoEligibleNode: no node can take the address: port in use (TCP/443); add a node or lift one of these; the plan subcommand counts every node by reason
     waiting: publish [] not served: NoEligibleNode
     ");
-    s.node("w10", |node| node.labels.insert("node.kubernetes.io/exclude-from-external-load-balancers", "true"));
+    s.label("w10", "node.kubernetes.io/exclude-from-external-load-balancers", "true");
     assert!(!s.ready("w11", Readiness::False).plan().contains("waiting: publish"));
     assert_snapshot!(s.service("waiting", with("node-selector=role=edge")).plan().lines().find(|line| line.starts_with("waiting")).unwrap(), @"waiting: Warning NoEligibleNode: no node can take the address: labelled node.kubernetes.io/exclude-from-external-load-balancers; not matched by the node selector; add a node or lift one of these; the plan subcommand counts every node by reason");
 }

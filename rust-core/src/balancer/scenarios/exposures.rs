@@ -465,7 +465,7 @@ fn what_upstream_served_with_any_risk_stays_and_fails_over_even_after_an_outage(
 fn workers_come_first_and_our_own_node_last_and_nothing_moves_for_that() {
     let mut s = Scenario::served();
     s.view.host = Host { boot_id: "boot".into(), is_in_cluster: true };
-    s.node("a", |node| node.labels.insert("node-role.kubernetes.io/control-plane", "true"));
+    s.label("a", "node-role.kubernetes.io/control-plane", "true");
     assert_eq!(s.node("b", |node| node.boot_id = "boot".into()).plan(), "nothing");
     for (name, holder) in [("one", "c"), ("two", "b"), ("three", "a")] {
         assert!(s.add_service(name, port(80)).plan().contains(&format!("Served by node {holder}")), "{name}");

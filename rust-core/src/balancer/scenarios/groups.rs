@@ -39,6 +39,21 @@ fn a_member_that_no_node_suits_does_not_keep_the_others_down() {
 }
 
 #[test]
+fn nor_while_two_groups_become_one_and_both_holders_fail() {
+    let mut s = pair();
+    for (name, number) in [("dns", 53), ("mail", 25)] {
+        s.add_service(name, member_with(number, "share-address=other")).plan();
+    }
+    assert_eq!(s.rack(), ["203.0.113.1 on a", "203.0.113.2 on b"]);
+    for name in ["young", "mail"] {
+        s.service(name, with("node-selector=no=such")).plan();
+    }
+    s.service("dns", with("share-address=web")).service("mail", with("share-address=web"));
+    s.ready("a", Readiness::False).ready("b", Readiness::False).plan();
+    assert_eq!([s.says("old"), s.says("dns")], ["Served by node c"; 2]);
+}
+
+#[test]
 fn one_that_dropped_the_key_keeps_the_address_if_the_other_goes_before_it_has_its_own() {
     in_either_order(|s, leaver, other| {
         s.fail("allocate", Fault::NoCapacity).service(leaver, with("share-address=")).plan();

@@ -228,7 +228,7 @@ fn a_failure_that_never_counts_delays_a_planned_move_only_for_the_settle_time() 
 fn an_excluded_holder_waits_for_a_failing_node() {
     let mut s = checked(plain);
     s.answer("b", Unhealthy).answer("c", Unhealthy).run_for(1);
-    s.node("a", |node| node.labels.insert("node.kubernetes.io/exclude-from-external-load-balancers", ""));
+    s.label("a", "node.kubernetes.io/exclude-from-external-load-balancers", "");
     assert_waits_and_says_why(&s.run_for(2));
     assert!(s.answer("b", Healthy).run_for(2).contains("to b (NodeExcluded)"));
 }

@@ -63,7 +63,7 @@ fn pools_are_kept_apart() {
 #[test]
 fn a_node_selector_narrows_the_nodes() {
     let mut s = Scenario::new();
-    s.node("c", |node| node.labels.insert("role", "edge"));
+    s.label("c", "role", "edge");
     assert_snapshot!(s.add_service("app", annotated("node-selector", "role=edge")).plan(), @r"
     app: allocate 203.0.113.1 as k8s-web-app
     app: attach 203.0.113.1 to c

@@ -1,13 +1,16 @@
 //! Whether a node may take some of a frontend's addresses, and whether it may keep them.
 
+use std::cell::RefCell;
 use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::rc::Rc;
 
 use itertools::Itertools;
 use uuid::Uuid;
 
 use super::bookings::Bookings;
 use super::exposure::{Candidate, Exposure};
-use super::ports::{Listener, PortPriority, reserved_ports};
+use super::ports::{Listener, PortPriority, PortUser, reserved_ports};
 use super::risks::Risks;
 use crate::balancer::model::{Failure, NodeProblem, Operation, Probe, Results, Retry, longest_to_count};
 use crate::balancer::plan::assign::{Frontend, Held};
@@ -32,12 +35,15 @@ pub struct Requirements<'a, 'p> {
     pub unallocated: Vec<Family>,
     /// The Services that the node must suit.
     pub services: &'p [&'a Service<'a>],
+    /// By node, how many of the first members could ride along. The copies share it, since each member asks about all.
+    pub clear_riders: Rc<RefCell<HashMap<Uuid, usize>>>,
 }
 
 impl<'a, 'p> Requirements<'a, 'p> {
     /// For all members, with no address yet.
     pub fn new(facts: &'a Facts<'a>, bookings: &'p Bookings<'a>, frontend: &'p Frontend<'a>) -> Self {
-        Self { facts, bookings, frontend, addresses: Vec::new(), unallocated: Vec::new(), services: &frontend.members }
+        let (addresses, unallocated, clear_riders) = Default::default();
+        Self { facts, bookings, frontend, addresses, unallocated, services: &frontend.members, clear_riders }
     }
 
     /// For the addresses that the Services cannot do without or, while there are none, for those to be made.
@@ -65,7 +71,8 @@ impl<'a, 'p> Requirements<'a, 'p> {
 
     /// The same frontend's, for other addresses.
     pub fn for_addresses(&self, addresses: impl IntoIterator<Item = Held<'a>>) -> Self {
-        Self { addresses: addresses.into_iter().collect(), unallocated: Vec::new(), ..*self }
+        let (addresses, clear_riders) = (addresses.into_iter().collect(), self.clear_riders.clone());
+        Self { addresses, unallocated: Vec::new(), clear_riders, ..*self }
     }
 
     pub fn for_services(&self, services: &'p [&'a Service<'a>]) -> Self {
@@ -238,16 +245,24 @@ impl<'a, 'p> Requirements<'a, 'p> {
     /// The other Services that have a better right to one of the ports. One that is handing the address over has none.
     pub fn port_rivals(&self, node: Node) -> impl Iterator<Item = (Port, &'a Service<'a>)> {
         let rivals = move |service: &'p Service<'a>| self.bookings.ports.rivals(service, Listener::Node(node.id));
-        // A member that the node need not suit comes along all the same. It must not take a port, nor bring its clients to another's.
         let is_coming = self.frontend.members.len() > self.services.len() && self.gains(node).next().is_some();
-        let of_riders = self.frontend.tenants().filter(move |_| is_coming).flat_map(move |rider| {
-            rivals(rider)
-                .filter(|(port, (priority, _))| *priority >= PortPriority::Attached || rider.claim.ports.contains(port))
-        });
+        let of_riders = is_coming.then(|| self.rivals_of_riders(node)).into_iter().flatten();
         let there = self.frontend.all().filter(move |held| held.instance == Some(node.id));
         let is_handing_over = move |it: &Service| it.is_leaving() && there.clone().any(|held| it.lists(held.ip));
         let all = self.services.iter().copied().flat_map(rivals).chain(of_riders).map(|(port, (_, it))| (port, it));
         all.filter(move |(_, rival)| self.takes_node_ports() && !is_handing_over(rival))
+    }
+
+    /// A member that the node need not suit comes along all the same. It must not take a port, nor bring its clients to another's.
+    fn rivals_of_riders(&self, node: Node) -> impl Iterator<Item = (Port, PortUser<'a>)> {
+        let rivals = move |&rider: &&'a Service<'a>| {
+            self.bookings.ports.rivals(rider, Listener::Node(node.id)).filter(move |(port, (it, _))| {
+                self.frontend.is_tenant(rider) && (*it >= PortPriority::Attached || rider.claim.ports.contains(port))
+            })
+        };
+        let count = || self.frontend.members.iter().take_while(|rider| rivals(rider).next().is_none()).count();
+        let clear = *self.clear_riders.borrow_mut().entry(node.id).or_insert_with(count);
+        self.frontend.members[clear..].iter().flat_map(rivals)
     }
 
     /// Whether going there would put two pools on one node, which outweighs every preference unless it is accepted.
