@@ -18,7 +18,9 @@ def crates:
       "bom-ref": $purl, type: "library", name, version, purl: $purl,
       # Older crates write "MIT/Apache-2.0".
       licenses: [.licence | select(. != "") | {expression: gsub(" */ *"; " OR ")}]
-    };
+    }
+  # This crate's metadata leaves out the C library that it bundles.
+  | if .name == "tikv-jemalloc-sys" then .licenses[0].expression |= "(\(.)) AND BSD-2-Clause" else . end;
 
 def rust_library:
   {"bom-ref": "rust-std", type: "library", name: "rust-std", version: $rust, licenses: [{expression: "MIT OR Apache-2.0"}]};

@@ -108,6 +108,7 @@ test_sbom() {
     fail "the SBOM lists those, which only build or test the core"
   fi
   expect 0 '^MPL-2.0$' jq -r '.components[] | select(.name == "oxide") | .licenses[0].expression' "$sbom"
+  expect 0 ' AND BSD-2-Clause$' jq -r '.components[] | select(.name == "tikv-jemalloc-sys") | .licenses[0].expression' "$sbom"
 }
 
 "$repository/hack/tools.sh" helm syft jq

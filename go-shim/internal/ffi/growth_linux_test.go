@@ -57,8 +57,8 @@ func TestAWaitingCallHoldsNoThread(t *testing.T) {
 func TestTheProcessDoesNotGrow(t *testing.T) {
 	const (
 		calls = 100_000
-		// Half of what it costs to leak malloc's smallest block in every call.
-		allowed = 16 * calls
+		// Half of what it costs to leak the allocator's smallest block in every call.
+		allowed = 4 * calls
 		rounds  = 4
 	)
 	for name, request := range map[string][]byte{"immediate": immediate, "task": inTask} {
