@@ -42,7 +42,7 @@ fn a_member_that_no_node_suits_does_not_keep_the_others_down() {
 fn nor_while_two_groups_become_one_and_both_holders_fail() {
     let mut s = pair();
     for (name, number) in [("dns", 53), ("mail", 25)] {
-        s.add_service(name, member_with(number, "share-address=other")).plan();
+        s.add_service(name, member_with(number, "share-address=other")).service(name, with("preferred-node=b")).plan();
     }
     assert_eq!(s.rack(), ["203.0.113.1 on a", "203.0.113.2 on b"]);
     for name in ["young", "mail"] {
