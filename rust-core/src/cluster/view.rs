@@ -39,6 +39,8 @@ pub enum Change {
 pub struct Node {
     pub record: NodeRecord,
     pub instance: Option<Uuid>,
+    /// Its system UUID.
+    pub machine: Option<Uuid>,
     pub internal_ips: Vec<IpAddr>,
     pub first_seen: Moment,
     /// By our own clock, since the cluster's clocks may differ from it.
@@ -69,7 +71,7 @@ impl Node {
 
     /// Its system UUID, unless that is its instance's ID.
     pub fn other_machine(&self) -> Option<Uuid> {
-        self.record.system_uuid.parse().ok().filter(|&id| self.instance.is_some_and(|own| own != id))
+        self.machine.filter(|&id| self.instance.is_some_and(|own| own != id))
     }
 
     pub fn kubelet_port(&self) -> u16 {
@@ -260,6 +262,7 @@ impl View {
                 Identity::Instance(id) => Some(id),
                 _ => None,
             },
+            machine: record.system_uuid.parse().ok(),
             internal_ips: record.internal_ips().collect(),
             first_seen: known.map_or(now, |known| known.first_seen),
             readiness_since,

@@ -48,7 +48,7 @@ impl Inventory {
         if view.lineage.last_led == 0 {
             view.lineage.last_led = view.services().map(|service| service.record.recorded).max().unwrap_or(0);
         }
-        let is_instance_id = |node: &Node| node.instance.is_some_and(|id| node.record.system_uuid.parse() == Ok(id));
+        let is_instance_id = |node: &Node| node.instance.is_some() && node.machine == node.instance;
         // A copy's kubelets overwrite the UUIDs, so only a proven cluster may forget what they were.
         view.lineage.uuids_are_ids =
             (view.lineage.uuids_are_ids && !view.lineage.is_proven) || view.nodes().any(is_instance_id);
