@@ -30,8 +30,11 @@ pub struct Executor<'a> {
 }
 
 impl Executor<'_> {
-    pub async fn run(&self) {
-        match self.apply().await {
+    /// Returns whether the step was carried out.
+    pub async fn run(&self) -> bool {
+        let applied = self.apply().await;
+        let is_done = matches!(applied, Ok(true));
+        match applied {
             Ok(true) => {
                 if let Some((reason, message)) = &self.planned.announce {
                     self.announce(*reason, message.clone());
@@ -40,6 +43,7 @@ impl Executor<'_> {
             Ok(false) => tracing::debug!(service = %self.key(), "Skipped an outdated step"),
             Err((operation, error)) => self.fail(operation, *error),
         }
+        is_done
     }
 
     async fn apply(&self) -> Applied {

@@ -10,7 +10,7 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 
 use super::apply::Executor;
-use super::model::{Plan, PlannedStep, Step, Verdict};
+use super::model::{Memory, Plan, PlannedStep, Step, Verdict};
 use super::plan::{self, Input};
 use super::rest::{Haste, Rest};
 use super::state::{Balancer, Verdicts};
@@ -153,9 +153,11 @@ async fn execute(
         session: session.as_deref(),
         planned: &planned,
     };
-    if AssertUnwindSafe(executor.run()).catch_unwind().await.is_err() {
+    let began = Moment::now();
+    let is_done = AssertUnwindSafe(executor.run()).catch_unwind().await.unwrap_or_else(|_| {
         executor.recover_from_panic();
-    }
+        false
+    });
     if !matches!(planned.step, Step::Publish { .. }) {
         let current = shared.session().ok();
         let history = &mut balancer.memory.lock().history;
@@ -165,10 +167,52 @@ async fn execute(
             history.doubt(&planned);
         }
     }
-    match planned.step {
-        Step::Allocate { .. } | Step::Move { departure: None, .. } | Step::Publish { .. } => {
-            shared.note_routine_change()
+    let can_wait = match planned.step {
+        Step::Publish { .. } => true,
+        // Steps that fail may do so for ever, so only success shortens the rest.
+        Step::Allocate { .. } | Step::Move { departure: None, .. } => {
+            !is_done || is_more_coming(&shared, &balancer.memory, began)
         }
-        _ => shared.note_change(),
+        _ => false,
+    };
+    if can_wait { shared.note_routine_change() } else { shared.note_change() }
+}
+
+/// Whether a rest would gather anything for the next plan: other steps are running, or Services still ask for addresses.
+fn is_more_coming(shared: &Shared, memory: &Mutex<Memory>, since: Moment) -> bool {
+    let has_steps = !memory.lock().history.running.is_empty();
+    has_steps || shared.view.lock().services().any(|service| service.requested >= since)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+    use tokio::time::sleep;
+    use uuid::Uuid;
+
+    use super::*;
+    use crate::cluster::NodeRecord;
+    use crate::config::Config;
+
+    #[tokio::test(start_paused = true)]
+    async fn more_is_coming_while_services_arrive_or_other_steps_run() {
+        let (shared, memory) = (Shared::new(Config::default()), Mutex::<Memory>::default());
+        let observe = |version: &str| {
+            let service = json!({"uid": "1", "name": "web", "type": "LoadBalancer", "resourceVersion": version});
+            shared.observe(from_value(json!({ "service": service })).unwrap());
+        };
+        let first = Moment::now();
+        observe("1");
+        assert!(is_more_coming(&shared, &memory, first));
+
+        sleep(Duration::from_millis(20)).await;
+        let second = Moment::now();
+        observe("2");
+        assert!(!is_more_coming(&shared, &memory, second), "another version of a Service is no new request");
+
+        let step = Step::Start { instance: Uuid::nil() };
+        let other = PlannedStep { service: NodeRecord::default().reference(), step, announce: None };
+        memory.lock().history.begin(&other, second);
+        assert!(is_more_coming(&shared, &memory, second));
     }
 }
