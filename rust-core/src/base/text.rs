@@ -14,6 +14,11 @@ pub fn tidy(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
 }
 
+/// A DNS name up to its first dot.
+pub fn first_label(name: &str) -> &str {
+    name.split('.').next().unwrap_or(name)
+}
+
 /// Decodes UTF-8, or the UTF-16 that Windows tools write.
 pub fn decode(bytes: &[u8]) -> io::Result<String> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);

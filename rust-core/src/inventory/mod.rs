@@ -6,6 +6,7 @@ pub mod custody;
 mod standing;
 mod store;
 mod clusters;
+mod namesakes;
 mod addresses;
 mod address_api;
 mod refresh;

@@ -1,5 +1,6 @@
 //! What we know of Oxide.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use uuid::Uuid;
 
 use super::addresses::Addresses;
 use super::clusters::Standing;
+use super::namesakes::Namesakes;
 use super::objects::{Allocator, AntiAffinityGroup, Instance, Nic, Pool};
 use super::table::Table;
 use crate::base::clock::Moment;
@@ -24,6 +26,7 @@ pub struct Inventory {
     pub project: String,
     pub opened: Moment,
     pub instances: Table<Instance>,
+    namesakes: RefCell<Namesakes>,
     /// The instances that have lately left the list. One that was never in it may be in another project.
     pub departed: Recent<Uuid>,
     pub addresses: Addresses,
@@ -53,6 +56,7 @@ impl Inventory {
             project: project.to_owned(),
             opened: Moment::now(),
             instances: Table::default(),
+            namesakes: RefCell::default(),
             departed: Recent::default(),
             addresses: Addresses::default(),
             nics: HashMap::new(),
@@ -87,6 +91,11 @@ impl Inventory {
             Some((_, Ok(pool))) => Allocator::Pool(naming::reference(pool.id), family),
             _ => allocator,
         }
+    }
+
+    /// The instances whose name or hostname has the same first label, whatever the case.
+    pub fn namesakes(&self, name: &str) -> Vec<&Instance> {
+        self.namesakes.borrow_mut().of(name, &self.instances)
     }
 
     pub fn nics(&self, instance: Uuid) -> Option<&[Nic]> {

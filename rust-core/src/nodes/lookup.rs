@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use uuid::Uuid;
 
 use crate::base::clock::Moment;
-use crate::base::text;
+use crate::base::text::{self, first_label};
 use crate::cluster::{Identity, NodeRecord, View};
 use crate::inventory::{Instance, InstancesByIp, Inventory, Pace, Session};
 use crate::rack::RackResult;
@@ -152,9 +152,6 @@ fn find_by_name_and_ip(inventory: &Inventory, by_ip: &InstancesByIp, node: &Node
 
 /// The instance whose ID is the Node's system UUID. Failing that, all that go by its name, and how loosely.
 fn candidates<'a>(inventory: &'a Inventory, node: &NodeRecord) -> Vec<(usize, &'a Instance)> {
-    fn first_label(name: &str) -> &str {
-        name.split('.').next().unwrap_or(name)
-    }
     if let Some(instance) = node.system_uuid.trim().parse().ok().and_then(|id| inventory.instances.get(id)) {
         return vec![(0, instance)];
     }
@@ -165,7 +162,7 @@ fn candidates<'a>(inventory: &'a Inventory, node: &NodeRecord) -> Vec<(usize, &'
             .iter()
             .position(|(theirs, ours)| theirs.eq_ignore_ascii_case(ours))
     };
-    inventory.instances.values().filter_map(|instance| Some((looseness(instance)?, instance))).collect()
+    inventory.namesakes(whole).into_iter().filter_map(|instance| Some((looseness(instance)?, instance))).collect()
 }
 
 fn closest(candidates: Vec<(usize, &Instance)>) -> Match {
