@@ -145,11 +145,7 @@ pub fn find_by_name(inventory: &Inventory, node: &NodeRecord) -> Match {
 
 /// A candidate that has the Node's IP beats any that lacks it, however close its name.
 fn find_by_name_and_ip(inventory: &Inventory, by_ip: &InstancesByIp, node: &NodeRecord) -> Match {
-    let candidates = candidates(inventory, node);
-    if candidates.len() < 2 {
-        return closest(candidates);
-    }
-    let owners = owners(by_ip, node);
+    let (owners, candidates) = (owners(by_ip, node), candidates(inventory, node));
     let (with_ip, without): (Vec<_>, _) = candidates.into_iter().partition(|(_, one)| owners.contains(&one.id));
     closest(if with_ip.is_empty() { without } else { with_ip })
 }
