@@ -21,12 +21,9 @@ impl Namesakes {
     pub fn of<'a>(&mut self, name: &str, instances: &'a Table<Instance>) -> Vec<&'a Instance> {
         let key = |name: &str| first_label(name).to_ascii_lowercase();
         if self.revision != instances.revision {
-            *self = Self { revision: instances.revision, by_label: HashMap::new() };
-            for instance in instances.values() {
-                for label in [key(&instance.name), key(&instance.hostname)].into_iter().dedup() {
-                    self.by_label.entry(label).or_default().push(instance.id);
-                }
-            }
+            let labels = |it: &Instance| [key(&it.name), key(&it.hostname)].into_iter().dedup();
+            let labelled = instances.values().flat_map(|it| labels(it).map(|label| (label, it.id)));
+            *self = Self { revision: instances.revision, by_label: labelled.into_group_map() };
         }
         self.by_label.get(&key(name)).into_iter().flatten().filter_map(|&id| instances.get(id)).collect()
     }
